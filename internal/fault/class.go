@@ -37,12 +37,10 @@ func makeClasses() map[string]class {
 	for _, t := range []wire.Transport{wire.RC, wire.UC, wire.UD} {
 		all[strings.ToLower(t.String())] = func(p *view) bool { return p.Opcode.Transport() == t && !isManagement(p) }
 	}
-	// The attribute IDs of the connection manager's messages run on from 0x10.
-	for i, name := range []string{"req", "mra", "rej", "rep", "rtu", "dreq", "drep", "sidr-req", "sidr-rep"} {
-		const attributeAt = 16
-		all["cm-"+name] = func(p *view) bool {
-			return isManagement(p) && len(p.Payload) >= attributeAt+2 &&
-				int(binary.BigEndian.Uint16(p.Payload[attributeAt:])) == 0x10+i
+	for kind := wire.CMReq; kind.Known(); kind++ {
+		const kindAt = 16
+		all["cm-"+canonical(kind.String())] = func(p *view) bool {
+			return isManagement(p) && len(p.Payload) >= kindAt+2 && wire.CMKind(binary.BigEndian.Uint16(p.Payload[kindAt:])) == kind
 		}
 	}
 	// Each opcode goes by its own name, and by that name less the transport.

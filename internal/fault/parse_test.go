@@ -1,0 +1,137 @@
+package fault
+
+import (
+	"maps"
+	"os"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/softrdma/softrdma/wire"
+)
+
+var mistakes = []struct{ rule, why, nearest string }{
+	{"dorp=2%", `"dorp" is no action or selector`, "drop=2%"},
+	{"loss=2%", `"loss" is no action or selector`, "drop=2%"},
+	{"drop=2", "drop takes a probability", "drop=2%"},
+	{"drop=1", "drop takes a probability", "drop=1%"},
+	{"drop=101%", "drop takes a probability", "drop=2%"},
+	{"drop=NaN", "drop takes a probability", "drop=2%"},
+	{"drop 5%", `"5%" is no action or selector`, "drop,p=5%"},
+	{"drop,ack", `"ack" is no action or selector`, "drop,op=ack"},
+	{"drop,in", `"in" is no action or selector`, "drop,dir=in"},
+	{"drop,op=akc,nht=3", "op takes kinds of packet", "drop,op=ack,nth=3"},
+	{"drop,op=read-respone+ack", "op takes kinds of packet", "drop,op=read-response+ack"},
+	{"drop,dir=tx", "dir takes in, out or both", "drop,dir=out"},
+	{"drop,nth=0", "nth takes a number from 1", "drop,nth=1"},
+	{"drop,psn=5-2", "psn takes a number from 0", "drop,psn=1"},
+	{"drop,peer=host", "peer takes an IP address", "drop,peer=198.18.0.2"},
+	{"delay=5", "delay takes a time with its unit", "delay=5ms"},
+	{"delay", "delay takes a time with its unit", "delay=5ms"},
+	{"delay=-1s", "delay takes a time with its unit", "delay=5ms"},
+	{"delay=1ms,jitter=2ms", "the jitter is more than the delay", "delay=1ms,jitter=1ms"},
+	{"jitter=1ms", "jitter goes only with delay", "delay=5ms,jitter=1ms"},
+	{"drop,gap=2", "gap goes only with reorder", "drop"},
+	{"rate=10", "rate takes a rate", "rate=10mbit"},
+	{"drop=1%,dup=1%", "dup needs a rule of its own", "drop=1%"},
+	{"drop=1%,p=2%", "the probability is given twice", "drop=1%"},
+	{"drop,nth=1,nth=2", "nth is given twice", "drop,nth=1"},
+	{"op=ack", "it has no action", "drop,op=ack"},
+	{"", "it has no action", "drop"},
+	{"rnr,dir=out", "rnr acts on packets that arrive", "rnr"},
+	{"down=0s", "the port must stay down", "down=200ms"},
+	{"down=1s,for=1s", "the time to stay down is given twice", "down=1s"},
+	{"drop,every=1s", "whose length is missing", "drop,for=100ms,every=1s"},
+	{"down=1s,every=1s", "every must be longer than the span", "down=1s,every=2s"},
+}
+
+func TestMistakesGetTheNearestRule(t *testing.T) {
+	for _, c := range mistakes {
+		_, err := Parse([]string{"drop", c.rule})
+		if err == nil || !strings.Contains(err.Error(), c.why) || suggestion(t, err) != c.nearest {
+			t.Errorf("%q: got %v, want %q and the suggestion %q", c.rule, err, c.why, c.nearest)
+		}
+	}
+}
+
+func suggestion(t *testing.T, err error) string {
+	const lead = "; did you mean "
+	text := err.Error()
+	rule, quoteErr := strconv.Unquote(strings.TrimSuffix(text[strings.LastIndex(text, lead)+len(lead):], "?"))
+	if quoteErr != nil {
+		t.Fatalf("no suggestion in %q", text)
+	}
+	return rule
+}
+
+func TestParseLimits(t *testing.T) {
+	for limit, rules := range map[string][]string{
+		"the limit is 64":  slices.Repeat([]string{"drop"}, maxRules+1),
+		"the limit is 256": {"drop" + strings.Repeat(",", maxRuleLength)},
+	} {
+		if _, err := Parse(rules); err == nil || !strings.Contains(err.Error(), limit) {
+			t.Errorf("got %v, want %q", err, limit)
+		}
+	}
+}
+
+func TestManualCoversTheVocabulary(t *testing.T) {
+	page, err := os.ReadFile("../../docs/faults.md")
+	if err != nil {
+		t.Fatal(err)
+	}
+	for key := range maps.Keys(keywords) {
+		if !regexp.MustCompile("`" + key + "[`=[]").Match(page) {
+			t.Errorf("the manual lacks %q", key)
+		}
+	}
+	_, recipes, _ := strings.Cut(string(page), "## Recipes")
+	recipes, _, _ = strings.Cut(recipes, "\n## ")
+	found := regexp.MustCompile("`([^`]+)`").FindAllStringSubmatch(recipes, -1)
+	if len(found) == 0 {
+		t.Error("the manual has no recipes")
+	}
+	for _, m := range found {
+		if _, err := Parse(m[1:]); err != nil {
+			t.Error(err)
+		}
+	}
+}
+
+// FuzzParse checks that a rule is either refused, in one printable line with a
+// suggestion that is valid, or accepted and safe to run.
+func FuzzParse(f *testing.F) {
+	for _, c := range mistakes {
+		f.Add(c.rule)
+		f.Add(c.nearest)
+	}
+	f.Add("rate=1kbit,queue=8k,src=fd00::/8,qp=0x11-,attempt=2,burst=3,after=1ms")
+	f.Fuzz(func(t *testing.T, text string) {
+		rules, err := Parse([]string{text})
+		if err != nil {
+			if strings.ContainsFunc(err.Error(), func(c rune) bool { return !strconv.IsPrint(c) }) {
+				t.Fatalf("unprintable error %q", err)
+			}
+			if len(text) > maxRuleLength {
+				return
+			}
+			if rules, err = Parse([]string{suggestion(t, err)}); err != nil {
+				t.Fatalf("the suggestion is refused too: %v", err)
+			}
+		}
+		if _, err := Parse([]string{rules[0].String()}); err != nil {
+			t.Fatalf("a rule does not survive printing: %v", err)
+		}
+		inj := New(rules, 1)
+		for i := range 8 {
+			now := time.Duration(i*i) * time.Millisecond
+			inj.FilterLocal(now, [][]byte{request(wire.RCWriteOnlyImm, i)}, nil, nil)
+			if next := inj.Deadline(); next <= now {
+				t.Fatalf("at %v the deadline is %v, so a device would spin", now, next)
+			}
+		}
+	})
+}
