@@ -1,0 +1,14 @@
+//go:build !linux
+
+package tap
+
+import (
+	"errors"
+
+	"github.com/softrdma/softrdma/internal/linkerr"
+	"github.com/softrdma/softrdma/wire"
+)
+
+func openDevice(Config) (device, wire.LinkInfo, error) {
+	return nil, wire.LinkInfo{}, linkerr.Explain(errors.ErrUnsupported, "tap: a TAP device needs Linux: use a UDP link or the emulated network")
+}

@@ -1,0 +1,170 @@
+// Package tap is a [wire.Link] over a Linux TAP device.
+//
+// A TAP is one end of an Ethernet cable: the kernel has that end, as an
+// interface, and the link is a host of its own at the other. So the link's
+// addresses are not the kernel's. Put the interface in a bridge, or give it
+// another address of the same subnet:
+//
+//	sudo ip tuntap add tap0 mode tap user $USER
+//	sudo ip address add 198.18.0.1/24 dev tap0
+//	sudo ip link set tap0 up
+//
+// The link can then be opened on 198.18.0.2/24 with no privilege.
+//
+// Unlike a UDP socket, a TAP carries exactly the bytes that the device made,
+// so every header field is the device's to choose and all 32 bits of the ICRC
+// are checked. In return the link has to be a small IP host. It asks and
+// answers ARP and neighbour discovery, answers ping, and reports its multicast
+// groups by IGMP and MLD. All that happens inside [Link.Send] and
+// [Link.Receive]: the link starts no goroutine, and is silent unless it is read.
+package tap
+
+import (
+	"net"
+	"net/netip"
+	"time"
+
+	"github.com/softrdma/softrdma/wire"
+)
+
+const (
+	// maxFrame is the longest frame that a TAP can deliver.
+	maxFrame = 1<<16 + maxHeaderLen
+	// arenaLen is the room for the frames of one Receive.
+	arenaLen = 256<<10 + maxFrame
+	// maxOtherFrames keeps frames that are not RoCE from holding up one Receive for long.
+	maxOtherFrames = 64
+)
+
+// A Link is a [wire.Link] on a TAP device.
+type Link struct {
+	info   wire.LinkInfo
+	device device
+	host   *host
+	arena  []byte
+}
+
+var _ wire.Link = (*Link)(nil)
+
+// A device is an open TAP. The methods with capitals are those of a poll.Poller.
+type device interface {
+	Enter() bool
+	Exit()
+	Now() time.Duration
+	Schedule(due time.Duration)
+	Wait(timeout time.Duration) bool
+	Wake()
+
+	// read returns the length of the next frame, or 0 if there is none.
+	read(frame []byte) (int, error)
+	write(frame []byte) error
+	// close calls last when nothing else uses the device, and then releases it.
+	close(last func()) error
+}
+
+// Open attaches to a TAP device and brings it up. A device that is missing is
+// made, which takes CAP_NET_ADMIN, and goes away again with the link. One that
+// was there stays. On systems other than Linux, Open returns an error that
+// wraps [errors.ErrUnsupported].
+func Open(config Config) (*Link, error) {
+	config, err := config.checked()
+	if err != nil {
+		return nil, err
+	}
+	d, info, err := openDevice(config)
+	if err != nil {
+		return nil, err
+	}
+	config.Name, config.MTU = info.Name, info.MTU
+	l := &Link{info: info, device: d, host: newHost(config, d.write), arena: make([]byte, arenaLen)}
+	l.info.MAC = append(net.HardwareAddr(nil), l.host.mac[:]...)
+	for _, prefix := range config.Addrs {
+		l.info.Addrs = append(l.info.Addrs, prefix.Addr())
+	}
+	l.host.start()
+	d.Schedule(l.host.due)
+	return l, nil
+}
+
+// enter begins a call that uses the host, and reports whether the link is open.
+func (l *Link) enter() bool {
+	if !l.device.Enter() {
+		return false
+	}
+	l.host.advance(l.device.Now())
+	return true
+}
+
+func (l *Link) exit() {
+	l.device.Schedule(l.host.due)
+	l.device.Exit()
+}
+
+// Info describes the link. Its MAC is not the interface's. It is derived from
+// the first address, so that peers need not learn a new one after a restart.
+func (l *Link) Info() wire.LinkInfo { return l.info }
+
+// Send transmits sealed packets. Those for a neighbour whose MAC is not yet
+// known wait in a bounded queue. If the neighbour does not answer, or an ICMP
+// error comes back, a later Send returns a [*wire.SendError], even a Send of no packets.
+func (l *Link) Send(packets [][]byte) error {
+	if !l.enter() {
+		return net.ErrClosed
+	}
+	defer l.exit()
+	return l.host.send(packets)
+}
+
+// Receive returns the RoCEv2 packets that have arrived, and deals with all other frames.
+func (l *Link) Receive(packets [][]byte) (n int, err error) {
+	if !l.enter() {
+		return 0, net.ErrClosed
+	}
+	defer l.exit()
+	free := l.arena
+	for others := 0; n < len(packets) && len(free) >= maxFrame && others < maxOtherFrames; {
+		size, err := l.device.read(free[:maxFrame])
+		if size == 0 {
+			if n > 0 {
+				err = nil // a broken device says so again
+			}
+			return n, err
+		}
+		if packet := l.host.receive(free[:size:size]); packet != nil {
+			packets[n], free = packet, free[size:]
+			n++
+		} else {
+			others++
+		}
+	}
+	return n, nil
+}
+
+// Wait blocks until Receive has work to do, Wake or Close is called, or the timeout passes.
+func (l *Link) Wait(timeout time.Duration) { l.device.Wait(timeout) }
+
+// Wake ends the current Wait or, if there is none, the next.
+func (l *Link) Wake() { l.device.Wake() }
+
+// Join starts the reception of a multicast group, and tells switches and
+// routers so. Joining twice is joining once.
+func (l *Link) Join(group netip.Addr) error {
+	if !l.enter() {
+		return net.ErrClosed
+	}
+	defer l.exit()
+	return l.host.join(plain(group))
+}
+
+// Leave ends the reception of a multicast group, if it was joined.
+func (l *Link) Leave(group netip.Addr) error {
+	if l.enter() {
+		l.host.leave(plain(group))
+		l.exit()
+	}
+	return nil
+}
+
+// Close leaves all groups and releases the device. Send, Receive and Join then
+// return [net.ErrClosed].
+func (l *Link) Close() error { return l.device.close(l.host.stop) }
