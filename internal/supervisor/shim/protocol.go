@@ -1,0 +1,57 @@
+package shim
+
+// This file and page.go mirror src/shim.h.
+
+// An Op is what a [Request] asks for.
+type Op uint32
+
+// The three that open something store the new descriptor at the request's address.
+const (
+	OpenVerbs Op = iota
+	OpenCM
+	OpenPage
+	Write
+	Ioctl
+	Refresh // bring the counters in sysfs up to date
+)
+
+// A Request is the first message of a connection.
+type Request struct {
+	Op              Op
+	Page            uint32 // the ID of the caller's page, or 0
+	Guard           uint64 // an address that is mapped in the caller and in no other process image
+	Address, Length uint64
+}
+
+// An OrderKind says what an [Order] tells the shim to do.
+type OrderKind uint32
+
+// The kinds of order.
+const (
+	Return  OrderKind = iota // end the call with the errno in Value
+	Install                  // keep the attached descriptor, and store its number at Address
+	Lend                     // send the descriptor whose number is Value
+	Watch                    // hook the calls on the ibv_cq at Address
+)
+
+// An Order is a message from the supervisor.
+type Order struct {
+	Kind    OrderKind
+	Value   int32
+	Address uint64
+}
+
+// Permission bits by which the shim knows the two device files and their descriptors.
+const (
+	ModeVerbs = 0o1601
+	ModeCM    = 0o1602
+)
+
+// The device numbers that the shim reports for them.
+const (
+	DevVerbs = "231:192"
+	DevCM    = "10:58"
+)
+
+// SocketName is the socket in the run's folder that takes requests.
+const SocketName = "shim"

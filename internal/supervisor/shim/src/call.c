@@ -1,0 +1,137 @@
+// Calls to the supervisor. Each has a connection of its own, so threads and forks need no care.
+// They use bare system calls, at which a thread cannot be cancelled.
+#include "shim.h"
+
+#include <fcntl.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/socket.h>
+#include <sys/un.h>
+
+// The supervisor writes the folder's name over this text in each run's copy of the library.
+char folder[96] = "@SOFTRDMA_FOLDER@";
+__attribute__((used)) static const char source_digest[] = SOURCE_DIGEST;
+
+struct page *page;
+
+// guard returns the address of a page that only this process image has: it lies at a random
+// place, and neither fork nor exec keeps it. The supervisor starts every access to the process's
+// memory there, so an access that comes too late fails before it touches a stranger.
+static uint64_t guard(void) {
+    static long owner, address;
+    long pid = syscall(SYS_getpid);
+    if (LOAD(owner) != pid) {
+        uint64_t random = 0;
+        syscall(SYS_getrandom, &random, sizeof random, 0);
+        uint64_t hint = 1ul << 45 | (random >> 19 & ~0xfffful);
+        long made = syscall(SYS_mmap, hint, 1, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+        if (made == -1)
+            return 0;
+        syscall(SYS_madvise, made, 1, MADV_DONTFORK);
+        STORE(address, made);
+        STORE(owner, pid);
+    }
+    return LOAD(address);
+}
+
+union rights {
+    struct cmsghdr header;
+    char space[CMSG_SPACE(sizeof(int))];
+};
+
+// transmit sends one message, and with it fd unless that is negative.
+static bool transmit(int connection, void *data, size_t length, int fd) {
+    union rights rights = {{CMSG_LEN(sizeof fd), SOL_SOCKET, SCM_RIGHTS}};
+    memcpy(CMSG_DATA(&rights.header), &fd, sizeof fd);
+    struct msghdr message = {.msg_iov = &(struct iovec){data, length},
+                             .msg_iovlen = 1,
+                             .msg_control = &rights,
+                             .msg_controllen = fd < 0 ? 0 : sizeof rights};
+    return TEMP_FAILURE_RETRY(syscall(SYS_sendmsg, connection, &message, MSG_NOSIGNAL)) >= 0;
+}
+
+// receive reads one order, and sets fd to the descriptor that came with it, or to -1.
+static bool receive(int connection, struct order *order, int *fd) {
+    union rights rights;
+    struct msghdr message = {.msg_iov = &(struct iovec){order, sizeof *order},
+                             .msg_iovlen = 1,
+                             .msg_control = &rights,
+                             .msg_controllen = sizeof rights};
+    if (TEMP_FAILURE_RETRY(syscall(SYS_recvmsg, connection, &message, MSG_CMSG_CLOEXEC)) != sizeof *order)
+        return false;
+    *fd = -1;
+    if (message.msg_controllen >= CMSG_LEN(sizeof *fd))
+        memcpy(fd, CMSG_DATA(&rights.header), sizeof *fd);
+    return true;
+}
+
+// converse makes a request and obeys the answer. It returns an errno.
+static int converse(int connection, struct request *request, int fd) {
+    struct sockaddr_un to = {.sun_family = AF_UNIX};
+    strcpy(stpcpy(to.sun_path, folder), "/shim");
+    if (TEMP_FAILURE_RETRY(syscall(SYS_connect, connection, &to, sizeof to)) ||
+        !transmit(connection, request, sizeof *request, fd))
+        return ENODEV;
+    for (struct order order; receive(connection, &order, &fd);) {
+        switch (order.kind) {
+        case ORDER_RETURN:
+            return order.value;
+        case ORDER_INSTALL:
+            if (fd < 0)
+                return EMFILE;
+            memcpy((void *)order.address, &fd, sizeof fd);
+            break;
+        case ORDER_LEND:
+            if (!transmit(connection, "", 1, order.value))
+                return EBADF;
+            break;
+        case ORDER_WATCH:
+            watch((void *)order.address);
+            break;
+        }
+    }
+    return ENODEV;
+}
+
+// call returns 0 with errno as it was, or -1.
+int call(enum op op, int fd, const void *address, size_t length) {
+    int before = errno;
+    struct page *shared = LOAD(page);
+    struct request request = {op, shared ? shared->id : 0, guard(), (uintptr_t)address, length};
+    int connection = syscall(SYS_socket, AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
+    if (connection < 0)
+        return -1;
+    int error = converse(connection, &request, fd);
+    syscall(SYS_close, connection);
+    errno = error ? error : before;
+    return error ? -1 : 0;
+}
+
+// map_page gives the process its page. The mapping alone keeps it alive, and forks share it.
+static int map_page(void) {
+    int fd = -1;
+    if (call(OP_OPEN_PAGE, -1, &fd, sizeof fd))
+        return -1;
+    long made = syscall(SYS_mmap, 0, sizeof *page, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+    syscall(SYS_close, fd);
+    if (made == -1)
+        return -1;
+    struct page *none = NULL;
+    if (!__atomic_compare_exchange_n(&page, &none, (struct page *)made, false, __ATOMIC_SEQ_CST,
+                                     __ATOMIC_SEQ_CST))
+        syscall(SYS_munmap, made, sizeof *page); // another thread was first
+    return 0;
+}
+
+int open_device(int mode, int flags) {
+    int fd = -1;
+    if (mode == MODE_VERBS && !LOAD(page) && map_page())
+        return -1;
+    if (call(mode == MODE_VERBS ? OP_OPEN_VERBS : OP_OPEN_CM, -1, &fd, sizeof fd))
+        return -1;
+    if (!(flags & O_CLOEXEC))
+        syscall(SYS_fcntl, fd, F_SETFD, 0);
+    if (flags & O_NONBLOCK)
+        syscall(SYS_fcntl, fd, F_SETFL, O_NONBLOCK | O_APPEND);
+    return fd;
+}

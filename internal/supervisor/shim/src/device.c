@@ -1,0 +1,122 @@
+// The calls that a program makes on the device files, and the two by which it looks for devices.
+#include "shim.h"
+
+#include <ifaddrs.h>
+#include <linux/netlink.h>
+#include <stdarg.h>
+#include <string.h>
+
+enum { RDMA_VERBS_IOCTL = 0xc0181b01, VERBS_POST_SEND = 28, CM_GET_EVENT = 12 };
+
+// The provider says that it has queued sends by posting an empty list.
+struct doorbell {
+    uint32_t command;
+    uint16_t in_words, out_words;
+    uint64_t response;
+    uint32_t qp_handle, wr_count, sge_count, wqe_size;
+};
+
+// Descriptors that were the verbs device when last seen. The mark outlives close, so it only
+// says where a write that looks like a doorbell in every field may be taken for one.
+static bool was_verbs[1024];
+
+// device_at says which device fd is, if any, and leaves errno alone.
+static int device_at(int fd) {
+    int before = errno;
+    struct stat status;
+    int device = syscall(SYS_fstat, fd, &status) ? 0 : device_of(status.st_mode);
+    errno = before;
+    if ((size_t)fd < sizeof was_verbs)
+        STORE(was_verbs[fd], device == MODE_VERBS);
+    return device;
+}
+
+static bool rang(const void *data, size_t length) {
+    struct doorbell bell;
+    if (length != sizeof bell || !data || !LOAD(page))
+        return false;
+    memcpy(&bell, data, sizeof bell);
+    if (bell.command != VERBS_POST_SEND || bell.in_words != sizeof bell / 4 || bell.out_words != 1 ||
+        bell.wr_count || bell.sge_count || !has_bit(page->sending, bell.qp_handle))
+        return false;
+    ring(bell.qp_handle);
+    return true;
+}
+
+// write_cm waits for an event by reading its byte through libc, which brings O_NONBLOCK, signals
+// and cancellation. The event may be withdrawn meanwhile, and the supervisor then says EAGAIN.
+static int write_cm(int fd, const void *data, size_t length) {
+    uint32_t command = 0;
+    if (data && length >= sizeof command)
+        memcpy(&command, data, sizeof command);
+    if (command != CM_GET_EVENT)
+        return call(OP_WRITE, fd, data, length);
+    for (char byte;;) {
+        ssize_t got = read(fd, &byte, 1);
+        if (got <= 0)
+            return got ? -1 : fail(ENODEV);
+        int result = call(OP_WRITE, fd, data, length);
+        if (!result || errno != EAGAIN)
+            return result;
+    }
+}
+
+// The kernel refuses write and ioctl on both devices, so other descriptors pay for no check.
+HOOK(ssize_t, write, int fd, const void *data, size_t length) {
+    if ((size_t)fd < sizeof was_verbs && LOAD(was_verbs[fd]) && rang(data, length))
+        return length;
+    int before = errno;
+    ssize_t written = NEXT(write)(fd, data, length);
+    int device = written < 0 && (errno == EPERM || errno == EBADF) ? device_at(fd) : 0;
+    if (!device)
+        return written;
+    errno = before;
+    if (device == MODE_CM)
+        return write_cm(fd, data, length) ? -1 : (ssize_t)length;
+    return rang(data, length) || !call(OP_WRITE, fd, data, length) ? (ssize_t)length : -1;
+}
+
+HOOK(int, ioctl, int fd, unsigned long command, ...) {
+    va_list rest;
+    va_start(rest, command);
+    void *argument = va_arg(rest, void *);
+    va_end(rest);
+    if ((uint32_t)command == RDMA_VERBS_IOCTL && device_at(fd) == MODE_VERBS)
+        return call(OP_IOCTL, fd, argument, 0);
+    return NEXT(ioctl)(fd, command, argument);
+}
+
+// A signal handler may make the first write, and dlsym is not safe there.
+__attribute__((constructor)) static void find_write(void) {
+    int before = errno;
+    hook_write(-1, NULL, 0);
+    errno = before;
+}
+
+// Without RDMA netlink the libraries look in sysfs.
+HOOK(int, socket, int domain, int type, int protocol) {
+    if (domain == AF_NETLINK && protocol == NETLINK_RDMA)
+        return fail(EPROTONOSUPPORT);
+    return NEXT(socket)(domain, type, protocol);
+}
+
+// Some libraries learn the device's address from the interfaces, and pass over "lo". A program
+// that has opened the device sees one more. glibc frees the list as one block, so the entry is safe.
+HOOK(int, getifaddrs, struct ifaddrs **list) {
+    static struct ifaddrs entry;
+    int result = NEXT(getifaddrs)(list);
+    struct page *shared = LOAD(page);
+    if (result || !shared || !shared->interface[0])
+        return result;
+    entry = (struct ifaddrs){.ifa_name = shared->interface,
+                             .ifa_flags = shared->interface_flags,
+                             .ifa_addr = (struct sockaddr *)&shared->address,
+                             .ifa_netmask = (struct sockaddr *)&shared->netmask};
+    while (*list)
+        list = &(*list)->ifa_next;
+    *list = &entry;
+    return 0;
+}
+
+// AddressSanitizer refuses to start behind a preloaded library unless it is told otherwise.
+HOOK(const char *, __asan_default_options, void) { return "verify_asan_link_order=0"; }

@@ -1,0 +1,104 @@
+// The shim carries a program's RDMA system calls to the supervisor. It knows where the calls
+// go and nothing of what they mean.
+#define _GNU_SOURCE
+#include <dlfcn.h>
+#include <errno.h>
+#include <netinet/in.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+// ---- The contract with the supervisor, mirrored in ../protocol.go and ../page.go ----
+
+enum op { OP_OPEN_VERBS, OP_OPEN_CM, OP_OPEN_PAGE, OP_WRITE, OP_IOCTL, OP_REFRESH };
+
+// A request opens a connection. The descriptor that it concerns travels with it.
+struct request {
+    uint32_t op, page;
+    uint64_t guard, address, length;
+};
+
+// The supervisor answers with orders, of which ORDER_RETURN is the last.
+enum order_kind {
+    ORDER_RETURN,  // the call ends with errno `value`
+    ORDER_INSTALL, // keep the attached descriptor, and store its number at `address`
+    ORDER_LEND,    // send descriptor `value`
+    ORDER_WATCH,   // hook the calls on the ibv_cq at `address`
+};
+
+struct order {
+    uint32_t kind;
+    int32_t value;
+    uint64_t address;
+};
+
+// Permission bits that mark the two device files and their descriptors.
+enum { MODE_VERBS = 01601, MODE_CM = 01602 };
+
+enum { HANDLES = 1 << 18 };
+
+// The page is memory shared with the supervisor, for calls too frequent for a connection.
+struct page {
+    uint32_t id;
+    uint32_t may_yield;
+    char interface[16]; // empty if a visible interface already holds the device's address
+    uint32_t interface_flags;
+    struct sockaddr_in6 address, netmask;
+    _Alignas(128) uint32_t asleep;   // the engine will not look at the doorbells by itself
+    uint32_t alarm;                  // a futex that wakes it
+    _Alignas(128) uint32_t progress; // a futex that the engine bumps after completions
+    uint32_t waiting;                // someone may be waiting on it
+    _Alignas(128) uint64_t rung_top; // doorbells: a tree of bits, by QP handle
+    uint64_t rung_middle[HANDLES / 64 / 64];
+    _Alignas(4096) uint64_t rung[HANDLES / 64];
+    uint64_t sending[HANDLES / 64];  // QPs that take sends; the others' doorbells are calls, which fail
+    uint64_t flushing[HANDLES / 64]; // QPs whose receives need a doorbell too
+    uint32_t armed[HANDLES];         // by CQ handle
+};
+
+enum { ARMED_SOLICITED = 1, ARMED_ALL = 2 };
+
+// ---- Shared between the shim's files ----
+
+extern char folder[];     // the run's private folder
+extern struct page *page; // null until the program opens the verbs device
+
+int call(enum op op, int fd, const void *address, size_t length);
+int open_device(int mode, int flags);
+void ring(uint32_t qp_handle);
+void watch(void *cq);
+
+#define LOAD(x) __atomic_load_n(&(x), __ATOMIC_SEQ_CST)
+#define STORE(x, value) __atomic_store_n(&(x), value, __ATOMIC_SEQ_CST)
+
+// HOOK defines the exported function `name`, whatever libc's headers make of that name.
+#define HOOK(type, name, ...)                                                                                \
+    __attribute__((visibility("default"))) type hook_##name(__VA_ARGS__) __asm__(#name);                     \
+    type hook_##name(__VA_ARGS__)
+
+// NEXT is the function that a hook hides.
+#define NEXT(name)                                                                                           \
+    ({                                                                                                       \
+        static void *next;                                                                                   \
+        if (!LOAD(next))                                                                                     \
+            STORE(next, dlsym(RTLD_NEXT, #name));                                                            \
+        (__typeof__(&hook_##name))LOAD(next);                                                                \
+    })
+
+static inline bool has_bit(uint64_t *words, uint32_t handle) {
+    return handle < HANDLES && LOAD(words[handle / 64]) >> handle % 64 & 1;
+}
+
+static inline int fail(int error) {
+    errno = error;
+    return -1;
+}
+
+// device_of returns MODE_VERBS or MODE_CM if st_mode is that of a device file, or else 0.
+static inline int device_of(mode_t mode) {
+    int bits = mode & 07777;
+    return (S_ISREG(mode) || S_ISFIFO(mode)) && (bits == MODE_VERBS || bits == MODE_CM) ? bits : 0;
+}
