@@ -164,12 +164,13 @@ func (m *Manager) reply(path Path, mad []byte) {
 	m.send(path, mad)
 }
 
-// Unreachable fails the unanswered requests to an address that the link cannot
-// reach, which would otherwise have to time out.
+// Unreachable takes the link's word that a packet could not reach dst. That may
+// pass, so a request fails only once it has been repeated twice: in seconds,
+// where it would otherwise have to time out.
 func (m *Manager) Unreachable(dst netip.Addr, cause error) {
 	var failed []*exchange
 	for _, x := range m.timers {
-		if x.path.Remote == dst && x.extension == 0 {
+		if x.path.Remote == dst && x.repeated >= 2 && x.extension == 0 {
 			failed = append(failed, x)
 		}
 	}
