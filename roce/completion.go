@@ -1,0 +1,125 @@
+package roce
+
+// A Status says how a request ended.
+type Status uint8
+
+// The statuses that this device gives.
+const (
+	Success              Status = 0
+	LocalLengthError     Status = 1
+	LocalQPError         Status = 2
+	LocalProtectionError Status = 4
+	Flushed              Status = 5
+	WindowBindError      Status = 6
+	BadResponse          Status = 7
+	LocalAccessError     Status = 8
+	RemoteInvalidRequest Status = 9
+	RemoteAccessError    Status = 10
+	RemoteOperationError Status = 11
+	RetryExceeded        Status = 12
+	RNRRetryExceeded     Status = 13
+)
+
+var statusNames = []string{
+	Success: "success", LocalLengthError: "local length error", LocalQPError: "local QP operation error",
+	LocalProtectionError: "local protection error", Flushed: "flushed", WindowBindError: "window bind error",
+	BadResponse: "bad response", LocalAccessError: "local access error", RemoteInvalidRequest: "remote invalid request",
+	RemoteAccessError: "remote access error", RemoteOperationError: "remote operation error",
+	RetryExceeded: "retry count exceeded", RNRRetryExceeded: "RNR retry count exceeded",
+}
+
+// String describes the status in a few words.
+func (s Status) String() string { return nameOf(statusNames, "status", s) }
+
+// A CompletionOp says what kind of request completed.
+type CompletionOp uint8
+
+// The kinds of completion.
+const (
+	CompletedSend            CompletionOp = 0
+	CompletedWrite           CompletionOp = 1
+	CompletedRead            CompletionOp = 2
+	CompletedCompareSwap     CompletionOp = 3
+	CompletedFetchAdd        CompletionOp = 4
+	CompletedBind            CompletionOp = 5
+	CompletedLocalInvalidate CompletionOp = 6
+	CompletedFlush           CompletionOp = 8
+	CompletedAtomicWrite     CompletionOp = 9
+	CompletedRecv            CompletionOp = 128
+	CompletedRecvWrite       CompletionOp = 129 // the receive that a WRITE with immediate uses
+)
+
+// A Completion reports the end of a request.
+type Completion struct {
+	ID     uint64
+	Why    string // the cause of a failure, as a sentence
+	Status Status
+	Op     CompletionOp
+	Length uint32
+	QPN    uint32
+
+	// Slots is how many places in the send queue this completion frees: its
+	// own, and those of the unsignaled requests before it.
+	Slots int
+
+	Imm            uint32
+	Invalidated    uint32
+	SrcQPN         uint32 // of a datagram
+	HasImm         bool
+	HasInvalidated bool
+	HasGRH         bool
+	IPv6           bool // the family of the header in the GRH
+	Solicited      bool // the sender asked for an event, or the request failed
+}
+
+// A CompletionSink is the way from one queue of a QP into a completion queue.
+// Sharing, arming and resizing that queue are the sink's business.
+type CompletionSink interface {
+	// Push adds a copy of c. False means that the queue has overrun, and the QP then fails.
+	Push(c *Completion) bool
+	// Publish follows a run of pushes, and wakes whoever waits for them.
+	Publish()
+}
+
+// An Event is something that befell an object and that no completion reports.
+type Event uint8
+
+// The asynchronous events.
+const (
+	EventCQError         Event = 0
+	EventQPFatal         Event = 1
+	EventQPRequestError  Event = 2
+	EventQPAccessError   Event = 3
+	EventCommEstablished Event = 4
+	EventSQDrained       Event = 5
+	EventDeviceFatal     Event = 8
+	EventPortActive      Event = 9
+	EventPortError       Event = 10
+	EventSRQLimit        Event = 15
+	EventLastWQE         Event = 16
+)
+
+var eventNames = []string{
+	EventCQError: "CQ overrun", EventQPFatal: "QP failure", EventQPRequestError: "invalid request from the peer",
+	EventQPAccessError: "access violation by the peer", EventCommEstablished: "communication established",
+	EventSQDrained: "send queue drained", EventDeviceFatal: "device failure", EventPortActive: "port up",
+	EventPortError: "port down", EventSRQLimit: "SRQ limit reached", EventLastWQE: "last receive taken from the SRQ",
+}
+
+// String describes the event in a few words.
+func (e Event) String() string { return nameOf(eventNames, "event", e) }
+
+// complete hands d.completion, which the caller has filled, to a sink.
+func (qp *QP) complete(sink CompletionSink) {
+	d := qp.device
+	c := &d.completion
+	c.QPN = qp.number
+	c.Solicited = c.Solicited || c.Status != Success
+	if !sink.Push(c) {
+		qp.overran = true
+		qp.touch()
+	}
+	if n := len(d.unpublished); n == 0 || d.unpublished[n-1] != sink {
+		d.unpublished = append(d.unpublished, sink)
+	}
+}

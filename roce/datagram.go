@@ -1,0 +1,122 @@
+package roce
+
+import (
+	"fmt"
+	"net/netip"
+	"slices"
+	"syscall"
+
+	"github.com/softrdma/softrdma/wire"
+)
+
+// ownQKey is the bit with which a request asks for its QP's Q_Key.
+const ownQKey = 1 << 31
+
+// address aims a datagram at the destination of its request.
+func (qp *QP) address(p *wire.Packet, w *wqe) {
+	p.IP = qp.device.header(&w.AH.path, qp.number, w.DestQPN)
+	p.DestQP = w.DestQPN
+	p.DETH = wire.DETH{QKey: w.QKey, SrcQP: qp.number}
+	if w.QKey&ownQKey != 0 {
+		p.DETH.QKey = qp.attr.QKey
+	}
+}
+
+// grhPadding goes before an IPv4 header, which fills only the end of a GRH.
+var grhPadding [GRHLen / 2]byte
+
+func (r *responder) receiveDatagram(p *wire.Packet, packet []byte, condition Condition) Counter {
+	return r.dropMessage(p, r.executeDatagram(p, packet, condition))
+}
+
+func (r *responder) executeDatagram(p *wire.Packet, packet []byte, condition Condition) rejection {
+	qp := r.qp
+	switch {
+	case !p.Opcode.Known():
+		return rejection{cause: DropInvalidRequest, why: "the opcode is not supported"}
+	case p.DETH.QKey != qp.attr.QKey:
+		return rejection{cause: DropBadQKey, why: "its Q_Key is not the QP's"}
+	case len(p.Payload) > qp.attr.MTU:
+		return rejection{cause: DropInvalidRequest, why: "it is longer than the MTU"}
+	case condition == ForceRNR:
+		return noReceive
+	}
+	if no := r.holdReceive(); no.cause != accepted {
+		return no
+	}
+	if r.room < uint64(GRHLen+len(p.Payload)) {
+		why := fmt.Sprintf("a datagram of %d bytes needs %d more for its GRH, but the receive has %d in all", len(p.Payload), GRHLen, r.room)
+		return rejection{DropReceiveFailed, LocalLengthError, why}
+	}
+	r.message++
+	r.offset = 0
+	var padding []byte
+	if p.Src.Is4() {
+		padding = grhPadding[:]
+	}
+	for _, part := range [...][]byte{padding, packet[:GRHLen-len(padding)], p.Payload} {
+		if no := r.placeSend(part); no.cause != accepted {
+			return no
+		}
+	}
+	qp.count(BytesReceived, len(p.Payload))
+	r.completeReceive(p)
+	return rejection{}
+}
+
+// receiveMulticast gives a copy to each attached QP, which counts its own drops.
+func (d *Device) receiveMulticast(p *wire.Packet, packet []byte) Counter {
+	members := d.groups[p.Dst]
+	switch {
+	case p.Opcode.Transport() != wire.UD:
+		return DropWrongTransport
+	case len(members) == 0 || p.DestQP != wire.MulticastQPN:
+		return DropNoQP
+	}
+	verdict := DropNoQP
+	for _, qp := range members {
+		cause := qp.receive(p, packet, Intact)
+		qp.counters.values[PacketsReceived]++
+		qp.counters.values[cause]++
+		if verdict != accepted {
+			verdict = cause
+		}
+	}
+	return verdict
+}
+
+// Attach gives a UD QP a copy of every datagram for a multicast group, and
+// reports whether it did not get them already. Joining the group on the link is up to the caller.
+func (qp *QP) Attach(group netip.Addr) (added bool, err error) {
+	d := qp.device
+	group = plain(group)
+	members := d.groups[group]
+	switch {
+	case qp.closed || qp.config.Transport != wire.UD:
+		return false, invalid("attach QP %d to %v: only an open UD QP can receive multicast", qp.number, group)
+	case !group.IsMulticast():
+		return false, invalid("attach QP %d to %v: that is not a multicast address", qp.number, group)
+	case slices.Contains(members, qp):
+		return false, nil
+	case len(members) >= MaxGroupQPs || members == nil && len(d.groups) >= MaxGroups:
+		return false, refuse(syscall.ENOMEM, "attach QP %d to %v: the limit is %d groups of %d QPs", qp.number, group, MaxGroups, MaxGroupQPs)
+	}
+	d.groups[group] = append(members, qp)
+	qp.groups++
+	return true, nil
+}
+
+// Detach undoes [QP.Attach].
+func (qp *QP) Detach(group netip.Addr) error {
+	d := qp.device
+	group = plain(group)
+	i := slices.Index(d.groups[group], qp)
+	if i < 0 {
+		return invalid("detach QP %d from %v: it is not attached", qp.number, group)
+	}
+	if d.groups[group] = slices.Delete(d.groups[group], i, i+1); len(d.groups[group]) == 0 {
+		delete(d.groups, group)
+	}
+	qp.groups--
+	return nil
+}

@@ -1,0 +1,20 @@
+package roce
+
+import "syscall"
+
+// A PD is a protection domain. A QP can use only the regions, windows and address handles of its own.
+type PD struct {
+	device *Device
+	users  int
+}
+
+// NewPD returns an empty protection domain.
+func (d *Device) NewPD() *PD { return &PD{device: d} }
+
+// Close fails with EBUSY while objects of the domain are open.
+func (pd *PD) Close() error {
+	if pd.users > 0 {
+		return refuse(syscall.EBUSY, "close PD: %d of its QPs, SRQs, regions, windows and address handles are still open", pd.users)
+	}
+	return nil
+}

@@ -1,0 +1,137 @@
+package roce
+
+import (
+	"fmt"
+	"syscall"
+
+	"github.com/softrdma/softrdma/wire"
+)
+
+// A wqe is the requester's copy of a request. With a sequence number it gives
+// any of the request's packets, so nothing else is kept for a retry.
+type wqe struct {
+	SendRequest
+	op         *operation
+	first, end uint64 // its sequence numbers; a READ has one for each response
+	length     uint32
+	resumed    bool // a READ was asked for again from its middle
+	status     Status
+	why        string
+}
+
+// PostSend copies a request into the send queue. Keys are checked later, when its turn comes.
+func (qp *QP) PostSend(r *SendRequest) error {
+	length, err := qp.checkSend(r)
+	if err == nil {
+		err = qp.checkRoom()
+	}
+	if err != nil {
+		return fmt.Errorf("post %v to QP %d: %w", r.Op, qp.number, err)
+	}
+	w := qp.requester.queue.Push()
+	spans, data := w.Spans[:0], w.Data[:0]
+	if r.inline() {
+		data = append(data, r.Data...)
+	} else {
+		spans = append(spans, r.Spans...)
+	}
+	*w = wqe{SendRequest: *r, op: r.Op.operation(), length: length}
+	w.Spans, w.Data = spans, data
+	qp.requester.admit(w)
+	return nil
+}
+
+// PostBroken queues a request that can only fail, with [LocalQPError], when its turn comes. It
+// is for a request that PostSend refused where the application cannot be told at once.
+func (qp *QP) PostBroken(id uint64, why string) error {
+	if err := qp.checkRoom(); err != nil {
+		return fmt.Errorf("post to QP %d: %w", qp.number, err)
+	}
+	w := qp.requester.queue.Push()
+	*w = wqe{SendRequest: SendRequest{ID: id}, op: &unknownOperation, status: LocalQPError, why: why}
+	qp.requester.admit(w)
+	return nil
+}
+
+func (r *SendRequest) inline() bool { return r.Flags&Inline != 0 || r.Op == OpAtomicWrite }
+
+func (qp *QP) checkRoom() error {
+	switch {
+	case qp.attr.State < StateRTS:
+		return invalid("it is in %v, and can send only from RTS on: connect it first", qp.attr.State)
+	case qp.requester.queue.Len() >= qp.config.SendDepth:
+		return refuse(syscall.ENOMEM, "its send queue of %d is full: wait for a completion", qp.config.SendDepth)
+	}
+	return nil
+}
+
+// checkSend checks the form of a request and returns the length of its message.
+func (qp *QP) checkSend(r *SendRequest) (uint32, error) {
+	op, c := r.Op.operation(), &qp.config
+	length := totalLength(r.Spans)
+	if r.inline() {
+		length = uint64(len(r.Data))
+	}
+	switch {
+	case op.transports == 0:
+		return 0, invalid("there is no such operation")
+	case op.transports&(1<<c.Transport) == 0:
+		return 0, invalid("%v does not have that operation: use RC", c.Transport)
+	case op.local, r.Op == OpFlush:
+		return 0, nil
+	case r.inline() && op.fetches:
+		return 0, invalid("its result needs registered memory, so it cannot be inline")
+	case op.answered && r.Op != OpRead && length != atomicLen:
+		return 0, invalid("it takes exactly %d bytes, not %d", atomicLen, length)
+	case r.inline() && r.Op != OpAtomicWrite && len(r.Data) > c.MaxInline:
+		return 0, invalid("%d bytes are inline, but the QP was made for at most %d", length, c.MaxInline)
+	case !r.inline() && len(r.Spans) > c.SendSpans:
+		return 0, invalid("it has %d spans, but the QP was made for at most %d", len(r.Spans), c.SendSpans)
+	case length > MaxMessage:
+		return 0, invalid("it has %d bytes, and a message has at most 2 GiB", length)
+	case c.Transport == wire.UD && (r.AH == nil || r.AH.closed || r.AH.pd != qp.pd):
+		return 0, invalid("a datagram needs an open address handle of the QP's PD")
+	}
+	return uint32(length), nil
+}
+
+// admit gives the newest request its sequence numbers.
+func (r *requester) admit(w *wqe) {
+	qp := r.qp
+	if qp.attr.State >= StateSQE {
+		r.flush()
+		return
+	}
+	w.first = r.tail
+	switch {
+	case w.op.local:
+	case qp.config.Transport == wire.UD && int64(w.length) > int64(qp.attr.MTU):
+		// The specification wants neither a packet nor an error.
+		qp.hint(DropOversizeDatagram, func() string {
+			return fmt.Sprintf("did not send a datagram of %d bytes: the MTU is %d", w.length, qp.attr.MTU)
+		})
+		qp.count(DropOversizeDatagram, 1)
+	default:
+		r.tail += packetCount(w.length, qp.attr.MTU)
+	}
+	w.end = r.tail
+	qp.schedule()
+}
+
+func (w *wqe) fail(status Status, why string) {
+	if w.status == Success {
+		w.status, w.why = status, w.Op.String()+": "+why
+	}
+}
+
+// bytes returns the part of the message that the packets from one number up to another carry.
+func (w *wqe) bytes(from, to uint64, mtu int) (offset, n uint64) {
+	offset = (from - w.first) * uint64(mtu)
+	return offset, min((to-w.first)*uint64(mtu), uint64(w.length)) - offset
+}
+
+// cost returns what those packets count against a window.
+func (w *wqe) cost(from, to uint64, mtu int) int {
+	_, n := w.bytes(from, to, mtu)
+	return int(n) + int(to-from)*wire.PacketCost
+}

@@ -1,0 +1,158 @@
+package roce
+
+import (
+	"cmp"
+	"fmt"
+	"syscall"
+
+	"github.com/softrdma/softrdma/wire"
+)
+
+// QPConfig describes a queue pair. Callbacks may be nil.
+type QPConfig struct {
+	Transport wire.Transport
+	SendDepth int // requests that are posted and have not ended
+	SendSpans int
+	MaxInline int
+	SignalAll bool
+
+	SendSink, RecvSink CompletionSink
+	// The QP takes its receives from SRQ if that is set, and otherwise from Receives.
+	Receives RecvSource
+	SRQ      *SRQ
+
+	// OnEvent takes the QP's asynchronous events.
+	OnEvent func(Event)
+	// Explain takes a sentence when the QP fails, and the first time that it
+	// silently drops a message for each cause.
+	Explain func(string)
+}
+
+// A QP is a queue pair. Its requester sends requests and takes their
+// responses, and its responder carries out the peer's requests.
+type QP struct {
+	device *Device
+	pd     *PD
+	config QPConfig
+	number uint32
+	attr   Attr
+	ip     wire.IP // of a connected QP's packets
+	why    string  // the cause of the error state
+
+	requester requester
+	responder responder
+	pacer     pacer
+	timer     timerEntry
+	counters  Counters
+	groups    int
+
+	closed  bool
+	overran bool
+	// Membership of the device's lists, which outlasts a reset.
+	touched, unready, requesting, responding bool
+}
+
+// NewQP returns a QP in the state RESET, with a random number.
+func (pd *PD) NewQP(config QPConfig) (*QP, error) {
+	d := pd.device
+	if err := d.checkQP(&config); err != nil {
+		return nil, fmt.Errorf("create QP: %w", err)
+	}
+	qp := &QP{device: d, pd: pd, config: config}
+	for qp.number <= wire.ManagementQPN || qp.number == wire.MulticastQPN || d.qps[qp.number] != nil {
+		qp.number = uint32(d.config.Random()) & wire.MulticastQPN
+	}
+	qp.clear()
+	d.qps[qp.number] = qp
+	pd.users++
+	if config.SRQ != nil {
+		config.SRQ.users++
+	}
+	return qp, nil
+}
+
+func (d *Device) checkQP(c *QPConfig) error {
+	switch {
+	case d.failure != "":
+		return refuse(syscall.EIO, "%s", d.failure)
+	case onAll&(1<<uint(c.Transport)) == 0:
+		return refuse(syscall.EOPNOTSUPP, "%v is not supported: use RC, UC or UD", c.Transport)
+	case c.SendSink == nil || c.RecvSink == nil:
+		return invalid("both queues need a place for their completions")
+	case c.SRQ == nil && c.Receives == nil:
+		return invalid("the QP needs a receive queue or an SRQ")
+	case c.SRQ != nil && (c.SRQ.closed || c.SRQ.pd.device != d):
+		return invalid("the SRQ is closed or belongs to another device")
+	case len(d.qps) >= MaxQPs:
+		return refuse(syscall.ENOMEM, "the device has its limit of %d QPs", MaxQPs)
+	}
+	return cmp.Or(
+		inRange("the send queue's depth", c.SendDepth, 0, MaxQueueDepth),
+		inRange("the number of spans in a send", c.SendSpans, 0, MaxSpans),
+		inRange("the inline size", c.MaxInline, 0, MaxInline),
+	)
+}
+
+// Number returns the QP's number.
+func (qp *QP) Number() uint32 { return qp.number }
+
+// Transport returns the QP's service type.
+func (qp *QP) Transport() wire.Transport { return qp.config.Transport }
+
+// State returns the QP's state.
+func (qp *QP) State() State { return qp.attr.State }
+
+// Why returns the cause of the state SQE or ERR, or "" in other states.
+func (qp *QP) Why() string { return qp.why }
+
+// Counters returns the totals since the QP was made.
+func (qp *QP) Counters() Counters { return qp.counters }
+
+// Unfinished returns how many send requests are posted and have not ended.
+func (qp *QP) Unfinished() int { return qp.requester.queue.Len() }
+
+// Close discards the QP's requests without completions. It fails with EBUSY
+// while the QP is attached to a multicast group.
+func (qp *QP) Close() error {
+	if qp.closed {
+		return nil
+	}
+	if qp.groups > 0 {
+		return refuse(syscall.EBUSY, "close QP %d: it is attached to %d multicast groups: detach it first", qp.number, qp.groups)
+	}
+	qp.device.settle()
+	qp.clear()
+	qp.closed = true
+	delete(qp.device.qps, qp.number)
+	qp.pd.users--
+	if srq := qp.config.SRQ; srq != nil {
+		srq.users--
+	}
+	return nil
+}
+
+func (qp *QP) receives() RecvSource {
+	if srq := qp.config.SRQ; srq != nil {
+		return srq.source
+	}
+	return qp.config.Receives
+}
+
+func (qp *QP) raise(e Event) {
+	if qp.config.OnEvent != nil {
+		qp.config.OnEvent(e)
+	}
+}
+
+func (qp *QP) explain(text string) {
+	if qp.config.Explain != nil {
+		qp.config.Explain(fmt.Sprintf("QP %d %s", qp.number, text))
+	}
+}
+
+// hint explains a drop that is about to be counted, if it is the QP's first for that cause.
+func (qp *QP) hint(cause Counter, text func() string) {
+	if qp.config.Explain != nil && qp.counters.values[cause] == 0 {
+		qp.explain(text())
+	}
+}

@@ -1,0 +1,74 @@
+package roce
+
+import "syscall"
+
+// A Region describes memory to register.
+type Region struct {
+	Memory Memory
+	Addr   uint64 // the start, in Memory
+	Length uint64
+	IOVA   uint64 // the start, as requests name it
+	Access Access // bits that this package does not define are ignored
+}
+
+// An MR is a registered region.
+type MR struct{ grant grant }
+
+// Register makes a region usable by the domain's QPs.
+func (pd *PD) Register(r Region) (*MR, error) {
+	mr := new(MR)
+	if err := mr.grant.describe(r); err != nil {
+		return nil, err
+	}
+	if err := pd.addGrant(&mr.grant); err != nil {
+		return nil, err
+	}
+	return mr, nil
+}
+
+func (g *grant) describe(r Region) error {
+	if r.Access&ZeroBased != 0 {
+		r.IOVA = 0
+	}
+	switch last := max(r.Length, 1) - 1; {
+	case r.Memory == nil:
+		return invalid("register memory: the region has no memory")
+	case r.Access&needsLocalWrite != 0 && r.Access&LocalWrite == 0:
+		return invalid("register memory: remote write and atomic access need local write access too")
+	case r.Addr+last < r.Addr || r.IOVA+last < r.IOVA:
+		return invalid("register memory: %d bytes at %#x, iova %#x, pass the end of the address space", r.Length, r.Addr, r.IOVA)
+	}
+	g.memory, g.addr, g.length, g.iova, g.access = r.Memory, r.Addr, r.Length, r.IOVA, r.Access
+	return nil
+}
+
+// Key returns the region's key, for both local and remote use.
+func (mr *MR) Key() uint32 { return mr.grant.key }
+
+// Reregister changes the region and its domain, and keeps its key.
+func (mr *MR) Reregister(pd *PD, r Region) error {
+	g := &mr.grant
+	switch {
+	case g.memory == nil:
+		return invalid("reregister memory: the region is closed")
+	case g.windows > 0:
+		return refuse(syscall.EBUSY, "reregister memory: %d windows are bound to the region", g.windows)
+	}
+	if err := g.describe(r); err != nil {
+		return err
+	}
+	g.pd.users--
+	g.pd = pd
+	pd.users++
+	return nil
+}
+
+// Close withdraws the key, after which the memory is never touched. It fails
+// with EBUSY while windows are bound to the region.
+func (mr *MR) Close() error {
+	if n := mr.grant.windows; n > 0 {
+		return refuse(syscall.EBUSY, "close region: %d windows are bound to it: unbind or close them first", n)
+	}
+	mr.grant.remove()
+	return nil
+}

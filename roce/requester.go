@@ -1,0 +1,213 @@
+package roce
+
+import (
+	"time"
+
+	"github.com/softrdma/softrdma/internal/ring"
+	"github.com/softrdma/softrdma/wire"
+)
+
+// A requester turns send requests into packets. Its half that takes responses
+// is in completer.go.
+//
+// Sequence numbers obey acked ≤ next ≤ high ≤ tail. To retry is to set next back to acked.
+type requester struct {
+	qp    *QP
+	queue ring.Ring[wqe]
+
+	acked uint64 // the first packet that is not acknowledged
+	next  uint64 // the packet to send next
+	high  uint64 // the first that has never been sent
+	tail  uint64 // the first of the next request to be posted
+
+	// Places in the queue.
+	acking  uint64 // at or before the request that holds acked
+	sending uint64 // at or before the request that holds next
+	started uint64 // the first request that has not begun
+
+	unsignaled int // requests that have ended since the last completion
+	reads      int // requests from acked to next that wait for a response of their own
+	window     sendWindow
+	charge     charge
+	fault      memoryFault
+
+	deadline   time.Duration // of the ACK timer or, if waitingRNR, of the RNR timer
+	waitingRNR bool
+	recovering bool // has gone back, and nothing has been acknowledged since
+	halted     bool // the request that holds acked has failed
+	retries    int  // since the last progress
+	rnrRetries int
+}
+
+// ackInterval is the most packets that go without asking for an ACK.
+const ackInterval = 16
+
+func (r *requester) start(psn wire.PSN) {
+	seq := firstSeq(psn)
+	r.acked, r.next, r.high, r.tail = seq, seq, seq, seq
+	r.window = newSendWindow(r.qp.device.budget.limit, r.qp.attr.MTU)
+}
+
+// hasWork reports whether a turn might send something.
+func (r *requester) hasWork() bool {
+	return r.sending < r.queue.Tail() && !r.waitingRNR && !r.halted
+}
+
+// transmit takes one turn at sending, and reports how it ended.
+func (r *requester) transmit() (end turnEnd) {
+	qp, d := r.qp, r.qp.device
+	reliable := qp.config.Transport == wire.RC
+	sent := len(d.batch.packets)
+	for start := d.batch.bytes; ; {
+		w, upTo := r.plan()
+		if w == nil || qp.paused() {
+			end = turnIdle
+			break
+		}
+		if d.batch.turnIsOver(start) {
+			end = turnUsed
+			break
+		}
+		cost := w.cost(r.next, upTo, qp.attr.MTU)
+		if reliable && !r.window.fits(r.charge.amount, cost) {
+			end = turnIdle
+			break
+		}
+		if reliable && !d.budget.admits(d.now, cost) {
+			end = turnStarved
+			break
+		}
+		if r.send(w, upTo) && reliable {
+			r.setInFlight(r.charge.amount + cost)
+		}
+	}
+	switch {
+	case len(d.batch.packets) == sent:
+	case reliable:
+		// The next turn may be long in coming, and some responders acknowledge only when asked.
+		d.batch.askForAck(&qp.ip)
+		if r.deadline == wire.Never {
+			r.restartTimer()
+		}
+	default:
+		r.acked = r.next
+		qp.touch()
+	}
+	return end
+}
+
+// plan returns the request whose packet may go next, and the number after that packet's.
+// It begins the requests that it reaches.
+func (r *requester) plan() (w *wqe, upTo uint64) {
+	for ; r.hasWork(); r.sending++ {
+		w = r.queue.At(r.sending)
+		if r.sending == r.started && !r.begin(w) || w.status != Success {
+			break
+		}
+		if r.next >= w.end {
+			continue
+		}
+		if !w.op.answered {
+			return w, r.next + 1
+		}
+		if r.reads < max(int(r.qp.attr.ReadDepth), 1) {
+			_, upTo = r.window.readPart(w, r.next)
+			return w, upTo
+		}
+		break
+	}
+	return nil, 0
+}
+
+// begin checks a request and carries out a local one, unless the request must wait.
+func (r *requester) begin(w *wqe) bool {
+	qp := r.qp
+	fenced := w.Flags&Fence != 0 && (r.reads > 0 || w.op.local && r.acked < w.first)
+	if qp.attr.State != StateRTS || fenced {
+		return false
+	}
+	r.started++
+	status, problem := WindowBindError, ""
+	switch {
+	case w.status != Success:
+	case w.Op == OpBind:
+		problem = qp.bind(&w.Bind)
+	case w.Op == OpLocalInvalidate:
+		problem = qp.invalidate(w.Invalidate, false)
+	case w.op.fetches && qp.attr.ReadDepth == 0:
+		status, problem = LocalQPError, "the QP was connected with a READ depth (MAX_QP_RD_ATOMIC) of 0"
+	case w.op.fetches:
+		status = LocalProtectionError
+		_, problem = qp.pd.locate(w.Spans, 0, uint64(w.length), LocalWrite)
+	case len(w.Spans) > 1: // the first packet checks a single span whole
+		status = LocalProtectionError
+		_, problem = qp.pd.locate(w.Spans, 0, uint64(w.length), 0)
+	}
+	if problem != "" {
+		w.fail(status, problem)
+	}
+	if w.status != Success || w.first == w.end {
+		qp.touch()
+	}
+	return true
+}
+
+// send adds the packet numbered next to the batch, unless its memory cannot be used.
+func (r *requester) send(w *wqe, upTo uint64) bool {
+	qp, d := r.qp, r.qp.device
+	offset, n := w.bytes(r.next, upTo, qp.attr.MTU)
+	p := r.headers(w, offset, n)
+	switch {
+	case !p.Opcode.Has(wire.HasPayload):
+		qp.emit(p, 0, &r.fault)
+	case w.inline():
+		copy(qp.emit(p, int(n), &r.fault), w.Data[offset:])
+	default:
+		extents, problem := qp.pd.locate(w.Spans, offset, n, 0)
+		if problem != "" {
+			w.fail(LocalProtectionError, problem)
+			qp.touch()
+			return false
+		}
+		o := origin{qp: qp, fault: &r.fault, message: r.sending, packet: len(d.batch.packets)}
+		d.batch.reads.add(extents, qp.emit(p, int(n), &r.fault), o)
+	}
+	if r.next < r.high {
+		qp.count(Retransmitted, 1)
+	}
+	if w.op.answered {
+		r.reads++
+		start, _ := r.window.readPart(w, r.next)
+		w.resumed = w.resumed || r.next != start
+	}
+	r.next, r.high = upTo, max(r.high, upTo)
+	return true
+}
+
+// headers prepares the packet numbered next, which stands for n bytes at an offset into the message.
+func (r *requester) headers(w *wqe, offset, n uint64) *wire.Packet {
+	qp := r.qp
+	t := qp.config.Transport
+	code := w.op.opcode(t, r.next == w.first, r.next+1 == w.end)
+	p := qp.newPacket(code, r.next)
+	last := code.Has(wire.IsLast)
+	p.AckReq = t == wire.RC && (last || (r.next-w.first)%ackInterval == ackInterval-1)
+	p.Solicited = last && w.Flags&Solicited != 0 && code.Has(wire.IsSend|wire.HasImm)
+	p.Imm, p.IETH = w.Imm, w.Invalidate
+	p.RETH = wire.RETH{Addr: w.RemoteAddr, RKey: w.RemoteKey, Length: w.length}
+	switch {
+	case t == wire.UD:
+		qp.address(p, w)
+	case w.Op == OpRead:
+		p.RETH.Addr += offset
+		p.RETH.Length = uint32(n)
+	case w.Op == OpFlush:
+		p.RETH.Length = w.FlushLength
+		p.FETH = wire.FETH{Selectivity: w.FlushSelectivity, Placement: w.FlushPlacement}
+	case w.Op == OpCompareSwap:
+		p.AtomicETH = wire.AtomicETH{Addr: w.RemoteAddr, RKey: w.RemoteKey, SwapAdd: w.SwapAdd, Compare: w.Compare}
+	case w.Op == OpFetchAdd:
+		p.AtomicETH = wire.AtomicETH{Addr: w.RemoteAddr, RKey: w.RemoteKey, SwapAdd: w.SwapAdd}
+	}
+	return p
+}

@@ -1,0 +1,223 @@
+package roce
+
+import (
+	"fmt"
+
+	"github.com/softrdma/softrdma/internal/ring"
+	"github.com/softrdma/softrdma/wire"
+)
+
+// A responder carries out the peer's requests. This file puts them in sequence,
+// message.go and answer.go execute them, and response.go sends what is owed.
+type responder struct {
+	qp       *QP
+	expected uint64
+	msn      uint32
+
+	// The SEND or WRITE in progress.
+	kind    wire.Trait // IsSend or IsWrite; 0 between messages
+	message uint64     // counts the messages that were begun
+	offset  uint64
+	target  wire.RETH
+	receive RecvRequest
+	room    uint64 // the length of the receive
+	holding bool   // the receive has been taken and not completed
+	fault   memoryFault
+
+	answers   ring.Ring[answer] // the latest READs and atomics, oldest first
+	answering uint64            // no answer before this one has packets left to send
+	lostKey   string            // why an answer was cut short, until the QP is next settled
+
+	owed     wire.Syndrome // to be sent after the answers, if owes is set
+	owes     bool
+	fatalSeq uint64 // the request that a fatal NAK is about
+	furthest uint64 // the latest request that was dropped for coming early
+
+	naked       bool // a NAK has asked for expected, so later requests get none
+	starved     bool // the last request found no receive
+	established bool
+}
+
+// A rejection is why a request was not carried out. Each transport has its own way to react.
+type rejection struct {
+	cause  Counter // accepted if the request was carried out
+	status Status  // for the receive in use; Success leaves that to be flushed
+	why    string
+}
+
+func invalidRequest(format string, args ...any) rejection {
+	return rejection{DropInvalidRequest, RemoteInvalidRequest, fmt.Sprintf(format, args...)}
+}
+
+func accessDenied(why string) rejection { return rejection{cause: DropAccessDenied, why: why} }
+
+var noReceive = rejection{cause: DropNoReceive, why: "no receive was posted"}
+
+func (r *responder) receiveReliable(p *wire.Packet, condition Condition) Counter {
+	qp := r.qp
+	seq := seqNear(r.expected, p.PSN)
+	switch {
+	case seq < r.expected:
+		return r.receiveDuplicate(p, seq)
+	case seq > r.expected:
+		r.furthest = max(r.furthest, seq)
+		if !r.naked {
+			r.naked = true
+			r.owe(wire.NakSequence)
+		}
+		return DropOutOfSequence
+	}
+	no := r.execute(p, condition)
+	r.starved = no.cause == DropNoReceive && condition != ForceRNR
+	switch no.cause {
+	case accepted:
+		r.naked = false
+		if r.owes && r.owed.IsRNR() {
+			r.owed = wire.Ack
+		}
+		if p.Opcode.Has(wire.IsSend|wire.IsWrite) && (p.AckReq || p.Opcode.Has(wire.IsLast)) {
+			r.oweAck()
+		}
+	case DropNoReceive:
+		r.naked = true
+		r.owe(wire.RNRNak(qp.attr.MinRNRTimer))
+		qp.markUnready()
+	default:
+		r.refuse(p, seq, no)
+	}
+	return no.cause
+}
+
+// receiveDuplicate repeats the response to a request, and never its effect.
+func (r *responder) receiveDuplicate(p *wire.Packet, seq uint64) Counter {
+	r.qp.count(Duplicates, 1)
+	switch {
+	case !p.Opcode.Known():
+		return DropInvalidRequest
+	case p.Opcode.Has(wire.IsSend | wire.IsWrite):
+		r.oweAck()
+		return accepted
+	}
+	return r.answerAgain(p, seq)
+}
+
+// receiveUnreliable handles UC, where any first packet starts afresh and any
+// trouble silently costs the rest of the message. Its receive serves the next.
+func (r *responder) receiveUnreliable(p *wire.Packet, condition Condition) Counter {
+	switch {
+	case p.Opcode.Has(wire.IsFirst):
+		r.kind, r.expected = 0, firstSeq(p.PSN)
+	case r.kind == 0 || p.PSN != psnOf(r.expected):
+		r.kind = 0
+		return DropOutOfSequence
+	}
+	return r.dropMessage(p, r.execute(p, condition))
+}
+
+// dropMessage is how UC and UD react to a rejection. A peer cannot break their QPs.
+func (r *responder) dropMessage(p *wire.Packet, no rejection) Counter {
+	qp := r.qp
+	switch no.cause {
+	case accepted:
+		return accepted
+	case DropReceiveFailed:
+		if no.status != LocalLengthError {
+			r.refuse(p, r.expected, no)
+			return no.cause
+		}
+		if qp.device.settle(); r.holding {
+			r.failReceive(no.status, no.why)
+		}
+	}
+	r.kind = 0
+	qp.hint(no.cause, func() string { return fmt.Sprintf("dropped %v from %v: %s", p.Opcode, p.Src, no.why) })
+	return no.cause
+}
+
+// execute checks and carries out the request numbered expected.
+func (r *responder) execute(p *wire.Packet, condition Condition) rejection {
+	code := p.Opcode
+	switch {
+	case !code.Has(wire.IsRequest):
+		return invalidRequest("the opcode is not supported")
+	case r.kind == 0 && !code.Has(wire.IsFirst):
+		return invalidRequest("no message is in progress")
+	case r.kind != 0 && (code.Has(wire.IsFirst) || !code.Has(r.kind)):
+		return invalidRequest("another message is in progress")
+	case condition == ForceRNR:
+		return noReceive
+	case condition == ForceAccessError:
+		return accessDenied("a fault rule ordered an access error")
+	case code.Has(wire.IsSend | wire.IsWrite):
+		return r.executeMessage(p)
+	}
+	return r.executeAnswered(p)
+}
+
+// refuse fails the QP because of a request, after all before it have taken effect.
+func (r *responder) refuse(p *wire.Packet, seq uint64, no rejection) {
+	no.why = fmt.Sprintf("the peer's %v with PSN %v: %s", p.Opcode, p.PSN, no.why)
+	if r.qp.device.settle(); r.qp.attr.State != StateError {
+		r.fail(seq, no)
+	}
+}
+
+// fail tells the peer with a NAK, and the application with a completion or else an event.
+func (r *responder) fail(seq uint64, no rejection) {
+	qp := r.qp
+	nak, event := wire.NakInvalidRequest, EventQPRequestError
+	switch {
+	case no.cause == DropAccessDenied:
+		nak, event = wire.NakRemoteAccess, EventQPAccessError
+	case no.cause == DropReceiveFailed && no.status != LocalLengthError:
+		nak = wire.NakRemoteOperation
+	}
+	if qp.config.Transport == wire.RC {
+		r.oweFatal(nak, seq)
+	}
+	switch {
+	case r.holding && no.status != Success:
+		r.failReceive(no.status, no.why)
+	case no.cause != DropReceiveFailed:
+		qp.raise(event)
+	}
+	qp.fail(no.why)
+}
+
+const faultText = "the memory is no longer mapped, or lacks the permission"
+
+// reportFault fails the QP if memory could not be read or written for the peer.
+func (r *responder) reportFault() {
+	if why := r.lostKey; why != "" {
+		r.lostKey = ""
+		r.qp.raise(EventQPAccessError)
+		r.qp.fail(why)
+	}
+	f := &r.fault
+	if !f.hit {
+		return
+	}
+	f.hit = false
+	no := rejection{cause: DropReceiveFailed, why: fmt.Sprintf("the peer's request with PSN %v: %s", psnOf(f.at.seq), faultText)}
+	if f.at.remote {
+		no.cause = DropAccessDenied
+	} else if f.at.message == r.message {
+		no.status = LocalProtectionError
+	}
+	r.fail(f.at.seq, no)
+}
+
+// judgeArrival spoils the completion of a message that did not reach memory.
+func (r *responder) judgeArrival(message uint64, c *Completion) {
+	f := &r.fault
+	if !f.hit || message < f.at.message {
+		return
+	}
+	*c = Completion{ID: c.ID, Op: c.Op, Status: Flushed, Why: faultText}
+	if message == f.at.message {
+		c.Status = LocalProtectionError
+		if f.at.remote {
+			c.Status = LocalAccessError
+		}
+	}
+}

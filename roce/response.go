@@ -1,0 +1,129 @@
+package roce
+
+import (
+	"fmt"
+
+	"github.com/softrdma/softrdma/wire"
+)
+
+// Responses leave in the order of their requests: first the answers, then one
+// ACK or NAK. That takes its PSN when it is sent, so it covers all that came meanwhile.
+
+func (r *responder) owe(syndrome wire.Syndrome) {
+	r.owed, r.owes = syndrome, true
+	r.qp.scheduleResponder()
+}
+
+// oweAck asks for an ACK, unless a NAK that says as much is due.
+func (r *responder) oweAck() {
+	if !r.owes {
+		r.owe(wire.Ack)
+	}
+}
+
+// oweFatal asks for a NAK that ends the connection. Answers to earlier requests still go before it.
+func (r *responder) oweFatal(nak wire.Syndrome, seq uint64) {
+	end := r.answers.Head()
+	for end < r.answers.Tail() && r.answers.At(end).end <= seq {
+		end++
+	}
+	r.answers.Truncate(end)
+	r.fatalSeq = seq
+	r.owe(nak)
+}
+
+// abandonResponses stops all reading of memory for the peer.
+func (r *responder) abandonResponses() { r.answering = r.answers.Tail() }
+
+// leaveLastAck hands what is owed to the device, for a QP that is about to forget it.
+func (r *responder) leaveLastAck() {
+	if r.owes {
+		*r.qp.device.lastAcks.Push() = *r.ackPacket()
+	}
+}
+
+func (r *responder) hasWork() bool {
+	if r.qp.pacer.owesCNP {
+		return true
+	}
+	if r.answering < r.answers.Tail() {
+		return !r.qp.paused()
+	}
+	return r.owes
+}
+
+// transmit takes one turn at sending.
+func (r *responder) transmit() {
+	qp, b := r.qp, &r.qp.device.batch
+	qp.sendCNP()
+	for start := b.bytes; r.answering < r.answers.Tail(); {
+		switch a := r.answers.At(r.answering); {
+		case a.next == a.to:
+			r.answering++
+		case b.turnIsOver(start) || qp.paused():
+			return
+		default:
+			r.sendAnswer(a)
+		}
+	}
+	if r.owes {
+		qp.emit(r.ackPacket(), 0, &r.fault)
+	}
+}
+
+// ackPacket prepares the ACK or NAK that is owed, and counts it as sent.
+func (r *responder) ackPacket() *wire.Packet {
+	qp := r.qp
+	syndrome, seq := r.owed, r.expected
+	switch {
+	case syndrome == wire.Ack, syndrome == wire.NakSequence && r.furthest < seq: // the gap may have closed meanwhile
+		syndrome = wire.Ack
+		seq--
+	case syndrome == wire.NakSequence:
+		r.naked = true
+		qp.count(SequenceNaksSent, 1)
+	case syndrome.IsRNR():
+		qp.count(RNRNaksSent, 1)
+	default:
+		seq = r.fatalSeq
+		qp.count(FatalNaksSent, 1)
+	}
+	r.owes = false
+	p := qp.newPacket(wire.RCAck, seq)
+	p.AETH = wire.AETH{Syndrome: syndrome, MSN: r.msn}
+	return p
+}
+
+// sendAnswer adds an answer's next packet to the batch.
+func (r *responder) sendAnswer(a *answer) {
+	qp, b := r.qp, &r.qp.device.batch
+	n := min(a.source.Length, uint32(qp.attr.MTU))
+	c := readClaim(a.source)
+	extents, why := qp.locateRemote(c, int(n))
+	if why != "" {
+		// The QP fails only when it is settled, because the batch may hold other packets of its own.
+		r.lostKey = fmt.Sprintf("while the peer's READ was being answered, %s", c.explain(why))
+		r.oweFatal(wire.NakRemoteAccess, a.next)
+		qp.touch()
+		return
+	}
+	code := wire.RCReadResponseMiddle
+	switch first, last := a.next == a.from, a.next+1 == a.to; {
+	case a.request.Has(wire.IsAtomic):
+		code = wire.RCAtomicAck
+	case first && last:
+		code = wire.RCReadResponseOnly
+	case first:
+		code = wire.RCReadResponseFirst
+	case last:
+		code = wire.RCReadResponseLast
+	}
+	p := qp.newPacket(code, a.next)
+	p.AETH, p.AtomicAck = wire.AETH{Syndrome: wire.Ack, MSN: a.msn}, a.found
+	o := origin{qp: qp, fault: &r.fault, seq: a.next, packet: len(b.packets), remote: true}
+	b.reads.add(extents, qp.emit(p, int(n), &r.fault), o)
+	a.source.Addr += uint64(n)
+	a.source.Length -= n
+	a.next++
+	a.delivered = a.delivered || a.next == a.end
+}

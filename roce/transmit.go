@@ -1,0 +1,163 @@
+package roce
+
+import (
+	"time"
+
+	"github.com/softrdma/softrdma/wire"
+)
+
+// Bounds on the work of one step.
+const (
+	batchPackets = 128
+	batchBytes   = 128 << 10 // of payload
+	turnBytes    = 64 << 10  // of payload, before the next QP gets its turn
+	batchTurns   = 1024
+)
+
+// A turnEnd says why a role stopped sending.
+type turnEnd uint8
+
+const (
+	turnIdle    turnEnd = iota // it must wait for something that will schedule it again
+	turnUsed                   // it has more, and goes to the back of the line
+	turnStarved                // it keeps its place until the budget has room
+)
+
+// A batch holds the packets of one Transmit. Their payloads are read last, all at once.
+type batch struct {
+	packets [][]byte
+	faults  []*memoryFault // of the role that made each packet
+	buffer  []byte
+	bytes   int
+	reads   transfer
+}
+
+func (b *batch) full() bool                { return len(b.packets) >= batchPackets || b.bytes >= batchBytes }
+func (b *batch) turnIsOver(start int) bool { return b.full() || b.bytes-start >= turnBytes }
+
+// Transmit expires timers and returns a bounded batch of IP packets, which are
+// valid until the next call. They still need [wire.Seal]. Packets for the
+// device's own addresses are among them, and the caller brings those back.
+func (d *Device) Transmit(now time.Duration) [][]byte {
+	d.now = now
+	b := &d.batch
+	b.packets, b.faults, b.buffer, b.bytes = b.packets[:0], b.faults[:0], b.buffer[:0], 0
+	d.expireTimers()
+	d.settle()
+	for d.lastAcks.Len() > 0 && !b.full() {
+		b.add(d.lastAcks.Front(), 0, nil)
+		d.lastAcks.Pop()
+		d.counters.values[PacketsSent]++
+	}
+	for range batchTurns {
+		if b.full() {
+			break
+		}
+		if responded, requested := d.serveResponder(), d.serveRequester(); !responded && !requested {
+			break
+		}
+	}
+	b.gather()
+	d.Commit()
+	return b.packets
+}
+
+func (d *Device) serveResponder() bool {
+	if d.responders.Len() == 0 {
+		return false
+	}
+	qp := d.responders.Take()
+	qp.responder.transmit()
+	qp.responding = false
+	qp.scheduleResponder()
+	qp.setTimer()
+	return true
+}
+
+func (d *Device) serveRequester() bool {
+	if d.requesters.Len() == 0 || d.batch.full() {
+		return false
+	}
+	qp := *d.requesters.Front()
+	end := qp.requester.transmit()
+	qp.setTimer()
+	if end == turnStarved {
+		return false
+	}
+	d.requesters.Take()
+	d.budget.wanted = 0
+	if qp.requesting = end == turnUsed; qp.requesting {
+		*d.requesters.Push() = qp
+	}
+	return true
+}
+
+// schedule puts the QP in line for whatever it can do now, and sets its timer.
+func (qp *QP) schedule() {
+	if !qp.requesting && qp.requester.hasWork() && !qp.paused() {
+		qp.requesting = true
+		*qp.device.requesters.Push() = qp
+	}
+	qp.scheduleResponder()
+	qp.setTimer()
+}
+
+func (qp *QP) scheduleResponder() {
+	if !qp.responding && qp.responder.hasWork() {
+		qp.responding = true
+		*qp.device.responders.Push() = qp
+	}
+}
+
+func (qp *QP) setTimer() {
+	at := qp.requester.deadline
+	if qp.paused() {
+		at = min(at, qp.pacer.nextAt)
+	}
+	qp.device.timers.wakeAt(qp, at)
+}
+
+// newPacket prepares the device's scratch packet for the QP's peer.
+func (qp *QP) newPacket(code wire.Opcode, seq uint64) *wire.Packet {
+	p := &qp.device.out
+	p.IP = qp.ip
+	p.BTH = wire.BTH{Opcode: code, MigReq: true, PKey: wire.DefaultPKey, DestQP: qp.attr.DestQPN, PSN: psnOf(seq)}
+	return p
+}
+
+// emit adds a packet to the batch, and returns the room for its payload of n bytes.
+func (qp *QP) emit(p *wire.Packet, n int, fault *memoryFault) []byte {
+	qp.count(PacketsSent, 1)
+	qp.count(BytesSent, n)
+	qp.pace(n)
+	return qp.device.batch.add(p, n, fault)
+}
+
+func (b *batch) add(p *wire.Packet, n int, fault *memoryFault) (payload []byte) {
+	if need := n + 2*wire.MaxOverhead; cap(b.buffer)-len(b.buffer) < need {
+		b.buffer = make([]byte, 0, 2*cap(b.buffer)+need) // earlier packets stay in the old one
+	}
+	start := len(b.buffer)
+	b.buffer, payload = p.Reserve(b.buffer, n)
+	b.packets, b.faults = append(b.packets, b.buffer[start:len(b.buffer):len(b.buffer)]), append(b.faults, fault)
+	b.bytes += n
+	return payload
+}
+
+// askForAck sets AckReq in the newest packet.
+func (b *batch) askForAck(ip *wire.IP) {
+	const offset, bit = 8, 0x80 // within the BTH
+	b.packets[len(b.packets)-1][ip.IPLen()+offset] |= bit
+}
+
+// gather reads the payloads. Where that fails, it withdraws the packet and all later ones of its role.
+func (b *batch) gather() {
+	b.reads.run(Memory.Read)
+	kept := b.packets[:0]
+	for i, f := range b.faults {
+		if f == nil || !f.hit || i < f.at.packet {
+			kept = append(kept, b.packets[i])
+		}
+	}
+	b.packets = kept
+}
