@@ -25,7 +25,7 @@ table bridge softrdma_lab
 delete table bridge softrdma_lab
 table bridge softrdma_lab {
 	chain lose {
-		%s numgen random mod 1000000 < %d counter drop
+		%s counter drop
 	}
 	chain from_ports {
 		type filter hook prerouting priority 0
@@ -53,13 +53,17 @@ func (s *lossState) start(loss Loss) error {
 	if !(loss.Percent >= 0 && loss.Percent <= 100) || loss.First < 0 || loss.First >= math.MaxInt32 {
 		return fmt.Errorf("loss %+v: Percent goes from 0 to 100, and First from 0 to 2^31-2", loss)
 	}
-	var limit string
+	const million = 1_000_000
+	var match string
 	if loss.First > 0 {
-		limit = fmt.Sprintf("numgen inc mod %d < %d", math.MaxInt32, loss.First)
+		match = fmt.Sprintf("numgen inc mod %d < %d", math.MaxInt32, loss.First)
+	}
+	if share := int(math.Round(loss.Percent / 100 * million)); share < million {
+		match += fmt.Sprintf(" numgen random mod %d < %d", million, share)
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	rules := fmt.Appendf(nil, lossRules, limit, int(math.Round(loss.Percent*1e4)))
+	rules := fmt.Appendf(nil, lossRules, match)
 	if _, err := nft.filter(context.Background(), rules, "-f", "-"); err != nil {
 		return err
 	}

@@ -9,7 +9,6 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
-	"strconv"
 	"strings"
 	"sync"
 	"time"
@@ -78,9 +77,11 @@ func kvmOffered() bool {
 }
 
 // kernelArguments keep the console for real trouble, end QEMU at a panic, and leave out what
-// costs an emulated CPU time and protects nothing here.
+// costs an emulated CPU time and protects nothing here. ACPI itself stays: without its timers, a
+// loaded host makes the clock's calibration fail.
 const kernelArguments = "console=ttyS0 loglevel=4 panic=-1 oops=panic net.ifnames=0 " +
-	"mitigations=off nokaslr init_on_alloc=0 audit=0 nowatchdog no_timer_check tsc=reliable cryptomgr.notests"
+	"mitigations=off nokaslr rodata=off init_on_alloc=0 audit=0 cryptomgr.notests noreplace-smp " +
+	"nowatchdog no_timer_check tsc=reliable acpi=noirq"
 
 // The descriptors that QEMU inherits.
 const (
@@ -99,7 +100,7 @@ func qemuArguments(config Config, k kernel, accelerator string) ([]string, error
 		fmt.Fprintf(&agent, `\x%02x`, b)
 	}
 	args := []string{
-		"-accel", accelerator, "-cpu", "max,la57=off", "-smp", strconv.Itoa(config.CPUs), "-m", "2G",
+		"-accel", accelerator, "-cpu", "max,la57=off", "-smp", fmt.Sprintf("%d,sockets=%[1]d", config.CPUs), "-m", "2G",
 		"-nodefaults", "-no-user-config", "-display", "none", "-no-reboot", "-serial", "stdio",
 		"-kernel", k.image, "-initrd", fmt.Sprint("/proc/self/fd/", initramfsFD),
 		"-append", kernelArguments + " agent=" + agent.String(),

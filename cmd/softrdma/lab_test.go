@@ -1,0 +1,44 @@
+package main
+
+import (
+	"bytes"
+	"os/exec"
+	"strings"
+	"testing"
+
+	"github.com/softrdma/softrdma/internal/lab"
+	"github.com/softrdma/softrdma/internal/lab/labtest"
+	"github.com/softrdma/softrdma/internal/testenv"
+)
+
+func TestLabRefusesBadUsage(t *testing.T) {
+	for line, want := range map[string]string{
+		"lab":                           "needs a command",
+		"lab --cpus 65 -- true":         "1 to 64 CPUs",
+		"lab --loss 101 -- true":        "from 0 to 100",
+		"lab --share /no/such -- true":  "cannot share",
+		"lab --share lab_test.go -- ls": "name a folder",
+	} {
+		var out bytes.Buffer
+		if status := execute(t.Context(), strings.Fields(line), &out, &out); status != exitUsage || !strings.Contains(out.String(), want) {
+			t.Errorf("%s: status %d, %q; want %q", line, status, &out, want)
+		}
+	}
+}
+
+// TestLabCommand passes a line from standard input through the guest and the bridge to the host's
+// command, which would then run for ever if the guest's failure did not stop it.
+func TestLabCommand(t *testing.T) {
+	labtest.Needs(t, lab.Config{}, "bash")
+	program := testenv.Binary(t)
+	testenv.LockGuest(t)
+	cmd := exec.CommandContext(t.Context(), program, "lab",
+		"--host", `busybox nc -l -p 7000 -e sh -c 'read -r line; echo "$line and back, GID $LAB_GID"'; sleep 1000`,
+		"--", "bash", "-c", `until exec 3<>/dev/tcp/`+lab.HostIP+`/7000; do sleep 0.1; done; cat >&3; cat <&3; exit 7`)
+	var stderr bytes.Buffer
+	cmd.Stdin, cmd.Stderr = strings.NewReader("there\n"), &stderr
+	out, err := cmd.Output()
+	if want := "there and back, GID 1\n"; string(out) != want || cmd.ProcessState.ExitCode() != 7 {
+		t.Errorf("printed %q, %v; want %q and status 7\n%s", out, err, want, &stderr)
+	}
+}
