@@ -1,0 +1,129 @@
+package nic
+
+import (
+	"context"
+	"time"
+
+	"github.com/softrdma/softrdma/wire"
+)
+
+// While the application polls, its own goroutine takes the steps, and the
+// background goroutine would only compete with it for the lock and a CPU. It
+// then stands by, and looks now and then whether the polling has stopped.
+const (
+	standbyPolls = 4
+	standbyTime  = time.Millisecond
+	// spinTime is how long a wait polls before it sleeps. Waking costs about as much.
+	spinTime = 50 * time.Microsecond
+)
+
+// Now returns the device's time. It needs no lock.
+func (n *NIC) Now() time.Duration {
+	if n.scheduler != nil {
+		return n.scheduler.Now()
+	}
+	return time.Since(n.start)
+}
+
+// run is the background goroutine.
+func (n *NIC) run() {
+	defer close(n.stopped)
+	standby := time.NewTimer(wire.Never)
+	defer standby.Stop()
+	for {
+		n.mu.Lock()
+		if n.closed {
+			n.mu.Unlock()
+			return
+		}
+		if n.polls.Swap(0) >= standbyPolls || n.linkBroken {
+			n.wakesAt = 0
+			if !n.linkBroken {
+				standby.Reset(standbyTime)
+			}
+			n.mu.Unlock()
+			select {
+			case <-standby.C:
+			case <-n.resume:
+			}
+			continue
+		}
+		next := n.step()
+		n.wakesAt = next
+		n.mu.Unlock()
+		if next == wire.Never {
+			n.link.Wait(wire.Never)
+		} else if now := n.Now(); next > now {
+			n.link.Wait(next - now)
+		}
+	}
+}
+
+// Poll takes a step on behalf of a caller that found nothing to do, unless
+// somebody else is at work. It never blocks, and must not be called with the lock.
+func (n *NIC) Poll() {
+	if n.scheduler != nil {
+		n.scheduler.Poll()
+		return
+	}
+	n.polls.Add(1)
+	if n.mu.TryLock() {
+		n.step()
+		n.Unlock()
+	}
+}
+
+// Resume hands the stepping back to the background goroutine at once. A poller calls it before it sleeps.
+func (n *NIC) Resume() {
+	n.polls.Store(0)
+	select {
+	case n.resume <- struct{}{}:
+	default:
+	}
+}
+
+// SendNow transmits what is ready, which spares a lone request the wait for the next step. It needs the lock.
+func (n *NIC) SendNow() {
+	if n.scheduler == nil && !n.closed {
+		n.transmit(n.Now())
+		n.flushRecorder()
+	}
+}
+
+// Wait keeps the device going until it can receive from done or the context
+// ends. It must not be called with the lock.
+func (n *NIC) Wait(ctx context.Context, done <-chan struct{}) error {
+	if n.scheduler != nil {
+		return n.scheduler.Wait(ctx, done)
+	}
+	for end := n.Now() + spinTime; n.Now() < end; n.Poll() {
+		select {
+		case <-done:
+			return nil
+		default:
+		}
+	}
+	n.Resume()
+	select {
+	case <-done:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+// scheduled is the device as a [wire.Scheduler] sees it.
+type scheduled struct{ *NIC }
+
+func (s scheduled) Step() time.Duration {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.wakesAt = max(s.step(), s.Now())
+	return s.wakesAt
+}
+
+func (s scheduled) Unready() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return !s.closed && (s.engine.Unready() || s.manager.Unready())
+}

@@ -1,0 +1,165 @@
+package nic
+
+import (
+	"encoding/binary"
+	"time"
+
+	"github.com/softrdma/softrdma/internal/fault"
+	"github.com/softrdma/softrdma/roce"
+	"github.com/softrdma/softrdma/wire"
+)
+
+// Bounds on the work of one step.
+const (
+	receiveBatch    = 128
+	managementBatch = 32
+	drainSteps      = 64
+)
+
+// buffers are kept from step to step, so that none allocates.
+type buffers struct {
+	in                              [receiveBatch][]byte
+	local, remote, filtered, looped [][]byte
+
+	managed    wire.Packet
+	management []byte // holds the manager's packets
+
+	noteInbound, noteOutbound func(packet []byte, note string)
+}
+
+// step does a bounded amount of work and returns when there is more.
+func (n *NIC) step() time.Duration {
+	if n.closed {
+		return wire.Never
+	}
+	now := n.Now()
+	if n.config.BeforeStep != nil {
+		n.config.BeforeStep()
+	}
+	more := n.receive(now)
+	n.transmit(now)
+	n.flushRecorder()
+	if n.config.AfterStep != nil {
+		n.config.AfterStep()
+	}
+	if more {
+		return now
+	}
+	return n.deadline()
+}
+
+func (n *NIC) deadline() time.Duration {
+	next := min(n.engine.Deadline(), n.manager.Deadline())
+	if n.faults != nil {
+		next = min(next, n.faults.Deadline())
+	}
+	return next
+}
+
+// drain sends the last ACKs and goodbyes of a device that is closing.
+func (n *NIC) drain() {
+	for range drainSteps {
+		if now := n.Now(); n.engine.Deadline() <= now || n.manager.Deadline() <= now {
+			n.transmit(now)
+		}
+	}
+	n.flushRecorder()
+}
+
+// receive takes one batch from the link, and reports whether more may wait there.
+func (n *NIC) receive(now time.Duration) (more bool) {
+	b := &n.buffers
+	count, err := 0, error(nil)
+	if !n.linkBroken {
+		count, err = n.link.Receive(b.in[:])
+	}
+	if err != nil {
+		n.linkBroken = true
+		n.fail(err)
+	}
+	packets := b.in[:count]
+	if n.faults != nil {
+		if n.info.HidesID {
+			for _, packet := range packets {
+				recoverID(packet) // before a rule can damage it
+			}
+		}
+		b.filtered = n.faults.Filter(now, wire.Inbound, packets, b.filtered[:0], b.noteInbound)
+		packets = b.filtered
+		n.watchPort(now)
+	}
+	check := wire.Verify
+	if n.info.HidesID && n.faults == nil {
+		check = recoverID
+	}
+	for _, packet := range packets {
+		n.deliver(now, wire.Inbound, packet, check(packet))
+	}
+	n.engine.Commit()
+	return count == len(b.in)
+}
+
+// recoverID checks a packet from a link that hides the IPv4 ID. What comes from
+// a loopback address was sent through a socket, whose IDs are small, and
+// demanding that wins back 9 of the 16 bits of check that the ID costs.
+func recoverID(packet []byte) bool {
+	const idOffset, sourceOffset, socketIDs = 4, 12, 128
+	if !wire.RecoverID(packet) {
+		return false
+	}
+	if packet[0]>>4 == 4 && packet[sourceOffset] == 127 && binary.BigEndian.Uint16(packet[idOffset:]) >= socketIDs {
+		packet[idOffset], packet[idOffset+1] = 0, 0
+		return false
+	}
+	return true
+}
+
+// deliver gives a packet to the engine and records it.
+func (n *NIC) deliver(now time.Duration, dir wire.Direction, packet []byte, intact bool) {
+	condition, note := roce.Intact, ""
+	if n.faults != nil {
+		condition, note = n.obey(n.faults.Forced(packet)), n.faults.Note(packet)
+	}
+	if !intact {
+		condition = roce.Damaged
+	}
+	cause, dropped := n.engine.Receive(now, packet, condition)
+	if n.config.Recorder == nil {
+		return
+	}
+	if dropped && note == "" {
+		note = refusals[cause]
+	}
+	n.config.Recorder.Record(n.start.Add(now), dir, packet, note)
+}
+
+// refusals holds the capture's note for each cause of a drop.
+var refusals = func() map[roce.Counter]string {
+	notes := make(map[roce.Counter]string)
+	for counter := range new(roce.Counters).All() {
+		notes[counter] = "refused: " + counter.String()
+	}
+	return notes
+}()
+
+func (n *NIC) obey(outcome fault.Outcome) roce.Condition {
+	switch outcome {
+	case fault.RNR:
+		return roce.ForceRNR
+	case fault.AccessError:
+		return roce.ForceAccessError
+	case fault.QPFailure:
+		return roce.ForceQPFailure
+	case fault.DeviceFailure:
+		n.fail(errOrderedFailure)
+	}
+	return roce.Intact
+}
+
+func (n *NIC) manage(_ time.Duration, p *wire.Packet) { n.manager.Receive(p) }
+
+func (n *NIC) flushRecorder() {
+	if n.config.Recorder != nil {
+		n.config.Recorder.Flush()
+	}
+}

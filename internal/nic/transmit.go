@@ -1,0 +1,99 @@
+package nic
+
+import (
+	"time"
+
+	"github.com/softrdma/softrdma/roce"
+	"github.com/softrdma/softrdma/wire"
+)
+
+// transmit sends one batch. Packets for the device itself come straight back.
+func (n *NIC) transmit(now time.Duration) {
+	b := &n.buffers
+	b.local, b.remote, b.management = b.local[:0], b.remote[:0], b.management[:0]
+	for _, packet := range n.engine.Transmit(now) {
+		n.route(packet)
+	}
+	for i := 0; i < managementBatch && n.manager.Next(now, &b.managed); i++ {
+		if port := n.info.SrcPort; port != 0 {
+			b.managed.SrcPort = port
+		}
+		start := len(b.management)
+		b.management = b.managed.Append(b.management)
+		n.route(b.management[start:len(b.management):len(b.management)])
+	}
+	n.sendRemote(now)
+	n.sendLocal(now)
+}
+
+// watched reports whether anything looks at packets on their way.
+func (n *NIC) watched() bool { return n.faults != nil || n.config.Recorder != nil }
+
+func (n *NIC) route(packet []byte) {
+	b := &n.buffers
+	local := n.engine.Owns(wire.Destination(packet))
+	if !local || n.watched() {
+		wire.Seal(packet)
+	}
+	if local {
+		b.local = append(b.local, packet)
+	} else {
+		b.remote = append(b.remote, packet)
+	}
+}
+
+func (n *NIC) sendRemote(now time.Duration) {
+	b := &n.buffers
+	packets := b.remote
+	if n.faults != nil {
+		b.filtered = n.faults.Filter(now, wire.Outbound, packets, b.filtered[:0], b.noteOutbound)
+		packets = b.filtered
+	}
+	if len(packets) == 0 || n.failure != nil {
+		return
+	}
+	if n.config.Recorder != nil {
+		for _, packet := range packets {
+			note := ""
+			if n.faults != nil {
+				note = n.faults.Note(packet)
+			}
+			n.config.Recorder.Record(n.start.Add(now), wire.Outbound, packet, note)
+		}
+	}
+	if len(n.groups) > 0 {
+		n.loopMulticast(now, packets)
+	}
+	if err := n.link.Send(packets); err != nil {
+		n.noteSendError(now, err)
+	}
+}
+
+// loopMulticast gives the device's own members their copy, which no link does.
+func (n *NIC) loopMulticast(now time.Duration, packets [][]byte) {
+	for _, packet := range packets {
+		if n.groups[wire.Destination(packet)] == 0 {
+			continue
+		}
+		condition := roce.Intact
+		if n.faults != nil && !wire.Verify(packet) {
+			condition = roce.Damaged
+		}
+		n.engine.Receive(now, packet, condition)
+	}
+	n.engine.Commit()
+}
+
+func (n *NIC) sendLocal(now time.Duration) {
+	b := &n.buffers
+	packets := b.local
+	if n.faults != nil {
+		b.looped = n.faults.FilterLocal(now, packets, b.looped[:0], b.noteOutbound)
+		packets = b.looped
+		n.watchPort(now)
+	}
+	for _, packet := range packets {
+		n.deliver(now, wire.Outbound, packet, n.faults == nil || wire.Verify(packet))
+	}
+	n.engine.Commit()
+}

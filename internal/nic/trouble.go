@@ -1,0 +1,132 @@
+package nic
+
+import (
+	"errors"
+	"fmt"
+	"net/netip"
+	"time"
+
+	"github.com/softrdma/softrdma/internal/fault"
+	"github.com/softrdma/softrdma/roce"
+	"github.com/softrdma/softrdma/wire"
+)
+
+var errOrderedFailure = errors.New("a fault rule ordered it to")
+
+// SetFaults replaces the fault rules. After an error the old ones stay. It needs the lock.
+func (n *NIC) SetFaults(texts []string) error {
+	rules, err := fault.Parse(texts)
+	if err != nil || n.faults == nil && len(rules) == 0 {
+		return err
+	}
+	if n.faults == nil {
+		seed := n.config.Seed
+		if seed == 0 {
+			seed = n.random()
+		}
+		n.faults = fault.New(nil, seed)
+		n.buffers.noteInbound, n.buffers.noteOutbound = n.noter(wire.Inbound), n.noter(wire.Outbound)
+	}
+	n.faults.Replace(n.Now(), rules)
+	n.watchPort(n.Now())
+	return nil
+}
+
+// noter returns what records the packets that a rule drops.
+func (n *NIC) noter(dir wire.Direction) func([]byte, string) {
+	if n.config.Recorder == nil {
+		return nil
+	}
+	return func(packet []byte, note string) { n.config.Recorder.Record(n.start.Add(n.Now()), dir, packet, note) }
+}
+
+// FaultCounts says how often each rule has fired. It needs the lock.
+func (n *NIC) FaultCounts() []fault.Count {
+	if n.faults == nil {
+		return nil
+	}
+	return n.faults.Counts()
+}
+
+func (n *NIC) watchPort(now time.Duration) {
+	if down := n.faults.PortDown(now); down != n.portDown {
+		n.portDown = down
+		if down {
+			n.raise(roce.EventPortError)
+		} else {
+			n.raise(roce.EventPortActive)
+		}
+	}
+}
+
+func (n *NIC) fail(cause error) {
+	if n.failure == nil {
+		n.failure = fmt.Errorf("the device has failed: %w", cause)
+		n.explain(n.failure.Error())
+		n.raise(roce.EventDeviceFatal)
+		n.engine.Fail(n.failure.Error())
+	}
+}
+
+func (n *NIC) raise(e roce.Event) {
+	if n.config.OnEvent != nil {
+		n.config.OnEvent(e)
+	}
+}
+
+func (n *NIC) explain(text string) {
+	if n.config.Explain != nil {
+		n.config.Explain(text)
+	}
+}
+
+// A problem is the link's latest complaint about a destination. It is only a
+// hint, since the next packet may pass, so it waits until a request fails.
+type problem struct {
+	err error
+	at  time.Duration
+}
+
+const (
+	maxProblems     = 256
+	problemLifetime = time.Minute
+)
+
+func (n *NIC) noteSendError(now time.Duration, err error) {
+	var dst netip.Addr // none, for a problem of the whole link
+	if e, ok := errors.AsType[*wire.SendError](err); ok {
+		dst = e.Dst
+		n.manager.Unreachable(dst, e.Err)
+	}
+	if old, ok := n.problems[dst]; !ok || now-old.at > problemLifetime {
+		n.explain(err.Error())
+	}
+	if len(n.problems) >= maxProblems {
+		clear(n.problems)
+	}
+	n.problems[dst] = problem{err, now}
+}
+
+// Problem returns the link's recent complaint about sending to a peer, or nil. It needs the lock.
+func (n *NIC) Problem(peer netip.Addr) error {
+	now := n.Now()
+	if err := n.link.Send(nil); err != nil && !n.closed { // a link learns of some failures only later
+		n.noteSendError(now, err)
+	}
+	for _, dst := range [...]netip.Addr{peer, {}} {
+		if p, ok := n.problems[dst]; ok && now-p.at <= problemLifetime {
+			return p.err
+		}
+	}
+	return nil
+}
+
+func (n *NIC) diagnose(peer netip.Addr) string {
+	if n.portDown {
+		return "the port is down"
+	}
+	if err := n.Problem(peer); err != nil {
+		return err.Error()
+	}
+	return ""
+}
