@@ -2,12 +2,15 @@ package tap
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"net/netip"
 	"os"
+	"os/exec"
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/softrdma/softrdma/wire"
 )
@@ -132,5 +135,75 @@ func TestKernelAsGateway(t *testing.T) {
 			})
 			checkSendError(t, err, wire.Destination(c.packet), c.cause, c.says)
 		}
+	}
+}
+
+func TestKernelVLAN(t *testing.T) {
+	if !inLab(t, "ping") {
+		return
+	}
+	serve(t, Config{Name: "tap0", Addrs: prefixes("198.18.5.2/24", "fd00:5::2/64"), VLAN: 5})
+	if out, err := exec.Command("ip", "link", "add", "link", "tap0", "name", "vlan5", "up", "type", "vlan", "id", "5").CombinedOutput(); err != nil {
+		t.Skipf("this kernel has no 802.1Q: %s", out) // no package can supply it, so this is never a failure
+	}
+	run(t, "ip address add 198.18.5.1/24 dev vlan5", "ip address add fd00:5::1/64 nodad dev vlan5",
+		"ping -c 1 -W 20 -s 1472 198.18.5.2", "ping -c 1 -W 20 -s 1452 fd00:5::2")
+}
+
+// A bridge that snoops is the judge of the reports.
+func TestBridgeLearnsGroups(t *testing.T) {
+	if !inLab(t, "bridge") {
+		return
+	}
+	bridge(t, "mcast_snooping 1 mcast_igmp_version 3 mcast_mld_version 2", "tap0", "tap1")
+	run(t, "bridge link set dev tap1 fastleave on")
+	sender := serve(t, Config{Name: "tap0", Addrs: prefixes("198.18.0.1/24", "fd00::1/64")})
+	member := serve(t, Config{Name: "tap1", Addrs: prefixes("198.18.0.2/24", "fd00::2/64")})
+	listed := func(group netip.Addr) bool {
+		return strings.Contains(run(t, "bridge mdb show"), "port tap1 grp "+group.String()+" ")
+	}
+	for i, group := range []netip.Addr{group4, group6, solicitedNode(own6)} {
+		if i < 2 {
+			member.join(t, group)
+		}
+		eventually(t, "the bridge lists "+group.String(), func() bool { return listed(group) })
+	}
+	for _, packet := range [][]byte{roce(peer4, group4, 1, 10), roce(peer6, group6, 2, 10)} {
+		sender.mustSend(t, roce(peer4, group4.Next(), 0, 0), packet)
+		member.expect(t, packet)
+	}
+
+	// Each version of the querier gets its answers, which put back what is deleted here.
+	for _, versions := range []string{"mcast_igmp_version 3 mcast_mld_version 2", "mcast_igmp_version 2 mcast_mld_version 1"} {
+		run(t, "ip link set br0 type bridge mcast_querier 0 "+versions)
+		time.Sleep(repeatAfter) // for the second report of the join to pass
+		run(t, "bridge mdb del dev br0 port tap1 grp "+group4.String(), "bridge mdb del dev br0 port tap1 grp "+group6.String(),
+			"ip address replace fe80::1/64 nodad dev br0",
+			"ip link set br0 type bridge mcast_query_response_interval 20 mcast_query_interval 100 mcast_startup_query_interval 100 mcast_querier 1")
+		eventually(t, "the answers to "+versions+" arrive", func() bool { return listed(group4) && listed(group6) })
+	}
+
+	member.Lock()
+	err := errors.Join(member.link.Leave(group4), member.link.Leave(group6))
+	member.Unlock()
+	if err != nil {
+		t.Fatal(err)
+	}
+	eventually(t, "the bridge forgets the groups", func() bool { return !listed(group4) && !listed(group6) })
+}
+
+func TestNobodyAnswers(t *testing.T) {
+	if !inLab(t) {
+		return
+	}
+	s := facingKernel(t, "tap0", "1")
+	for dst, protocol := range map[netip.Addr]string{ip("198.18.1.9"): "ARP", ip("fd00:1::9"): "neighbour discovery"} {
+		packet := roce(s.link.host.sourceFor(dst), dst, 1, 0)
+		var err error
+		eventually(t, "Send complains", func() bool {
+			err = s.send(packet)
+			return err != nil && strings.Contains(err.Error(), dst.String())
+		})
+		checkSendError(t, err, dst, syscall.EHOSTUNREACH, "does not answer "+protocol+" on tap0")
 	}
 }

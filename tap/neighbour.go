@@ -37,6 +37,7 @@ type neighbour struct {
 	addr        netip.Addr
 	mac         mac // zero until it has answered
 	heard, used time.Duration
+	dst         netip.Addr // of the latest packet: addr, unless this is a gateway
 
 	// While it is being asked for:
 	questions int
@@ -68,7 +69,7 @@ func (h *host) resolve(hop, dst netip.Addr, packet []byte) (to mac, known bool) 
 		}
 		n = all.add(hop)
 	}
-	n.used = h.now
+	n.used, n.dst = h.now, dst
 	if n.questions == 0 && mayAsk && (!n.known() || h.now-n.heard >= freshFor) {
 		all.asking = append(all.asking, n)
 		h.ask(n)
@@ -80,7 +81,7 @@ func (h *host) resolve(hop, dst netip.Addr, packet []byte) (to mac, known bool) 
 		n.queue, n.cost, all.queued = append(n.queue, slices.Clone(packet)), n.cost+cost, all.queued+cost
 	}
 	if n.questions > overdueAfter {
-		h.reportSilence(n, dst)
+		h.reportSilence(n)
 	}
 	return mac{}, false
 }
@@ -153,18 +154,13 @@ func (h *host) expireNeighbours() {
 			h.ask(n)
 		default:
 			delete(all.table, n.addr)
-			var last netip.Addr
-			for _, packet := range all.settle(n) {
-				if dst := wire.Destination(packet); dst != last {
-					h.reportSilence(n, dst)
-					last = dst
-				}
-			}
+			all.settle(n)
+			h.reportSilence(n)
 		}
 	}
 }
 
-func (h *host) reportSilence(n *neighbour, dst netip.Addr) {
+func (h *host) reportSilence(n *neighbour) {
 	if n.silence == nil {
 		who, protocol, where := "it", "neighbour discovery", h.Name
 		if slices.Contains(h.Gateways, n.addr) {
@@ -179,5 +175,5 @@ func (h *host) reportSilence(n *neighbour, dst netip.Addr) {
 		n.silence = linkerr.Explain(syscall.EHOSTUNREACH,
 			"%s does not answer %s on %s: check the address, that the host is up, and that %s is bridged to its network", who, protocol, where, h.Name)
 	}
-	h.reports.Add(h.now, dst, n.silence)
+	h.reports.Add(h.now, n.dst, n.silence)
 }
