@@ -5,6 +5,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/softrdma/softrdma/internal/linkerr"
 	"github.com/softrdma/softrdma/wire"
 )
 
@@ -18,7 +19,7 @@ const (
 	backlogPatience = 250 * time.Millisecond
 )
 
-var errCongested = explain(unix.ENOBUFS,
+var errCongested = linkerr.Explain(unix.ENOBUFS,
 	"this host's send queue stays full, so packets were dropped: send less at once, or raise net.core.wmem_max and the interface's txqueuelen")
 
 // A backlog holds copies of the packets that the kernel had no room for, in order.
@@ -38,7 +39,7 @@ func (d *sockets) postpone(packets [][]byte) {
 	}
 	for _, packet := range packets {
 		if b.cost >= backlogBytes {
-			d.reportCongestion(packet)
+			d.report(packet, errCongested)
 			return
 		}
 		var buffer []byte
@@ -57,7 +58,7 @@ func (d *sockets) retryBacklog() {
 	}
 	n := d.transmit(b.packets)
 	if n == 0 && now >= b.giveUp {
-		d.reportCongestion(b.packets[0])
+		d.report(b.packets[0], errCongested)
 		n = len(b.packets)
 	}
 	if n > 0 {
@@ -69,9 +70,4 @@ func (d *sockets) retryBacklog() {
 	}
 	b.spare = append(b.spare, b.packets[:n]...)
 	b.packets = append(b.packets[:0], b.packets[n:]...)
-}
-
-func (d *sockets) reportCongestion(packet []byte) {
-	dst := wire.Destination(packet)
-	d.reports.add(dst, &wire.SendError{Dst: dst, Err: errCongested})
 }

@@ -12,6 +12,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/softrdma/softrdma/internal/linkerr"
 	"github.com/softrdma/softrdma/internal/poll"
 	"github.com/softrdma/softrdma/wire"
 )
@@ -35,7 +36,7 @@ type sockets struct {
 	in      inbox
 	out     outbox
 	backlog backlog
-	reports reports
+	reports linkerr.Reports
 
 	errorMessage  [1]message
 	errorEnvelope envelope
@@ -127,7 +128,7 @@ func (d *sockets) join(group netip.Addr) error {
 		return nil
 	}
 	if len(d.groups) == maxGroups {
-		return explain(unix.ENOBUFS, "udp: cannot join %v: a link can be in %d groups, so leave one first", group, maxGroups)
+		return linkerr.Explain(unix.ENOBUFS, "udp: cannot join %v: a link can be in %d groups, so leave one first", group, maxGroups)
 	}
 	via := max(0, slices.IndexFunc(d.unicast, func(s *socket) bool { return s.addr.Is4() == group.Is4() }))
 	s, err := openSocket(group, d.unicast[via].ifindex, d.offload)

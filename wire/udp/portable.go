@@ -118,10 +118,10 @@ func (p *portable) sendOne(packet []byte) error {
 	}
 	i := slices.IndexFunc(p.locals, func(l local) bool { return l.addr == ip.Src })
 	if i < 0 || ip.SrcPort != wire.Port {
-		return foreignSource(&ip)
+		return &wire.SendError{Dst: ip.Dst, Err: foreignSource(&ip)}
 	}
 	if _, err := p.conns[i].WriteToUDPAddrPort(payload, p.locals[i].endpoint(ip.Dst)); err != nil {
-		return sendError(ip.Src, ip.Dst, err)
+		return &wire.SendError{Dst: ip.Dst, Err: whyNot(ip.Src, ip.Dst, err)}
 	}
 	return nil
 }

@@ -43,7 +43,10 @@ func (d *sockets) send(packets [][]byte) error {
 		d.postpone(packets)
 	}
 	d.schedule()
-	return d.reports.take()
+	if d.reports.Empty() {
+		return nil
+	}
+	return d.reports.Take(d.poller.Now())
 }
 
 // transmit sends or drops packets until the kernel has no room, and returns how many.
@@ -57,7 +60,7 @@ func (d *sockets) transmit(packets [][]byte) (done int) {
 		}
 		s, messages, err := d.plan(rest, runs)
 		if err != nil {
-			d.reports.add(wire.Destination(rest[0]), err)
+			d.report(rest[0], err)
 			done++
 			continue
 		}
@@ -69,20 +72,20 @@ func (d *sockets) transmit(packets [][]byte) (done int) {
 			continue
 		}
 		// An ICMP error fails the next send on the socket, whatever its
-		// destination. So a failure counts only if no such error explains it.
-		icmp := d.readErrors(s)
+		// destination. With a full receive buffer it does so without a trace in
+		// the error queue. So a failure counts only if it happens twice.
+		d.readErrors(s)
 		switch run := int(messages[sent].Iovlen); {
 		case errno == 0: // sendmmsg keeps the reason to itself unless the first message fails
 		case errno == unix.EAGAIN || errno == unix.ENOBUFS || errno == unix.ENOMEM:
 			return done
-		case icmp && retried != done:
+		case retried != done:
 			retried = done
 		case run > 1 && (errno == unix.EIO || errno == unix.EINVAL || errno == unix.EMSGSIZE):
 			s.gso = errno != unix.EIO // the interface cannot compute checksums
 			singly = done + run
 		default:
-			dst := wire.Destination(packets[done])
-			d.reports.add(dst, sendError(s.addr, dst, errno))
+			d.report(packets[done], whyNot(s.addr, wire.Destination(packets[done]), errno))
 			done += run
 		}
 	}
