@@ -51,7 +51,9 @@ func launch(args []string, initramfs []byte, port *os.File) (*machine, io.ReadWr
 		return nil, nil, err
 	}
 	go func() {
-		<-ended
+		if err := <-ended; err != nil && ctx.Err() == nil {
+			fmt.Fprintln(&m.console, "QEMU:", err)
+		}
 		close(m.exited)
 	}()
 	return m, line, nil
@@ -118,18 +120,30 @@ func Isolate(ctx context.Context) (inside bool, status int, err error) {
 // When the context ends, its process group gets SIGTERM; what is left of the group once the shell
 // has ended, or five seconds later, is killed.
 func RunOnHost(ctx context.Context, script string, env []string, stdout, stderr io.Writer) error {
-	cmd := exec.CommandContext(ctx, "/bin/sh", "-c", script)
-	cmd.Env = append(os.Environ(), env...)
-	cmd.Stdout, cmd.Stderr = stdout, stderr
-	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
-	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGTERM) }
-	cmd.WaitDelay = 5 * time.Second
-	ended, err := startBound(cmd)
+	// The group's leader kills it when a pipe closes, which happens even if this process is killed.
+	leader := exec.Command("/bin/sh", "-c", "trap '' TERM; read -r line; kill -s KILL 0")
+	leader.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
+	lifeline, err := leader.StdinPipe()
 	if err != nil {
 		return err
 	}
-	err = <-ended
-	_ = syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) // the group is usually empty
+	if err := leader.Start(); err != nil {
+		return err
+	}
+	group := leader.Process.Pid
+	defer func() {
+		lifeline.Close()
+		_ = syscall.Kill(-group, syscall.SIGKILL) // in case the leader has gone first
+		_ = leader.Wait()
+	}()
+
+	cmd := exec.CommandContext(ctx, "/bin/sh", "-c", script)
+	cmd.Env = append(os.Environ(), env...)
+	cmd.Stdout, cmd.Stderr = stdout, stderr
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Pgid: group}
+	cmd.Cancel = func() error { return syscall.Kill(-group, syscall.SIGTERM) }
+	cmd.WaitDelay = 5 * time.Second
+	err = cmd.Run()
 	switch {
 	case cmd.ProcessState == nil:
 		return err
