@@ -125,5 +125,8 @@ func (s scheduled) Step() time.Duration {
 func (s scheduled) Unready() bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return !s.closed && (s.engine.Unready() || s.manager.Unready())
+	s.unready = !s.closed && s.turnsPeerAway()
+	return s.unready
 }
+
+func (n *NIC) turnsPeerAway() bool { return n.engine.Unready() || n.manager.Unready() }

@@ -53,6 +53,7 @@ type NIC struct {
 	linkBroken bool
 	failure    error // why the device is dead
 	closed     bool
+	unready    bool          // as the scheduler was last told
 	wakesAt    time.Duration // when somebody takes the next step without being told to
 	buffers    buffers
 
@@ -115,9 +116,10 @@ func (n *NIC) Lock() { n.mu.Lock() }
 func (n *NIC) Unlock() {
 	n.engine.Commit()
 	next := n.deadline()
-	wake := next < n.wakesAt && !n.closed
+	// A scheduler holds its timers back until a step shows that the application has acted.
+	wake := (next < n.wakesAt || n.unready && !n.turnsPeerAway()) && !n.closed
 	if wake {
-		n.wakesAt = 0
+		n.wakesAt, n.unready = 0, false
 	}
 	n.mu.Unlock()
 	if wake {

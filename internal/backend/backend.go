@@ -1,0 +1,142 @@
+// Package backend is what the Go API stands on: the engine, or the system's libibverbs.
+//
+// Both speak in the types of package roce, whose values are libibverbs'. Every
+// method is safe for concurrent use. Close is idempotent and wakes waiters,
+// closing a device closes all its objects, and a closed object answers [ErrClosed].
+package backend
+
+import (
+	"context"
+	"errors"
+	"net/netip"
+
+	"github.com/softrdma/softrdma/roce"
+	"github.com/softrdma/softrdma/wire"
+)
+
+// Errors that both back ends give.
+var (
+	ErrClosed  = errors.New("the object or its device is closed")
+	ErrOverrun = errors.New("the CQ overran and lost completions: poll it sooner or make it larger")
+)
+
+// A Device is one port of an RDMA device.
+type Device interface {
+	Info() Info
+	PortUp() (bool, error)
+	AllocPD() (PD, error)
+	CreateCQ(size int) (CQ, error)
+	// NextEvent returns an event that is waiting even if the context has ended.
+	NextEvent(ctx context.Context) (Event, error)
+	Counters() (roce.Counters, error)
+	// Random is the source of starting PSNs.
+	Random() uint64
+	Close() error
+}
+
+// Info describes a device.
+type Info struct {
+	Name  string
+	Addrs []netip.Addr
+	MTU   int // the largest path MTU
+
+	MaxQPs, MaxQueueDepth, MaxCQSize, MaxSpans, MaxReadDepth int
+
+	HasFlush, HasAtomicWrite bool
+}
+
+// An Event is an asynchronous event. At most one of its objects is set.
+type Event struct {
+	Kind roce.Event
+	Why  string
+	QP   QP
+	CQ   CQ
+	SRQ  SRQ
+}
+
+// A PD is a protection domain.
+type PD interface {
+	// Register lets the back end choose the iova if that is nil.
+	Register(buf []byte, iova *uint64, access roce.Access) (MR, error)
+	AllocMW(roce.WindowType) (MW, error)
+	CreateAH(roce.Path) (AH, error)
+	CreateSRQ(depth, spans int) (SRQ, error)
+	CreateQP(QPConfig) (QP, error)
+	Close() error
+}
+
+// An MR is a registered region.
+type MR interface {
+	IOVA() uint64
+	LKey() uint32
+	RKey() uint32
+	// Load and Store copy bytes, which lie within the region, without racing with the device.
+	Load(to []byte, offset int) error
+	Store(from []byte, offset int) error
+	Close() error
+}
+
+// An MW is a memory window.
+type MW interface {
+	// Key returns the key that the window was made with.
+	Key() uint32
+	Close() error
+}
+
+// An AH is an address handle.
+type AH interface {
+	Close() error
+}
+
+// A CQ is a completion queue.
+type CQ interface {
+	Size() int
+	Poll([]roce.Completion) (int, error)
+	// Wait blocks until Poll may have something to return.
+	Wait(context.Context) error
+	Arm(solicitedOnly bool) error
+	WaitEvent(context.Context) error
+	Resize(size int) error
+	Close() error
+}
+
+// An SRQ is a shared receive queue.
+type SRQ interface {
+	PostRecv([]roce.RecvRequest) (int, error)
+	SetLimit(int) error
+	Limit() (int, error)
+	Close() error
+}
+
+// QPConfig describes a queue pair, with no default left open.
+type QPConfig struct {
+	Transport            wire.Transport
+	SendCQ, RecvCQ       CQ
+	SRQ                  SRQ
+	SendDepth, RecvDepth int
+	SendSpans, RecvSpans int
+	MaxInline            int
+}
+
+// A SendRequest is the engine's request, with the objects that libibverbs wants by pointer.
+type SendRequest struct {
+	roce.SendRequest
+	Dest   AH
+	Window MW
+	Region MR
+}
+
+// A QP is a queue pair. Its posts keep no part of their arguments, and return how many requests they took.
+type QP interface {
+	Number() uint32
+	// Config returns the sizes that the QP really has.
+	Config() QPConfig
+	Modify(roce.Attr, roce.Mask) error
+	Query() (roce.Attr, error)
+	PostSend([]SendRequest) (int, error)
+	PostRecv([]roce.RecvRequest) (int, error)
+	Attach(group netip.Addr) error
+	Detach(group netip.Addr) error
+	Counters() (roce.Counters, error)
+	Close() error
+}

@@ -1,0 +1,179 @@
+package backend
+
+import (
+	"context"
+
+	"github.com/softrdma/softrdma/internal/fault"
+	"github.com/softrdma/softrdma/internal/nic"
+	"github.com/softrdma/softrdma/internal/ring"
+	"github.com/softrdma/softrdma/roce"
+	"github.com/softrdma/softrdma/wire"
+)
+
+// Limits of the engine's Go queues.
+const (
+	maxCQSize = 1 << 22
+	maxEvents = 4096 // unread; beyond that the oldest give way
+)
+
+// An Engine is a [Device] made of software. The NIC's lock guards it and all its objects.
+type Engine struct {
+	nic     *nic.NIC
+	info    Info
+	events  ring.Ring[Event]
+	evented signal
+	cqs     map[*engineCQ]struct{}
+}
+
+// A signal wakes one waiter, who passes it on if others may have cause to wake too.
+type signal chan struct{}
+
+func newSignal() signal { return make(signal, 1) }
+
+func (s signal) set() {
+	select {
+	case s <- struct{}{}:
+	default:
+	}
+}
+
+// OpenEngine starts a device on a link.
+func OpenEngine(link wire.Link, faults []string, seed uint64, recorder wire.Recorder) (*Engine, error) {
+	e := &Engine{evented: newSignal(), cqs: make(map[*engineCQ]struct{})}
+	n, err := nic.Open(link, nic.Config{
+		Faults: faults, Seed: seed, Recorder: recorder,
+		OnEvent: func(kind roce.Event) { e.raise(Event{Kind: kind}) },
+	})
+	if err != nil {
+		return nil, err
+	}
+	e.nic = n
+	e.info = Info{
+		Name: "softrdma", Addrs: n.Addrs(), MTU: wire.PathMTU(n.Link().MTU),
+		MaxQPs: roce.MaxQPs, MaxQueueDepth: roce.MaxQueueDepth, MaxCQSize: maxCQSize,
+		MaxSpans: roce.MaxSpans, MaxReadDepth: roce.MaxReadDepth, HasFlush: true, HasAtomicWrite: true,
+	}
+	return e, nil
+}
+
+// An engineObject is what all of an engine's objects share.
+type engineObject struct {
+	engine *Engine
+	closed bool
+}
+
+// lock takes the NIC's lock, unless the object is closed.
+func (o *engineObject) lock() error {
+	n := o.engine.nic
+	if n.Lock(); o.closed || n.Closed() {
+		n.Unlock()
+		return ErrClosed
+	}
+	return nil
+}
+
+func (o *engineObject) unlock() { o.engine.nic.Unlock() }
+
+// do runs f with the lock, unless the object is closed.
+func (o *engineObject) do(f func() error) error {
+	if err := o.lock(); err != nil {
+		return err
+	}
+	defer o.unlock()
+	return f()
+}
+
+// close runs release with the lock, until that has once succeeded.
+func (o *engineObject) close(release func() error) error {
+	if o.lock() != nil {
+		return nil
+	}
+	defer o.unlock()
+	err := release()
+	o.closed = err == nil
+	return err
+}
+
+func (e *Engine) do(f func() error) error { return (&engineObject{engine: e}).do(f) }
+
+// Info describes the device.
+func (e *Engine) Info() Info { return e.info }
+
+// PortUp reports whether packets can pass.
+func (e *Engine) PortUp() (up bool, err error) {
+	err = e.do(func() error { up = e.nic.PortUp(); return nil })
+	return up, err
+}
+
+// Counters returns the device's totals, also once it is closed.
+func (e *Engine) Counters() (roce.Counters, error) {
+	e.nic.Lock()
+	defer e.nic.Unlock()
+	return e.nic.Engine().Counters(), nil
+}
+
+// Random returns a random number.
+func (e *Engine) Random() uint64 {
+	e.nic.Lock()
+	defer e.nic.Unlock()
+	return e.nic.Random()
+}
+
+// SetFaults replaces the fault rules.
+func (e *Engine) SetFaults(rules []string) error {
+	return e.do(func() error { return e.nic.SetFaults(rules) })
+}
+
+// FaultCounts says how often each rule has fired, also once the device is closed.
+func (e *Engine) FaultCounts() []fault.Count {
+	e.nic.Lock()
+	defer e.nic.Unlock()
+	return e.nic.FaultCounts()
+}
+
+func (e *Engine) raise(event Event) {
+	if e.events.Len() == maxEvents {
+		e.events.Take()
+	}
+	*e.events.Push() = event
+	e.evented.set()
+}
+
+// NextEvent waits for an asynchronous event.
+func (e *Engine) NextEvent(ctx context.Context) (event Event, err error) {
+	for found := false; err == nil; err = e.nic.Wait(ctx, e.evented) {
+		err = e.do(func() error {
+			if found = e.events.Len() > 0; found {
+				event = e.events.Take()
+				e.explain(&event)
+			}
+			return nil
+		})
+		if found || err != nil {
+			e.evented.set()
+			break
+		}
+	}
+	return event, err
+}
+
+// explain adds the cause, which is recorded only just after its event is raised.
+func (e *Engine) explain(event *Event) {
+	if qp, ok := event.QP.(*engineQP); ok {
+		event.Why = qp.qp.Why()
+	} else if err := e.nic.Failure(); err != nil && event.Kind == roce.EventDeviceFatal {
+		event.Why = err.Error()
+	}
+}
+
+// Close stops the device and closes its link.
+func (e *Engine) Close() error {
+	err := e.nic.Close()
+	e.nic.Lock()
+	defer e.nic.Unlock()
+	e.evented.set()
+	for cq := range e.cqs {
+		cq.wakeAll()
+	}
+	return err
+}

@@ -1,0 +1,168 @@
+package backend
+
+import (
+	"context"
+	"sync/atomic"
+	"syscall"
+
+	"github.com/softrdma/softrdma/internal/ring"
+	"github.com/softrdma/softrdma/roce"
+)
+
+type arming uint8
+
+const (
+	disarmed arming = iota
+	armedForSolicited
+	armedForAll
+)
+
+type engineCQ struct {
+	engineObject
+	size    int
+	entries ring.Ring[cqEntry]
+	users   int
+	overran bool
+	armed   arming
+	events  int
+
+	// pollable says that Poll has something to return, so that an empty one needs no lock.
+	pollable        atomic.Bool
+	ready, notified signal
+}
+
+type cqEntry struct {
+	roce.Completion
+	slots *int // the count of its QP's send slots in use
+}
+
+// CreateCQ makes a completion queue.
+func (e *Engine) CreateCQ(size int) (CQ, error) {
+	if err := InRange("the CQ's size", size, 1, maxCQSize); err != nil {
+		return nil, err
+	}
+	cq := &engineCQ{engineObject: engineObject{engine: e}, size: size, ready: newSignal(), notified: newSignal()}
+	if err := e.do(func() error { e.cqs[cq] = struct{}{}; return nil }); err != nil {
+		return nil, err
+	}
+	return cq, nil
+}
+
+// A cqFeed leads from one QP into a CQ.
+type cqFeed struct {
+	cq *engineCQ
+	qp *engineQP
+}
+
+func (f *cqFeed) Push(c *roce.Completion) bool {
+	cq := f.cq
+	if cq.entries.Len() == cq.size && !cq.overran {
+		cq.overran = true
+		cq.engine.raise(Event{Kind: roce.EventCQError, CQ: cq, Why: ErrOverrun.Error()})
+	}
+	if cq.overran {
+		return false
+	}
+	*cq.entries.Push() = cqEntry{*c, f.qp.slots}
+	if cq.armed == armedForAll || cq.armed == armedForSolicited && c.Solicited {
+		cq.armed = disarmed
+		cq.events++
+		cq.notified.set()
+	}
+	return true
+}
+
+func (f *cqFeed) Publish() {
+	f.cq.pollable.Store(true)
+	f.cq.ready.set()
+}
+
+func (cq *engineCQ) Poll(out []roce.Completion) (n int, err error) {
+	if !cq.pollable.Load() {
+		if cq.engine.nic.Poll(); !cq.pollable.Load() {
+			return 0, nil
+		}
+	}
+	if err := cq.lock(); err != nil {
+		cq.ready.set()
+		return 0, err
+	}
+	defer cq.unlock()
+	for ; n < len(out) && cq.entries.Len() > 0; n++ {
+		entry := cq.entries.Front()
+		out[n] = entry.Completion
+		*entry.slots -= entry.Slots
+		cq.entries.Pop()
+	}
+	if cq.entries.Len() > 0 || cq.overran {
+		cq.ready.set()
+	} else {
+		cq.pollable.Store(false)
+	}
+	if n == 0 && cq.entries.Len() == 0 && cq.overran {
+		return 0, ErrOverrun
+	}
+	return n, nil
+}
+
+func (cq *engineCQ) Wait(ctx context.Context) error { return cq.engine.nic.Wait(ctx, cq.ready) }
+
+func (cq *engineCQ) Arm(solicitedOnly bool) error {
+	how := armedForAll
+	if solicitedOnly {
+		how = armedForSolicited
+	}
+	return cq.do(func() error { cq.armed = max(cq.armed, how); return nil })
+}
+
+func (cq *engineCQ) WaitEvent(ctx context.Context) (err error) {
+	for found := false; err == nil; err = cq.engine.nic.Wait(ctx, cq.notified) {
+		err = cq.do(func() error {
+			if found = cq.events > 0; found {
+				cq.events--
+			}
+			return nil
+		})
+		if found || err != nil {
+			cq.notified.set()
+			break
+		}
+	}
+	return err
+}
+
+func (cq *engineCQ) Size() int {
+	cq.engine.nic.Lock()
+	defer cq.engine.nic.Unlock()
+	return cq.size
+}
+
+func (cq *engineCQ) Resize(size int) error {
+	return cq.do(func() error {
+		if n := cq.entries.Len(); size < n {
+			return Refuse(syscall.EINVAL, "resize CQ to %d: it holds %d completions: poll them first", size, n)
+		}
+		err := InRange("the CQ's size", size, 1, maxCQSize)
+		if err == nil {
+			cq.size = size
+		}
+		return err
+	})
+}
+
+func (cq *engineCQ) Close() error {
+	return cq.close(func() error {
+		if cq.users > 0 {
+			return Refuse(syscall.EBUSY, "close CQ: %d queues of open QPs still use it", cq.users)
+		}
+		delete(cq.engine.cqs, cq)
+		cq.wakeAll()
+		return nil
+	})
+}
+
+func (cq *engineCQ) wakeAll() {
+	cq.pollable.Store(true)
+	cq.ready.set()
+	cq.notified.set()
+}

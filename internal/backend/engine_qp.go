@@ -1,0 +1,157 @@
+package backend
+
+import (
+	"net/netip"
+	"syscall"
+
+	"github.com/softrdma/softrdma/roce"
+)
+
+type engineQP struct {
+	engineObject
+	config     QPConfig
+	qp         *roce.QP
+	receives   recvQueue
+	send, recv cqFeed
+	// slots counts the places in use in the send queue. As on an adapter, one is free
+	// only when a completion that covers it has been polled. A reset starts a new count.
+	slots *int
+}
+
+func (p *enginePD) CreateQP(config QPConfig) (QP, error) {
+	if err := p.lock(); err != nil {
+		return nil, err
+	}
+	defer p.unlock()
+	q := &engineQP{engineObject: p.child(), config: config, slots: new(int)}
+	q.receives = recvQueue{depth: config.RecvDepth, spans: config.RecvSpans}
+	c := roce.QPConfig{
+		Transport: config.Transport, SendDepth: config.SendDepth, SendSpans: config.SendSpans, MaxInline: config.MaxInline,
+		SendSink: &q.send, RecvSink: &q.recv, Receives: &q.receives,
+		OnEvent: func(kind roce.Event) { q.engine.raise(Event{Kind: kind, QP: q}) },
+	}
+	if !q.feed(&q.send, config.SendCQ) || !q.feed(&q.recv, config.RecvCQ) {
+		return nil, errForeign("CQ")
+	}
+	err := q.receives.check()
+	if config.SRQ != nil {
+		srq, ok := config.SRQ.(*engineSRQ)
+		if !ok || srq.engine != q.engine {
+			return nil, errForeign("SRQ")
+		}
+		c.SRQ = srq.srq
+	}
+	if err == nil {
+		q.qp, err = p.pd.NewQP(c)
+	}
+	if err != nil {
+		return nil, err
+	}
+	q.send.cq.users++
+	q.recv.cq.users++
+	return q, nil
+}
+
+func (q *engineQP) feed(f *cqFeed, into CQ) bool {
+	cq, ok := into.(*engineCQ)
+	*f = cqFeed{cq, q}
+	return ok && cq.engine == q.engine && !cq.closed
+}
+
+func (q *engineQP) Number() uint32   { return q.qp.Number() }
+func (q *engineQP) Config() QPConfig { return q.config }
+
+func (q *engineQP) Modify(attr roce.Attr, mask roce.Mask) error {
+	return q.do(func() error { return q.modify(attr, mask) })
+}
+
+// modify needs the lock.
+func (q *engineQP) modify(attr roce.Attr, mask roce.Mask) error {
+	err := q.qp.Modify(attr, mask)
+	if q.qp.State() == roce.StateReset {
+		q.slots = new(int)
+	}
+	return err
+}
+
+func (q *engineQP) Query() (attr roce.Attr, err error) {
+	err = q.do(func() error { attr = q.qp.Query(); return nil })
+	return attr, err
+}
+
+func (q *engineQP) PostSend(requests []SendRequest) (n int, err error) {
+	if err := q.lock(); err != nil {
+		return 0, err
+	}
+	defer q.unlock()
+	// A busy QP has a step coming anyway, and that will send more with one system call.
+	idle := q.qp.Unfinished() == 0
+	for n < len(requests) && err == nil {
+		if err = q.post(&requests[n]); err == nil {
+			n++
+		}
+	}
+	if idle && n > 0 {
+		q.engine.nic.SendNow()
+	}
+	return n, err
+}
+
+func (q *engineQP) post(r *SendRequest) error {
+	if *q.slots >= q.config.SendDepth {
+		return Refuse(syscall.ENOMEM, "post %v to QP %d: its send queue of %d is full: a place is free only once a completion has been polled for it or for a later request",
+			r.Op, q.Number(), q.config.SendDepth)
+	}
+	if r.Dest != nil {
+		ah, ok := r.Dest.(*engineAH)
+		if !ok || ah.engine != q.engine {
+			return errForeign("address handle")
+		}
+		r.AH = ah.ah
+	}
+	err := q.qp.PostSend(&r.SendRequest)
+	if err == nil {
+		*q.slots++
+	}
+	return err
+}
+
+func (q *engineQP) PostRecv(requests []roce.RecvRequest) (int, error) {
+	if err := q.lock(); err != nil {
+		return 0, err
+	}
+	defer q.unlock()
+	switch {
+	case q.config.SRQ != nil:
+		return 0, Refuse(syscall.EINVAL, "post receive to QP %d: it takes its receives from an SRQ: post there", q.Number())
+	case q.qp.State() == roce.StateReset:
+		return 0, Refuse(syscall.EINVAL, "post receive to QP %d: it is in RESET: call Init or Connect first", q.Number())
+	}
+	defer q.qp.FlushReceives()
+	return q.receives.post(requests)
+}
+
+func (q *engineQP) Attach(group netip.Addr) error {
+	return q.do(func() error { return q.engine.nic.Attach(q.qp, group) })
+}
+
+func (q *engineQP) Detach(group netip.Addr) error {
+	return q.do(func() error { return q.engine.nic.Detach(q.qp, group) })
+}
+
+func (q *engineQP) Counters() (roce.Counters, error) {
+	q.engine.nic.Lock()
+	defer q.engine.nic.Unlock()
+	return q.qp.Counters(), nil
+}
+
+func (q *engineQP) Close() error {
+	return q.close(func() error {
+		err := q.qp.Close()
+		if err == nil {
+			q.send.cq.users--
+			q.recv.cq.users--
+		}
+		return err
+	})
+}

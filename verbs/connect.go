@@ -1,0 +1,168 @@
+package verbs
+
+import (
+	"cmp"
+	"net/netip"
+	"time"
+
+	"github.com/softrdma/softrdma/internal/backend"
+	"github.com/softrdma/softrdma/wire"
+)
+
+// An Endpoint is what the two ends of a connection tell each other, by any means, before they connect.
+type Endpoint struct {
+	Addr netip.Addr
+	QPN  uint32
+	PSN  wire.PSN // the first that this end sends
+	MTU  int      // the largest path MTU that it can use; 0 if unknown
+}
+
+// Endpoint returns this end, with the device's first address and a random starting PSN.
+func (qp *QP) Endpoint() Endpoint {
+	info := &qp.pd.device.info
+	return Endpoint{Addr: info.Addrs[0], QPN: qp.number, PSN: qp.psn, MTU: info.MTU}
+}
+
+// Values for [ConnectOptions], where zero means the default.
+const (
+	NoRetries               = -1
+	Forever   time.Duration = -1
+)
+
+// ConnectOptions tune a connection. The zero value suits most.
+type ConnectOptions struct {
+	// Local is what the peer was told, if that was not [QP.Endpoint] as it is:
+	// another of the device's addresses, another PSN or a smaller MTU.
+	Local Endpoint
+	// TrafficClass is the IP header's DSCP and ECN.
+	TrafficClass uint8
+
+	// Timeout is how long to wait for an ACK, rounded up to 4.096 µs times a
+	// power of two, or [Forever]. The default is 268 ms.
+	Timeout time.Duration
+	// Retries is how often to send again with no progress: up to 7, which is the default, or [NoRetries].
+	Retries int
+	// RNRRetries is how often to send again to a peer with no receive: up to 6, or [NoRetries]. The default is no limit.
+	RNRRetries int
+	// RNRDelay is how long the peer is to wait when this end has no receive, rounded up. The default is 0.64 ms.
+	RNRDelay time.Duration
+	// ReadDepth is how many READs and atomics may be in progress, each way. Both ends need the same. The default is 16.
+	ReadDepth int
+}
+
+const (
+	defaultTimeout   = 16 // a code
+	defaultRNRDelay  = 640 * time.Microsecond
+	defaultReadDepth = 16
+	maxRetries       = 7
+)
+
+// Init moves a QP of RC or UC from RESET to INIT, so that receives can be posted
+// before it is connected. The QP allows its peer everything that the regions do.
+func (qp *QP) Init() error {
+	if qp.config.Transport == UD {
+		return invalid("init QP %d: a UD QP needs a Q_Key: call Activate", qp.number)
+	}
+	access := RemoteWrite
+	if qp.config.Transport == RC {
+		access |= RemoteRead | RemoteAtomic
+		if qp.pd.device.info.HasFlush {
+			access |= FlushGlobal | FlushPersistent
+		}
+	}
+	return qp.Modify(QPAttr{State: StateInit, Access: access}, AttrState|AttrAccess)
+}
+
+// Connect takes a QP of RC or UC from RESET or INIT to RTS. It sends nothing: the
+// peer makes the same call with this end's [QP.Endpoint]. The options may be nil.
+func (qp *QP) Connect(peer Endpoint, options *ConnectOptions) error {
+	if qp.config.Transport == UD {
+		return invalid("connect QP %d: a UD QP has no peer: call Activate, and address each SEND with To", qp.number)
+	}
+	a, err := qp.connectAttr(peer, cmp.Or(options, &ConnectOptions{}))
+	if err != nil {
+		return err
+	}
+	switch now, err := qp.Query(); {
+	case err != nil:
+		return err
+	case now.State > StateInit:
+		return invalid("connect QP %d: it is in %v: to connect it again, move it to RESET first", qp.number, now.State)
+	case now.State == StateReset:
+		if err := qp.Init(); err != nil {
+			return err
+		}
+	}
+	toRTR, toRTS := AttrState|AttrPath|AttrMTU|AttrDestQPN|AttrRecvPSN, AttrState|AttrSendPSN
+	if qp.config.Transport == RC {
+		toRTR |= AttrPeerReadDepth | AttrMinRNRTimer
+		toRTS |= AttrTimeout | AttrRetryCount | AttrRNRRetry | AttrReadDepth
+	}
+	a.State = StateRTR
+	if err := qp.Modify(a, toRTR); err != nil {
+		return err
+	}
+	a.State = StateRTS
+	return qp.Modify(a, toRTS)
+}
+
+func (qp *QP) connectAttr(peer Endpoint, o *ConnectOptions) (QPAttr, error) {
+	info := &qp.pd.device.info
+	local := o.Local
+	if local == (Endpoint{}) {
+		local = Endpoint{PSN: qp.psn}
+		if first := info.Addrs[0]; first.Is4() == peer.Addr.Unmap().Is4() {
+			local.Addr = first
+		}
+	}
+	mtu := cmp.Or(local.MTU, info.MTU)
+	depth := cmp.Or(o.ReadDepth, min(defaultReadDepth, info.MaxReadDepth))
+	return QPAttr{
+			Path: Path{Dst: peer.Addr, Src: local.Addr, TrafficClass: o.TrafficClass},
+			MTU:  min(mtu, cmp.Or(peer.MTU, mtu)), DestQPN: peer.QPN, RecvPSN: peer.PSN, SendPSN: local.PSN,
+			Timeout: timeoutCode(o.Timeout), MinRNRTimer: rnrCode(cmp.Or(o.RNRDelay, defaultRNRDelay)),
+			RetryCount: uint8(max(cmp.Or(o.Retries, maxRetries), 0)), RNRRetry: uint8(max(cmp.Or(o.RNRRetries, maxRetries), 0)),
+			ReadDepth: uint8(depth), PeerReadDepth: uint8(depth),
+		}, cmp.Or(
+			backend.InRange("Retries", o.Retries, NoRetries, maxRetries),
+			backend.InRange("RNRRetries", o.RNRRetries, NoRetries, maxRetries-1),
+			backend.InRange("ReadDepth", depth, 0, info.MaxReadDepth),
+		)
+}
+
+func timeoutCode(d time.Duration) (code uint8) {
+	switch {
+	case d < 0:
+		return 0
+	case d == 0:
+		return defaultTimeout
+	}
+	for code = 1; code < 31 && wire.AckTimeout(code) < d; {
+		code++
+	}
+	return code
+}
+
+// rnrCode returns the code of the shortest wait that is at least d. Code 0 is the longest.
+func rnrCode(d time.Duration) uint8 {
+	for code := uint8(1); code <= 31; code++ {
+		if wire.RNRDelay(code) >= d {
+			return code
+		}
+	}
+	return 0
+}
+
+// Activate takes a UD QP from RESET to RTS. It then receives the datagrams that carry this Q_Key.
+func (qp *QP) Activate(qkey uint32) error {
+	if t := qp.config.Transport; t != UD {
+		return invalid("activate QP %d: %v needs a peer: call Connect", qp.number, t)
+	}
+	if err := qp.Modify(QPAttr{State: StateInit, QKey: qkey}, AttrState|AttrQKey); err != nil {
+		return err
+	}
+	if err := qp.SetState(StateRTR); err != nil {
+		return err
+	}
+	return qp.Modify(QPAttr{State: StateRTS, SendPSN: qp.psn}, AttrState|AttrSendPSN)
+}

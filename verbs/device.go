@@ -1,0 +1,157 @@
+package verbs
+
+import (
+	"net/netip"
+	"slices"
+	"sync"
+	"syscall"
+
+	"github.com/softrdma/softrdma/internal/backend"
+	"github.com/softrdma/softrdma/wire"
+)
+
+// Errors that are not an errno.
+var (
+	// ErrClosed comes from an object that is closed, or whose device is.
+	ErrClosed = backend.ErrClosed
+	// ErrOverrun comes from a CQ that had no room for a completion, after those that it still holds.
+	ErrOverrun = backend.ErrOverrun
+)
+
+func invalid(format string, args ...any) error {
+	return backend.Refuse(syscall.EINVAL, format, args...)
+}
+
+// Options are the extras of a device made of software. The zero value has none.
+type Options struct {
+	// Faults are rules, such as "drop=2%", for the packets that the device sends and receives.
+	Faults []string
+	// Seed makes the faults repeatable. The default is a random one.
+	Seed uint64
+	// Recorder is shown every packet. Package wire/capture has one that writes a capture file.
+	Recorder wire.Recorder
+}
+
+// A Device is one port of an RDMA device.
+type Device struct {
+	backend backend.Device
+	info    backend.Info
+
+	// The open objects that an event can name.
+	mu   sync.Mutex
+	qps  map[backend.QP]*QP
+	cqs  map[backend.CQ]*CQ
+	srqs map[backend.SRQ]*SRQ
+}
+
+// Open starts a device made of software. It takes the link over, and closes it
+// when it fails or is closed itself. The options may be nil.
+func Open(link wire.Link, options *Options) (*Device, error) {
+	if link == nil {
+		return nil, invalid("open device: there is no link: open one with package wire/udp, tap or emu")
+	}
+	if options == nil {
+		options = new(Options)
+	}
+	engine, err := backend.OpenEngine(link, options.Faults, options.Seed, options.Recorder)
+	if err != nil {
+		_ = link.Close() // err says more
+		return nil, err
+	}
+	return newDevice(engine), nil
+}
+
+// OpenSystem opens a RoCE device that libibverbs sees, such as "mlx5_0" or
+// "rxe0", or the first if the name is empty. It needs a build with -tags ibverbs,
+// and otherwise returns an error that matches [errors.ErrUnsupported].
+func OpenSystem(name string) (*Device, error) {
+	device, err := backend.OpenSystem(name)
+	if err != nil {
+		return nil, err
+	}
+	return newDevice(device), nil
+}
+
+func newDevice(b backend.Device) *Device {
+	return &Device{
+		backend: b, info: b.Info(),
+		qps: make(map[backend.QP]*QP), cqs: make(map[backend.CQ]*CQ), srqs: make(map[backend.SRQ]*SRQ),
+	}
+}
+
+// DeviceInfo describes a device and its limits.
+type DeviceInfo struct {
+	Name  string
+	Addrs []netip.Addr // the GIDs
+	MTU   int          // the largest path MTU, in bytes
+
+	MaxQPs        int
+	MaxQueueDepth int // requests in a send or receive queue
+	MaxCQSize     int
+	MaxSpans      int // in one request
+	MaxReadDepth  int // READs and atomics in progress on one QP
+
+	HasFlush       bool
+	HasAtomicWrite bool
+}
+
+// Info describes the device.
+func (d *Device) Info() DeviceInfo {
+	info := DeviceInfo(d.info)
+	info.Addrs = slices.Clone(info.Addrs)
+	return info
+}
+
+// PortUp reports whether the port is active.
+func (d *Device) PortUp() (bool, error) { return d.backend.PortUp() }
+
+// Close closes the device and all its objects. Requests in progress end without completions.
+func (d *Device) Close() error { return d.backend.Close() }
+
+// A FaultCount says how many packets a fault rule has acted on.
+type FaultCount struct {
+	Rule  string
+	Fired uint64
+}
+
+// SetFaults replaces the rules of [Options.Faults]; with none, the faults stop.
+// After an error the old rules stay. A system device has no faults to set.
+func (d *Device) SetFaults(rules ...string) error {
+	engine, ok := d.backend.(*backend.Engine)
+	if !ok {
+		return backend.Refuse(syscall.EOPNOTSUPP, "only a device made of software can inject faults")
+	}
+	return engine.SetFaults(rules)
+}
+
+// FaultCounts returns a count for each of the present rules, also after Close.
+func (d *Device) FaultCounts() []FaultCount {
+	var counts []FaultCount
+	if engine, ok := d.backend.(*backend.Engine); ok {
+		for _, c := range engine.FaultCounts() {
+			counts = append(counts, FaultCount(c))
+		}
+	}
+	return counts
+}
+
+func remember[K comparable, V any](d *Device, objects map[K]V, key K, object V) V {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	objects[key] = object
+	return object
+}
+
+// forget closes a remembered object.
+func forget[K interface {
+	comparable
+	Close() error
+}, V any](d *Device, objects map[K]V, key K) error {
+	err := key.Close()
+	if err == nil {
+		d.mu.Lock()
+		defer d.mu.Unlock()
+		delete(objects, key)
+	}
+	return err
+}
