@@ -2,9 +2,12 @@ package capture
 
 // The blocks of pcapng.
 const (
-	blockSection   = 0x0a0d0d0a
-	blockInterface = 1
-	blockEnhanced  = 6
+	blockSection    = 0x0a0d0d0a
+	blockInterface  = 1
+	blockObsolete   = 2 // the packet block that came before the enhanced one
+	blockSimple     = 3
+	blockStatistics = 5
+	blockEnhanced   = 6
 
 	byteOrderMagic = 0x1a2b3c4d
 )
@@ -16,7 +19,10 @@ const (
 
 	sectionApplication  = 4
 	interfaceResolution = 9
+	interfaceTimeOffset = 14
 	packetFlags         = 2
+	statisticsDropped   = 5
+	statisticsOSDropped = 7
 
 	flagInbound  = 1
 	flagOutbound = 2
