@@ -1,0 +1,193 @@
+package analyze
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/softrdma/softrdma/wire"
+)
+
+// How much of a message that the sniffer cut must be there for it to be of use.
+const (
+	cmThroughQPN = 24 + 36
+	cmThroughPSN = 24 + 48
+	cmThroughAll = 24 + 96
+)
+
+// A handshakeKey is one side's name for a connection: the path that it sends on, and its ID.
+type handshakeKey struct {
+	path *path
+	id   uint32
+}
+
+// A handshake is one exchange of the connection manager.
+type handshake struct {
+	path  *path // from the active side
+	first clue  // the REQ; the frame is 0 if it was not seen
+
+	service   wire.ServiceID
+	transport wire.Transport
+	qp        uint32 // the active side's
+	psn       wire.PSN
+	hasPSN    bool
+	mtu       int
+	timeout   time.Duration
+	size      int
+
+	repeats            []clue // of the REQ, before any answer
+	lastAt             time.Duration
+	answered, rejected bool
+	toPassive          *lane // set by the REP
+	closedAt           int64 // the frame of the first DREQ
+}
+
+// sortCM follows the connection manager in the first stage, since it makes and pairs lanes.
+func (a *Analyzer) sortCM(p *sighting) {
+	var whole [wire.MADLen]byte
+	m := new(wire.CMMessage)
+	if copy(whole[:], p.Payload) < cmThroughQPN || p.PayloadLen < wire.MADLen || m.Decode(whole[:]) != nil {
+		return
+	}
+	m.Private, m.Info, p.cm = nil, nil, m
+	mine, theirs := handshakeKey{p.path, m.LocalID}, handshakeKey{p.path.reverse, m.RemoteID}
+	if m.Kind == wire.CMSIDRRep {
+		theirs.id = m.LocalID
+	}
+	h := a.handshakes[theirs]
+	switch m.Kind {
+	case wire.CMReq, wire.CMSIDRReq:
+		a.sortReq(p, mine)
+		return
+	case wire.CMRej, wire.CMSIDRRep:
+		if h == nil {
+			h = a.handshakes[mine]
+		}
+		if h == nil {
+			h = a.newHandshake(theirs)
+		}
+		if h != nil && (m.Kind == wire.CMRej || m.Result != wire.SIDRSuccess) {
+			h.reject(p)
+		}
+	case wire.CMRep:
+		if h != nil && h.first.frame != 0 && h.toPassive == nil && len(a.handshakes) < maxHandshakes {
+			a.handshakes[mine] = h
+			a.connect(h, p)
+		}
+	case wire.CMDReq:
+		if h != nil && h.closedAt == 0 {
+			h.closedAt = p.frame
+		}
+	}
+	if h == nil {
+		return
+	}
+	if p.path.reverse == h.path && !p.lost() && !h.answered {
+		h.answered, h.lastAt = true, p.at
+		h.path.arrived(h.size)
+	}
+	if p.lane = h.toPassive; p.lane != nil && p.path != h.path {
+		p.lane = p.lane.peer
+	}
+}
+
+func (a *Analyzer) newHandshake(key handshakeKey) *handshake {
+	if len(a.handshakes) >= maxHandshakes || len(a.requests) >= maxHandshakes {
+		return nil
+	}
+	h := &handshake{path: key.path}
+	a.handshakes[key] = h
+	return h
+}
+
+func (a *Analyzer) sortReq(p *sighting, key handshakeKey) {
+	m := p.cm
+	if h := a.handshakes[key]; h != nil && h.first.frame != 0 && h.qp == m.QPN && h.psn == m.StartPSN && h.closedAt == 0 && !h.rejected {
+		// No connection manager repeats itself within its shortest practical timeout.
+		if !h.answered && p.at-h.lastAt > patience && len(h.repeats) < maxFrames {
+			h.repeats, h.lastAt = append(h.repeats, clue{frame: p.frame, at: p.at}), p.at
+			p.mark = Timeout
+		}
+		return
+	}
+	h := a.newHandshake(key)
+	if h == nil {
+		return
+	}
+	a.requests = append(a.requests, h)
+	h.first, h.lastAt, h.size = clue{frame: p.frame, at: p.at}, p.at, p.Size
+	h.service, h.transport, h.qp, h.psn = m.Service, m.Transport, m.QPN, m.StartPSN
+	h.hasPSN = len(p.Payload) >= cmThroughPSN
+	if m.Kind == wire.CMReq && len(p.Payload) >= cmThroughAll {
+		if mtu := wire.MinMTU / 2 << m.MTU; isMTU(mtu) {
+			h.mtu = mtu
+		}
+		h.timeout = wire.AckTimeout(m.Path.AckTimeout)
+	}
+}
+
+// connect makes the two lanes that a REP agrees on. Each side names the first PSN that it will receive.
+func (a *Analyzer) connect(h *handshake, rep *sighting) {
+	if h.transport != wire.RC && h.transport != wire.UC {
+		return
+	}
+	toPassive := a.agreedLane(h, h.path, rep.cm.QPN, rep.cm.StartPSN, true)
+	toActive := a.agreedLane(h, h.path.reverse, h.qp, h.psn, h.hasPSN)
+	if toPassive != nil && toActive != nil {
+		h.toPassive, toPassive.handshake, toActive.handshake = toPassive, h, h
+		join(toPassive, toActive, ByCM)
+	}
+}
+
+func (a *Analyzer) agreedLane(h *handshake, pa *path, qp uint32, start wire.PSN, hasStart bool) *lane {
+	// A capture may hold the first packets ahead of the REP.
+	l := pa.lanes[qp]
+	if l == nil || l.peer != nil || l.lastAt < h.first.at || l.hasRequests && l.base != start {
+		l = a.newLane(pa, qp, h.transport)
+	}
+	if l != nil && !l.hasRequests {
+		l.base, l.start, l.hasStart = start, start, hasStart
+	}
+	return l
+}
+
+func (h *handshake) reject(p *sighting) {
+	if p.mark = Rejected; h.rejected {
+		return
+	}
+	h.rejected = true
+	what, why := "a connection", p.cm.Reason.String()
+	if p.cm.Kind == wire.CMSIDRRep {
+		what, why = "a look-up", p.cm.Result.String()
+	}
+	if h.first.frame != 0 {
+		what = fmt.Sprintf("%s for %v", what, h.service)
+	}
+	if f := p.path.findings.add(CMReject, what+why, p); f != nil {
+		f.say("%s rejected %s with %s", p.path.from(), what, p.path.to()).because("%s", why).cite(h.first.frame)
+	}
+}
+
+// conclude reports a request that had to be repeated.
+func (h *handshake) conclude() {
+	if len(h.repeats) == 0 {
+		return
+	}
+	pa := h.path
+	kind, cause := CMRetry, "the request or its answer was lost, or the listener's backlog was full"
+	if !h.answered {
+		kind, cause = NoResponse, pa.silence(h.size)
+	}
+	if cause == "" {
+		cause = fmt.Sprintf("%s has no RoCE device at that address, UDP port %d is blocked, or its listener's backlog is full", pa.to(), wire.Port)
+	}
+	if f := pa.findings.add(kind, h.service.String(), &sighting{frame: h.first.frame, at: h.first.at}); f != nil {
+		f.say("%s had to ask %s for %v again", pa.from(), pa.to(), h.service).because("%s", cause)
+		if kind == NoResponse {
+			f.say("%s asked %s for %v %d times and got no answer", pa.from(), pa.to(), h.service, len(h.repeats)+1)
+		}
+		for _, repeat := range h.repeats {
+			f.cite(repeat.frame)
+		}
+	}
+	pa.findings.find(kind, h.service.String()).cost += h.lastAt - h.first.at
+}

@@ -1,0 +1,45 @@
+package analyze
+
+import "time"
+
+const (
+	copyMemory = 1 << 15 // the filter remembers at least so many packets
+	copyDelay  = time.Second
+)
+
+// A copyFilter recognises a packet that was already seen at another vantage.
+type copyFilter struct{ recent, older map[identity]firstSight }
+
+type identity struct {
+	lane           *lane
+	psn            uint32 // with the opcode above it
+	answer, length uint32
+	id             uint16
+}
+
+type firstSight struct {
+	vantage uint32
+	at      time.Duration
+}
+
+func (c *copyFilter) isCopy(p *sighting) bool {
+	key := identity{
+		lane: p.lane, psn: uint32(p.Opcode)<<24 | uint32(p.PSN), id: p.ID,
+		answer: uint32(p.AETH.Syndrome)<<24 | p.AETH.MSN, length: uint32(p.Size),
+	}
+	first, seen := c.recent[key]
+	if !seen {
+		first, seen = c.older[key]
+	}
+	if seen && first.vantage != p.Vantage && (p.at-first.at).Abs() < copyDelay {
+		return true
+	}
+	if c.recent == nil || len(c.recent) == copyMemory {
+		c.recent, c.older = c.older, c.recent
+		if clear(c.recent); c.recent == nil {
+			c.recent = map[identity]firstSight{}
+		}
+	}
+	c.recent[key] = firstSight{p.Vantage, p.at}
+	return false
+}

@@ -1,0 +1,162 @@
+package render
+
+import (
+	"bytes"
+	"compress/gzip"
+	"crypto/sha256"
+	"embed"
+	"encoding/base64"
+	"encoding/json"
+	"html/template"
+	"io"
+	"strconv"
+
+	"github.com/softrdma/softrdma/internal/analyze"
+	"github.com/softrdma/softrdma/wire"
+)
+
+//go:embed page
+var files embed.FS
+
+// scripts are joined into one, in this order.
+var scripts = []string{"data.js", "charts.js", "ladder.js", "main.js"}
+
+// pageData is what the page's script works from.
+type pageData struct {
+	Report  *analyze.Report `json:"report"`
+	Traces  []pageTrace     `json:"traces"`
+	Opcodes [256]pageOpcode `json:"opcodes"`
+	Answers [256]string     `json:"answers"` // by syndrome
+	CMKinds [256]string     `json:"cmKinds"`
+	Marks   []pageMark      `json:"marks"`
+}
+
+type pageOpcode struct {
+	Name      string `json:"name"`
+	Request   bool   `json:"request,omitempty"`
+	Response  bool   `json:"response,omitempty"`
+	Datagram  bool   `json:"datagram,omitempty"`
+	HasAnswer bool   `json:"hasAnswer,omitempty"`
+}
+
+type pageMark struct {
+	Words string `json:"words"`
+	Shape string `json:"shape"` // the name of its look in charts.js
+}
+
+type pageTrace struct {
+	Connection int                        `json:"connection"`
+	FromB      bool                       `json:"fromB"`
+	From       string                     `json:"from"`
+	To         string                     `json:"to"`
+	Packets    int64                      `json:"packets"`
+	Columns    map[string]json.RawMessage `json:"columns"` // each number is the step from the one before
+}
+
+// HTML writes one page that needs no other file. The report must have traces.
+func HTML(out io.Writer, name string, r *analyze.Report) error {
+	data, err := packData(r)
+	if err != nil {
+		return err
+	}
+	var script []byte
+	for _, file := range scripts {
+		script = append(script, mustRead(file)...)
+	}
+	digest := sha256.Sum256(script)
+	return template.Must(template.ParseFS(files, "page/page.html")).Execute(out, struct {
+		Name, Verdict, Inventory, ScriptHash string
+		Healthy                              bool
+		Damage                               *analyze.Damage
+		Style                                template.CSS
+		Script                               template.HTML
+		Data                                 template.HTMLAttr
+	}{
+		Name: analyze.Printable(name), Verdict: Verdict(r), Inventory: Inventory(r), Healthy: r.Faults() == 0,
+		Damage: r.Capture.Damage, ScriptHash: base64.StdEncoding.EncodeToString(digest[:]),
+		Style: template.CSS(mustRead("page.css")), Script: template.HTML("<script>" + string(script) + "</script>"),
+		Data: template.HTMLAttr(`data-gzip="` + data + `"`),
+	})
+}
+
+func mustRead(name string) []byte {
+	b, err := files.ReadFile("page/" + name)
+	if err != nil {
+		panic(err)
+	}
+	// A browser hashes a script with its line ends made Unix's.
+	return bytes.ReplaceAll(b, []byte("\r\n"), []byte("\n"))
+}
+
+// packData gives JSON under gzip and base64, in which no text from a capture can be markup.
+func packData(r *analyze.Report) (string, error) {
+	data := pageData{Report: r, Traces: []pageTrace{}}
+	for i := range 256 {
+		op := wire.Opcode(i)
+		datagram := op.Transport() == wire.UD
+		data.Opcodes[i] = pageOpcode{op.String(), op.Has(wire.IsRequest) && !datagram, op.Has(wire.IsResponse), datagram, op.Has(wire.HasAETH)}
+		if s := wire.Syndrome(i); !s.IsAck() {
+			data.Answers[i] = s.String()
+		}
+		if kind := wire.CMKind(i); kind.Known() {
+			data.CMKinds[i] = kind.String()
+		}
+	}
+	for mark := range analyze.NumMarks {
+		data.Marks = append(data.Marks, pageMark{mark.String(), shapeOf(mark)})
+	}
+	for _, t := range r.Traces {
+		data.Traces = append(data.Traces, pageTrace{t.Connection, t.FromB, t.From, t.To, t.Packets, columns(t.Points)})
+	}
+	var packed bytes.Buffer
+	zip := gzip.NewWriter(&packed)
+	if err := json.NewEncoder(zip).Encode(data); err != nil {
+		return "", err
+	}
+	err := zip.Close()
+	return base64.StdEncoding.EncodeToString(packed.Bytes()), err
+}
+
+func shapeOf(mark analyze.Mark) string {
+	switch mark {
+	case analyze.Resent, analyze.Duplicate, analyze.Late:
+		return "resent"
+	case analyze.Timeout:
+		return "timeout"
+	case analyze.Nak, analyze.Retry:
+		return "nak"
+	case analyze.NotReady, analyze.Congested:
+		return "wait"
+	case analyze.AfterGap:
+		return "gap"
+	case analyze.Dropped, analyze.Damaged:
+		return "lost"
+	case analyze.Reused, analyze.Fatal, analyze.Rejected:
+		return "fatal"
+	}
+	return ""
+}
+
+func columns(points []analyze.Point) map[string]json.RawMessage {
+	column := func(field func(*analyze.Point) int64) json.RawMessage {
+		b, before := []byte{'['}, int64(0)
+		for i := range points {
+			if i > 0 {
+				b = append(b, ',')
+			}
+			value := field(&points[i])
+			b, before = strconv.AppendInt(b, value-before, 10), value
+		}
+		return append(b, ']')
+	}
+	return map[string]json.RawMessage{
+		"frame":   column(func(p *analyze.Point) int64 { return p.Frame }),
+		"time":    column(func(p *analyze.Point) int64 { return int64(p.Time) }),
+		"pos":     column(func(p *analyze.Point) int64 { return p.Position }),
+		"bytes":   column(func(p *analyze.Point) int64 { return p.Bytes }),
+		"payload": column(func(p *analyze.Point) int64 { return int64(p.Payload) }),
+		"op":      column(func(p *analyze.Point) int64 { return int64(p.Opcode) }),
+		"detail":  column(func(p *analyze.Point) int64 { return int64(p.Detail) }),
+		"mark":    column(func(p *analyze.Point) int64 { return int64(p.Mark) }),
+	}
+}

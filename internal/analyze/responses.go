@@ -1,0 +1,165 @@
+package analyze
+
+import (
+	"time"
+
+	"github.com/softrdma/softrdma/wire"
+)
+
+func (s *stream) response(p *sighting) {
+	op, syndrome := p.Opcode, wire.Ack
+	if op.Has(wire.HasAETH) && !p.OnlyBTH {
+		syndrome = p.AETH.Syndrome
+	} else if op == wire.RCAck {
+		return // it may as well be a NAK
+	}
+	last := s.lastResponse
+	if !syndrome.IsAck() && last.syndrome == syndrome && last.pos == p.pos && !last.asked && p.at-last.at < s.patience() {
+		p.mark = Duplicate
+		return
+	}
+	if !syndrome.IsAck() {
+		s.negative(syndrome, p)
+	}
+	if p.lost() {
+		return
+	}
+	s.lastResponse, s.silentTimeouts = response{pos: p.pos, frame: p.frame, at: p.at, syndrome: syndrome}, 0
+	if (s.progressed || s.orphan) && (p.pos < s.acked-farJump || p.pos > max(s.next+s.slack, s.answeredTo)+farJump) {
+		return // it names no PSN of this connection
+	}
+	switch {
+	case syndrome.IsAck():
+		s.positive(p)
+	case p.pos <= s.next && p.pos >= 0:
+		s.acknowledge(p.pos, p.at) // a NAK acknowledges all before it
+	}
+	if s.stall.blame != nil && syndrome.IsAck() && s.acked > s.stall.pos && !s.owed.has(s.stall.pos) {
+		s.endStall(p.at)
+	}
+}
+
+func (s *stream) positive(p *sighting) {
+	if p.Opcode != wire.RCAck {
+		s.data(p)
+	}
+	if p.pos >= s.next && p.pos < s.next+s.slack {
+		// Now it is known that the READ reaches this far.
+		s.slack -= p.pos + 1 - s.next
+		if s.cursor == s.next {
+			s.cursor = p.pos + 1
+		}
+		s.next = p.pos + 1
+	}
+	s.furthestAnswer = max(s.furthestAnswer, p.pos+1)
+	if p.pos >= s.next {
+		s.ahead(p)
+		return
+	}
+	if p.pos < 0 && s.acked == 0 {
+		return // it is for a request from before the capture, or gives the first credits
+	}
+	if r := s.history.at(p.pos); r != nil && p.pos >= s.acked && r.pos == p.pos && r.sends == 1 && s.stall.blame == nil && p.at >= r.at {
+		s.stats.RTT.add(p.at-r.at, &s.rttSum)
+	}
+	s.progressed, s.early, s.earlyRepeats = true, response{}, 0
+	s.acknowledge(p.pos+1, p.at)
+}
+
+// data takes the response to a READ or an atomic.
+func (s *stream) data(p *sighting) {
+	carrier := s.lane.peer
+	if p.pos > s.answeredTo && s.owed.has(p.pos-1) && p.pos >= s.furthestAnswer+1 {
+		p.mark, p.missing = AfterGap, p.pos-s.furthestAnswer
+	}
+	switch {
+	case s.owed.remove(p.pos, p.pos+1), p.pos >= s.answeredTo:
+		carrier.bytes += int64(p.PayloadLen)
+	default:
+		p.mark = Resent
+	}
+	s.answeredTo = max(s.answeredTo, p.pos+1)
+	if !p.Opcode.Has(wire.IsFirst) {
+		s.unseen.remove(p.pos, p.pos+1) // no request ever had this PSN
+	}
+}
+
+// ahead takes a response to a request that the capture has not had. Either the
+// sniffer is late with it or has lost it, or the responder is further on than
+// the requester, and takes all its packets for repeats.
+func (s *stream) ahead(p *sighting) {
+	if s.orphan {
+		return
+	}
+	p.mark = Early
+	if s.early.frame != 0 && s.early.pos == p.pos && s.early.asked {
+		s.earlyRepeats++
+	}
+	nothingDone := p.AETH.MSN == 0 && s.stats.Messages > 0
+	if p.Opcode == wire.RCAck && s.next > 0 && !s.progressed && (s.earlyRepeats > 0 || nothingDone) {
+		s.mismatch(p.pos+1, p)
+	}
+	s.early = response{pos: p.pos, frame: p.frame, at: p.at}
+	if !s.failed && s.next > 0 {
+		s.acknowledge(s.next, p.at)
+	}
+}
+
+// acknowledge notes that all before end has arrived.
+func (s *stream) acknowledge(end int64, now time.Duration) {
+	if end <= s.acked {
+		return
+	}
+	rest := s.history.from(s.acked)
+	for len(rest) > 0 && rest[0].pos < end {
+		s.path.arrived(int(rest[0].size))
+		rest = rest[1:]
+	}
+	s.acked, s.lastProgressAt = end, now
+	if len(s.owed) > 0 && s.owed[0].from > end-maxInFlight {
+		rest = s.history.from(min(s.owed[0].from, end))
+	}
+	s.history.keepLast(len(rest) + maxAcked)
+	if end >= s.nak.next && end > s.nak.pos {
+		s.nak.set = false
+	}
+}
+
+func (s *stream) negative(syndrome wire.Syndrome, p *sighting) {
+	var f *finding
+	var wait time.Duration
+	switch {
+	case syndrome.IsRNR():
+		p.mark, wait = NotReady, wire.RNRDelay(syndrome.Code())
+		f = s.rnrNak(p)
+	case syndrome == wire.NakSequence:
+		p.mark = Nak
+		f = s.sequenceNak(p)
+	default:
+		p.mark, s.failed = Fatal, true
+		s.fatalNak(syndrome, p)
+		return
+	}
+	if s.orphan || p.lost() || p.pos < s.acked && s.progressed {
+		return
+	}
+	until := p.at + s.patience() + wait + wait/2
+	if s.nak.set {
+		until = max(until, s.nak.until)
+	}
+	s.nak = pendingNak{set: true, pos: p.pos, next: s.next, until: until}
+	if s.stall.blame != nil && p.pos > s.stall.pos && !s.owed.has(s.stall.pos) {
+		s.endStall(p.at)
+	}
+	if f.variant != afterRNR {
+		s.stalled(f, p.pos, p.at)
+	}
+}
+
+func (r *RTT) add(sample time.Duration, sum *time.Duration) {
+	if r.Samples++; r.Samples == 1 {
+		r.Min = Seconds(sample)
+	}
+	*sum += sample
+	r.Min, r.Max, r.Mean = min(r.Min, Seconds(sample)), max(r.Max, Seconds(sample)), Seconds(*sum/time.Duration(r.Samples))
+}

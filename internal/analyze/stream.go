@@ -1,0 +1,204 @@
+package analyze
+
+import (
+	"time"
+
+	"github.com/softrdma/softrdma/wire"
+)
+
+const (
+	// minTimeout is the least wait that counts as a timeout. A packet that
+	// comes again sooner, unasked, was copied by a mirror or by the network.
+	minTimeout = 100 * time.Microsecond
+	// patience is how long a sender may take to act on a NAK, besides the round
+	// trips. It is under half of the usual timeout, 67 ms.
+	patience = 30 * time.Millisecond
+
+	maxGaps = 256
+	// How many requests a stream remembers: unacknowledged, the same while no
+	// response can be matched to them, and acknowledged.
+	maxInFlight, maxUnpaired, maxAcked = 4096, 64, 8
+)
+
+// A stream follows the requests of one lane and the responses to them.
+// A position is a PSN counted from the lane's base, and does not wrap.
+type stream struct {
+	lane   *lane
+	path   *path // of the requests
+	orphan bool  // it has responses only
+
+	next    int64 // after the furthest request
+	slack   int64 // how much further a READ of unknown extent may reach
+	cursor  int64 // after the latest request: less than next while resending
+	acked   int64 // all before it is acknowledged
+	history history
+	unseen  gaps // requests that the capture skipped
+	owed    gaps // responses to READs and atomics that it has not had
+
+	lastRequestAt, lastRepeatAt time.Duration
+	lastResponse                response
+	furthestAnswer              int64 // after the furthest response since the sender last went back
+	answeredTo                  int64 // the same, ever
+	early                       response
+	earlyRepeats                int
+	nak                         pendingNak
+	silentTimeouts              int // since the last response
+	progressed, failed          bool
+	lastProgressAt              time.Duration
+
+	stall    stall
+	stats    Direction
+	rttSum   time.Duration
+	findings findings
+}
+
+// A response is what a stream remembers of one. Its frame is 0 if there was none.
+type response struct {
+	pos      int64
+	frame    int64
+	at       time.Duration
+	syndrome wire.Syndrome
+	asked    bool // a request has come since that could make the responder repeat it
+}
+
+// A pendingNak excuses the sender's next step back.
+type pendingNak struct {
+	set   bool
+	pos   int64
+	next  int64 // the stream's, at the time
+	until time.Duration
+}
+
+func (s *stream) position(psn wire.PSN) int64 {
+	near := max(s.next, s.answeredTo)
+	return near + int64(psn.Sub(s.psn(near)))
+}
+
+func (s *stream) psn(pos int64) wire.PSN { return s.lane.base.Add(int(pos & int64(wire.MaxPSN))) }
+
+// patience returns how soon after its cause a resend must come.
+func (s *stream) patience() time.Duration {
+	wait := patience
+	if h := s.lane.handshake; h != nil && h.timeout > 2*minTimeout {
+		wait = min(wait, h.timeout/2)
+	}
+	return wait + 4*min(time.Duration(s.stats.RTT.Max), time.Hour)
+}
+
+func (s *stream) follow(p *sighting) {
+	p.stream, p.pos = s, s.position(p.PSN)
+	switch {
+	case p.mark == Copy:
+		if r := s.history.at(p.pos); r != nil && p.lost() && p.Opcode.Has(wire.IsRequest) {
+			r.fate = droppedByRule
+		}
+	case p.Opcode.Has(wire.IsResponse):
+		s.response(p)
+	case s.lane.transport == wire.UC:
+		s.unreliable(p)
+	default:
+		s.request(p)
+	}
+}
+
+// damaged follows a packet with a wrong ICRC only if it is the very request
+// that was due, since that will be the one that the sender has to repeat.
+func (s *stream) damaged(p *sighting) {
+	pos := s.position(p.PSN)
+	if s.lane.transport == wire.RC && p.Opcode.Transport() == wire.RC && p.Opcode.Has(wire.IsRequest) && (pos == s.cursor || pos == s.acked) {
+		s.follow(p)
+		p.mark = Damaged
+	}
+}
+
+func (s *stream) unreliable(p *sighting) {
+	s.stats.Packets++
+	if p.pos < s.next {
+		p.mark = Late
+		return
+	}
+	if p.missing = p.pos - s.next; p.missing > 0 {
+		p.mark = AfterGap
+		if f := s.findings.add(UCGap, "", p); f != nil {
+			f.say("UC packets from %s are missing, the first at %s", s.path.from(), s.name(s.next)).
+				because("UC acknowledges nothing, so the network or the sniffer may have lost them")
+		}
+		s.findings.find(UCGap, "").Count += p.missing - 1
+	}
+	s.next = p.pos + 1
+	s.countNew(p)
+}
+
+// countNew counts a request that is seen for the first time.
+func (s *stream) countNew(p *sighting) {
+	s.lane.bytes += int64(p.PayloadLen)
+	if p.Opcode.Has(wire.IsLast) {
+		s.stats.Messages++
+	}
+}
+
+// A stall lasts from a packet that has to be sent again until it is answered.
+type stall struct {
+	blame   *finding // what the time now goes to; nil if there is no stall
+	pos     int64
+	events  int
+	since   time.Duration
+	charged time.Duration // the time up to here has been given to a finding
+}
+
+// stalled notes an event at pos. The wait before a timeout is the timeout's
+// cost, and the wait after any event is that event's.
+func (s *stream) stalled(f *finding, pos int64, now time.Duration) {
+	st := &s.stall
+	if st.blame == nil {
+		since := now
+		if r := s.history.at(pos); r != nil {
+			since = min(max(r.at, s.lastProgressAt), now)
+		}
+		*st = stall{blame: f, since: since, charged: since}
+	}
+	if f.Kind == TimeoutRetransmit {
+		st.blame = f
+	}
+	st.charge(now)
+	st.blame, st.pos = f, pos
+	st.events++
+}
+
+func (st *stall) charge(now time.Duration) {
+	if now > st.charged {
+		st.blame.cost += now - st.charged
+		st.charged = now
+	}
+}
+
+func (s *stream) endStall(now time.Duration) {
+	st := &s.stall
+	st.charge(now)
+	length := st.charged - st.since
+	st.blame.longest = max(st.blame.longest, length)
+	s.stats.Stalls.Count++
+	s.stats.Stalls.Total += Seconds(length)
+	s.stats.Stalls.Longest = max(s.stats.Stalls.Longest, Seconds(length))
+	st.blame = nil
+}
+
+// addGap appends to one of the stream's lists, and settles the oldest gap if the list is full.
+func (s *stream) addGap(list *gaps, g gap) {
+	if *list = append(*list, g); len(*list) > maxGaps && list == &s.unseen || len(*list) > maxInFlight {
+		s.sniffed((*list)[0])
+		*list = (*list)[1:]
+	}
+}
+
+// sniffed reports packets that the two ends have had and the capture has not.
+func (s *stream) sniffed(g gap) {
+	if g.to <= g.from {
+		return
+	}
+	if f := s.findings.add(CaptureLoss, "", &sighting{frame: g.frame, at: g.at}); f != nil {
+		f.say("packets between %s and %s are missing from the capture, the first at %s", s.path.from(), s.path.to(), s.name(g.from)).
+			because("the sniffer lost them, not the network: neither end asks for them again")
+	}
+	s.findings.find(CaptureLoss, "").Count += g.to - g.from - 1
+}
