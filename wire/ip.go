@@ -115,18 +115,17 @@ func (h *IP) appendIPv4(b []byte, n int) []byte {
 	}
 	b = be.AppendUint32(b, 0x45<<24|uint32(h.TrafficClass)<<16|uint32(uint16(ipv4Len+udpLen+n)))
 	b = be.AppendUint32(b, uint32(h.ID)<<16|flags)
-	b = append(b, h.HopLimit, protocolUDP, 0, 0)
+	b = be.AppendUint32(b, uint32(h.HopLimit)<<24|protocolUDP<<16)
 	b = append(append(b, src[12:]...), dst[12:]...)
 	setIPv4Checksum(b[len(b)-ipv4Len:])
 	return b
 }
 
+// setIPv4Checksum reads no more at once than its callers have just written at
+// once, because a wider load would have to wait for those stores.
 func setIPv4Checksum(b []byte) {
-	b[10], b[11] = 0, 0
-	var sum uint64
-	for i := 0; i < ipv4Len; i += 4 {
-		sum += uint64(be.Uint32(b[i:]))
-	}
+	sum := uint64(be.Uint32(b)) + uint64(be.Uint16(b[4:])) + uint64(be.Uint16(b[6:])) + uint64(be.Uint16(b[8:])) +
+		uint64(be.Uint32(b[12:])) + uint64(be.Uint32(b[16:]))
 	be.PutUint16(b[10:], ^uint16((sum-1)%0xffff+1))
 }
 

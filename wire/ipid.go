@@ -2,6 +2,7 @@ package wire
 
 import (
 	"hash/crc32"
+	"math/bits"
 	"sync"
 )
 
@@ -35,12 +36,13 @@ func overX(p uint32) uint32 {
 	return (p^crc32.IEEE&-odd)<<1 | odd
 }
 
-func multiply(a, b uint32) (product uint32) {
-	for ; a != 0; a <<= 1 {
-		product ^= b & -(a >> 31)
-		b = timesX(b)
+// multiply takes a step for each term of a, of which a small ID has few.
+func multiply(a, b uint32) uint32 {
+	var product uint64 // x⁰ to x⁶³
+	for ; a != 0; a &= a - 1 {
+		product ^= uint64(b) << (bits.TrailingZeros32(a) + 1)
 	}
-	return product
+	return uint32(product>>32) ^ addWord(0, product<<32) // the CRC reduces the terms from x³²
 }
 
 // hasID reports whether b is exactly one IPv4 packet of a length that RoCEv2 allows.

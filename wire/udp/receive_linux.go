@@ -135,6 +135,7 @@ func (d *sockets) unpack(packets [][]byte) (n int) {
 		}
 		n++
 		in.at += size
+		in.ip.ID++ // as a link of this package sends them, so that RecoverID has nothing to change
 		in.inHand = in.at < in.end
 	}
 	return n

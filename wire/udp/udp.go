@@ -138,7 +138,8 @@ func (l *Link) Info() wire.LinkInfo { return l.info }
 func (l *Link) Send(packets [][]byte) error { return l.driver.send(packets) }
 
 // Receive returns packets that have arrived, with IP and UDP headers rebuilt
-// from what the socket tells: the ID, flow label and UDP checksum are 0 and DF is set.
+// from what the socket tells: the ID is a guess, the flow label and UDP checksum
+// are 0, and DF is set.
 func (l *Link) Receive(packets [][]byte) (n int, err error) { return l.driver.receive(packets) }
 
 // Wait blocks until Receive has work to do, Wake or Close is called, or the timeout passes.
