@@ -3,6 +3,7 @@ package tap
 import (
 	"fmt"
 	"runtime"
+	"slices"
 	"testing"
 	"time"
 
@@ -88,7 +89,7 @@ func BenchmarkBridge(b *testing.B) {
 				b.Fatal(err)
 			}
 			p := newPair(b, size)
-			frame := append(p.a.host.begin(p.b.host.mac, etherIPv4)[:untaggedLen:untaggedLen], p.packets[0]...)
+			frame := slices.Concat(p.a.host.begin(p.b.host.mac, etherIPv4), p.packets[0])
 			var links, bare time.Duration
 			for b.Loop() {
 				start := time.Now()
