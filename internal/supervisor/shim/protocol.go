@@ -12,7 +12,7 @@ const (
 	OpenPage
 	Write
 	Ioctl
-	Refresh // bring the counters in sysfs up to date
+	Refresh // bring the counters and the state in sysfs up to date
 )
 
 // A Request is the first message of a connection.

@@ -26,7 +26,7 @@ static const char *move(const char *path, char *moved) {
 
 // ---- Opening ----
 
-// opening returns the device that path names, if any. It has counters brought up to date.
+// opening returns the device that path names, if any. It has files that change brought up to date.
 static int opening(int at, const char *path) {
     if (!path)
         return 0;
@@ -35,7 +35,7 @@ static int opening(int at, const char *path) {
     if ((strstr(path, "uverbs0") || strstr(path, "rdma_cm")) &&
         !syscall(SYS_newfstatat, at, path, &status, 0))
         device = device_of(status.st_mode);
-    else if (starts(path, folder) && strstr(path, "counters"))
+    else if (starts(path, folder) && (strstr(path, "counters") || strstr(path, "state")))
         call(OP_REFRESH, -1, NULL, 0);
     errno = before;
     return device;

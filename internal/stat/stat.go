@@ -1,0 +1,111 @@
+// Package stat is the report of "softrdma stat": what a running device says of itself, the rates
+// between two such reports, and their form as text.
+package stat
+
+import (
+	"net/netip"
+	"os"
+	"runtime"
+	"runtime/metrics"
+)
+
+// Format is the version of the JSON form of a [Report].
+const Format = 1
+
+// A Report describes a user's running devices.
+type Report struct {
+	Format  int      `json:"format"`
+	Devices []Device `json:"devices"`
+	Silent  int      `json:"silent"` // runs that did not answer, being stopped
+}
+
+// A Device is one run.
+type Device struct {
+	PID     int          `json:"pid"`
+	Command []string     `json:"command"`
+	Seconds float64      `json:"seconds"` // since it started
+	Link    string       `json:"link"`
+	Addrs   []netip.Addr `json:"addresses"`
+	MTU     int          `json:"mtu"`
+	Up      bool         `json:"up"`
+	Counts
+	QPs        []QP      `json:"qps"`
+	CMIDs      int       `json:"cm_ids"`
+	Faults     []Fault   `json:"faults,omitempty"`
+	Supervisor Resources `json:"supervisor"`
+}
+
+// A QP is one queue pair.
+type QP struct {
+	Number     uint32     `json:"number"`
+	Owner      string     `json:"owner"`
+	Type       string     `json:"type"`
+	State      string     `json:"state"`
+	Why        string     `json:"why,omitempty"` // the cause of an error state
+	Peer       netip.Addr `json:"peer,omitzero"`
+	PeerQP     uint32     `json:"peer_qp,omitempty"`
+	SendPSN    uint32     `json:"send_psn"`
+	RecvPSN    uint32     `json:"recv_psn"`
+	Unfinished int        `json:"unfinished"` // send requests
+	Counts
+}
+
+// Counts holds the counters that are not zero, by name, and the rates of payload.
+type Counts struct {
+	Counters map[string]uint64 `json:"counters"`
+	Drops    map[string]uint64 `json:"drops"` // of packets, by cause
+	SendRate float64           `json:"sent_bytes_per_second"`
+	RecvRate float64           `json:"received_bytes_per_second"`
+}
+
+// A Fault says how often a rule has fired.
+type Fault struct {
+	Rule  string `json:"rule"`
+	Fired uint64 `json:"fired"`
+}
+
+// Resources says what a supervisor holds.
+type Resources struct {
+	HeapBytes   uint64 `json:"heap_bytes"` // live at the last collection
+	Descriptors int    `json:"descriptors"`
+	Goroutines  int    `json:"goroutines"`
+}
+
+// Measure returns the resources of this process.
+func Measure() Resources {
+	heap := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
+	metrics.Read(heap)
+	descriptors, _ := os.ReadDir("/proc/self/fd") // 0 means unknown
+	return Resources{heap[0].Value.Uint64(), len(descriptors), runtime.NumGoroutine()}
+}
+
+// SetRates fills in the rates since an earlier report. What that lacks has counted from zero.
+func (r *Report) SetRates(earlier Report) {
+	for i := range r.Devices {
+		d, before := &r.Devices[i], Device{}
+		for _, old := range earlier.Devices {
+			if old.PID == d.PID && old.Seconds < d.Seconds {
+				before = old
+			}
+		}
+		seconds := d.Seconds - before.Seconds
+		d.setRates(before.Counts, seconds)
+		qps := make(map[uint32]Counts, len(before.QPs))
+		for _, qp := range before.QPs {
+			qps[qp.Number] = qp.Counts
+		}
+		for j := range d.QPs {
+			d.QPs[j].setRates(qps[d.QPs[j].Number], seconds)
+		}
+	}
+}
+
+func (c *Counts) setRates(before Counts, seconds float64) {
+	rate := func(name string) float64 {
+		if c.Counters[name] <= before.Counters[name] || seconds <= 0 {
+			return 0
+		}
+		return float64(c.Counters[name]-before.Counters[name]) / seconds
+	}
+	c.SendRate, c.RecvRate = rate("bytes-sent"), rate("bytes-received")
+}

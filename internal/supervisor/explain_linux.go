@@ -1,0 +1,105 @@
+package supervisor
+
+import (
+	"fmt"
+	"io"
+	"strings"
+	"sync"
+	"time"
+	"unicode"
+)
+
+const (
+	lineBurst    = 20          // lines that may come at once
+	lineInterval = time.Second // and then one this often
+)
+
+// An explainer tells the user why things failed, at a limited rate. The engine never waits for it,
+// even if nobody reads the output.
+type explainer struct {
+	lines chan line
+
+	mu      sync.Mutex
+	paidTo  time.Time // each line moves this on by lineInterval
+	last    string
+	skipped int
+}
+
+type line struct {
+	text    string
+	written chan struct{}
+}
+
+// newExplainer returns an explainer that writes to w for the life of the process.
+func newExplainer(w io.Writer) *explainer {
+	e := &explainer{lines: make(chan line, 2*lineBurst)}
+	go func() {
+		for l := range e.lines {
+			if l.text != "" {
+				fmt.Fprintln(w, "softrdma:", l.text)
+			}
+			close(l.written)
+		}
+	}()
+	return e
+}
+
+// post queues a line.
+func (e *explainer) post(text string) { e.admit(text, time.Now()) }
+
+// say waits a while for its line to be written, so that it comes before the program's complaint.
+func (e *explainer) say(text string) { await(e.admit(text, time.Now())) }
+
+func (e *explainer) admit(text string, now time.Time) (written chan struct{}) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	owed := max(e.paidTo.Sub(now), 0)
+	if owed > (lineBurst-1)*lineInterval || text == e.last && owed > 0 {
+		e.skipped++
+		return nil
+	}
+	e.paidTo, e.last = now.Add(owed+lineInterval), text
+	return e.queue(printable(text))
+}
+
+func (e *explainer) queue(text string) (written chan struct{}) {
+	l := line{text, make(chan struct{})}
+	select {
+	case e.lines <- l:
+		return l.written
+	default:
+		e.skipped++
+		return nil
+	}
+}
+
+// finish says how much was left unsaid, and waits a while for the output.
+func (e *explainer) finish() {
+	e.mu.Lock()
+	var text string
+	if e.skipped > 0 {
+		text = fmt.Sprintf("lines not shown, being repeats or too many: %d", e.skipped)
+	}
+	written := e.queue(text)
+	e.mu.Unlock()
+	await(written)
+}
+
+func await(written chan struct{}) {
+	if written != nil {
+		select {
+		case <-written:
+		case <-time.After(time.Second):
+		}
+	}
+}
+
+// printable keeps text that came from a program, such as its name, from steering a terminal.
+func printable(text string) string {
+	return strings.Map(func(r rune) rune {
+		if unicode.IsPrint(r) {
+			return r
+		}
+		return '?'
+	}, text)
+}

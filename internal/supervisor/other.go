@@ -1,0 +1,24 @@
+//go:build !linux
+
+package supervisor
+
+import (
+	"errors"
+
+	"github.com/softrdma/softrdma/internal/stat"
+	"github.com/softrdma/softrdma/wire"
+)
+
+var errNotLinux = errors.New("run and stat work on Linux only; here, use the Go API or pingpong")
+
+// Run fails.
+func Run(link wire.Link, _ Config) (Result, error) {
+	link.Close()
+	return Result{}, errNotLinux
+}
+
+// Report fails.
+func Report() (stat.Report, error) { return stat.Report{}, errNotLinux }
+
+// Mimic does nothing.
+func (Result) Mimic() {}

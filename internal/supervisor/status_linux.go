@@ -1,0 +1,88 @@
+package supervisor
+
+import (
+	"cmp"
+	"encoding/json"
+	"net"
+	"os"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"github.com/softrdma/softrdma/internal/stat"
+	"github.com/softrdma/softrdma/roce"
+)
+
+const (
+	statusSocket = "status"
+	statusTime   = 2 * time.Second // for a run to answer; one that is stopped never does
+)
+
+func (r *run) sendStatus(conn *net.UnixConn) {
+	if _, err := peer(conn); err == nil && conn.SetDeadline(time.Now().Add(10*statusTime)) == nil {
+		_ = json.NewEncoder(conn).Encode(r.status()) // the reader may have left
+	}
+}
+
+func (r *run) status() stat.Device {
+	n := r.verbs.NIC()
+	d := stat.Device{
+		PID: os.Getpid(), Command: r.command, Link: n.Link().Name, Addrs: n.Addrs(),
+		Seconds: time.Since(r.started).Seconds(), Supervisor: stat.Measure(), QPs: []stat.QP{},
+	}
+	n.Lock()
+	defer n.Unlock()
+	d.Up, d.MTU, d.Counts = n.PortUp(), n.Engine().MTU(), counts(n.Engine().Counters())
+	d.CMIDs = n.CM().Counters().IDs
+	for _, count := range n.FaultCounts() {
+		d.Faults = append(d.Faults, stat.Fault(count))
+	}
+	owners := r.verbs.Owners()
+	for _, qp := range n.Engine().QPs() {
+		a := qp.Query()
+		d.QPs = append(d.QPs, stat.QP{
+			Number: qp.Number(), Owner: owners[qp], Type: qp.Transport().String(), State: a.State.String(), Why: qp.Why(),
+			Peer: a.Path.Dst, PeerQP: a.DestQPN, SendPSN: uint32(a.SendPSN), RecvPSN: uint32(a.RecvPSN),
+			Unfinished: qp.Unfinished(), Counts: counts(qp.Counters()),
+		})
+	}
+	return d
+}
+
+func counts(counters roce.Counters) stat.Counts {
+	c := stat.Counts{Counters: map[string]uint64{}, Drops: map[string]uint64{}}
+	for counter, value := range counters.All() {
+		switch {
+		case value == 0:
+		case counter.IsDrop():
+			c.Drops[counter.String()] = value
+		default:
+			c.Counters[counter.String()] = value
+		}
+	}
+	return c
+}
+
+// Report describes this user's runs, oldest first.
+func Report() (stat.Report, error) {
+	report := stat.Report{Format: stat.Format, Devices: []stat.Device{}}
+	for _, path := range liveFolders() {
+		conn, err := net.DialTimeout("unix", filepath.Join(path, statusSocket), statusTime)
+		if err != nil {
+			continue // it is starting or ending
+		}
+		var d stat.Device
+		if err = conn.SetDeadline(time.Now().Add(statusTime)); err == nil {
+			err = json.NewDecoder(conn).Decode(&d)
+		}
+		conn.Close()
+		switch {
+		case err == nil:
+			report.Devices = append(report.Devices, d)
+		case os.IsTimeout(err):
+			report.Silent++
+		}
+	}
+	slices.SortFunc(report.Devices, func(a, b stat.Device) int { return cmp.Compare(b.Seconds, a.Seconds) })
+	return report, nil
+}
