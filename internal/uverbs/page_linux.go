@@ -92,9 +92,6 @@ func (p *Page) describe() {
 	mask, _ := netip.AddrFromSlice(net.CIDRMask(prefix, addr.BitLen()))
 	copy(shared.Interface[:len(shared.Interface)-1], name)
 	shared.InterfaceFlags = unix.IFF_UP | unix.IFF_RUNNING
-	if addr.IsLoopback() {
-		shared.InterfaceFlags |= unix.IFF_LOOPBACK
-	}
 	shared.Address, shared.Netmask = devfile.NewSockaddr(netip.AddrPortFrom(addr, 0)), devfile.NewSockaddr(netip.AddrPortFrom(mask, 0))
 }
 

@@ -50,6 +50,9 @@ func (caps qpCaps) grant(hasSRQ bool) (qpCaps, error) {
 	if hasSRQ {
 		caps.RecvWR, caps.RecvSGE = 0, 0
 	}
+	if caps.Inline > roce.MaxInline && caps.SendWR == 1 {
+		return caps, syscall.EINVAL // no query gives this limit, so libraries search for it with tiny QPs
+	}
 	err := cmp.Or(
 		atMost(action, "max_send_wr", caps.SendWR, maxWR),
 		atMost(action, "max_recv_wr", caps.RecvWR, maxWR),
