@@ -1,0 +1,77 @@
+package main
+
+import (
+	"context"
+	"encoding/json"
+	"io"
+	"os"
+	"time"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/term"
+
+	"github.com/softrdma/softrdma/internal/stat"
+	"github.com/softrdma/softrdma/internal/supervisor"
+)
+
+func init() { commands = append(commands, statCommand) }
+
+type statOptions struct{ json, watch bool }
+
+func statCommand() *cobra.Command {
+	var o statOptions
+	cmd := &cobra.Command{
+		Use:   "stat [--json] [--watch]",
+		Short: "Show the devices of your running 'softrdma run' commands (Linux only)",
+		Long: `Shows each running device with its QPs: their states, PSNs, rates and retransmissions, and the
+packets that were dropped, by cause. Rates count payload over the last fifth of a second, or with
+--watch over the last second.`,
+		Example: `  softrdma stat
+  softrdma stat --watch
+  softrdma stat --json | jq '.devices[].drops'`,
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error { return o.run(cmd.Context(), cmd.OutOrStdout()) },
+	}
+	cmd.Flags().BoolVar(&o.json, "json", false, "write JSON, one report a line")
+	cmd.Flags().BoolVar(&o.watch, "watch", false, "report every second until interrupted")
+	return cmd
+}
+
+func (o *statOptions) run(ctx context.Context, out io.Writer) error {
+	last, err := supervisor.Report()
+	if err != nil {
+		return err
+	}
+	for pause := 200 * time.Millisecond; ; pause = time.Second {
+		if len(last.Devices) > 0 || o.watch {
+			select {
+			case <-ctx.Done():
+				return nil
+			case <-time.After(pause):
+			}
+			report, err := supervisor.Report()
+			if err != nil {
+				return err
+			}
+			report.SetRates(last)
+			last = report
+		}
+		if err := o.write(out, last); err != nil || !o.watch {
+			return err
+		}
+	}
+}
+
+func (o *statOptions) write(out io.Writer, report stat.Report) error {
+	if o.json {
+		return json.NewEncoder(out).Encode(report)
+	}
+	text := report.String()
+	if file, ok := out.(*os.File); o.watch && ok && term.IsTerminal(int(file.Fd())) {
+		text = "\x1b[H\x1b[2J" + text
+	} else if o.watch {
+		text += "\n"
+	}
+	_, err := io.WriteString(out, text)
+	return err
+}
