@@ -23,6 +23,7 @@ type Engine struct {
 	events  ring.Ring[Event]
 	evented signal
 	cqs     map[*engineCQ]struct{}
+	ids     engineIDs
 }
 
 // A signal wakes one waiter, who passes it on if others may have cause to wake too.
@@ -168,6 +169,7 @@ func (e *Engine) explain(event *Event) {
 
 // Close stops the device and closes its link.
 func (e *Engine) Close() error {
+	e.closeIDs()
 	err := e.nic.Close()
 	e.nic.Lock()
 	defer e.nic.Unlock()

@@ -16,6 +16,8 @@ type engineQP struct {
 	// slots counts the places in use in the send queue. As on an adapter, one is free
 	// only when a completion that covers it has been polled. A reset starts a new count.
 	slots *int
+	// onFirstPacket, if set, takes the place of the event that a request has reached the QP in RTR.
+	onFirstPacket func()
 }
 
 func (p *enginePD) CreateQP(config QPConfig) (QP, error) {
@@ -28,7 +30,7 @@ func (p *enginePD) CreateQP(config QPConfig) (QP, error) {
 	c := roce.QPConfig{
 		Transport: config.Transport, SendDepth: config.SendDepth, SendSpans: config.SendSpans, MaxInline: config.MaxInline,
 		SendSink: &q.send, RecvSink: &q.recv, Receives: &q.receives,
-		OnEvent: func(kind roce.Event) { q.engine.raise(Event{Kind: kind, QP: q}) },
+		OnEvent: q.raise,
 	}
 	if !q.feed(&q.send, config.SendCQ) || !q.feed(&q.recv, config.RecvCQ) {
 		return nil, errForeign("CQ")
@@ -50,6 +52,14 @@ func (p *enginePD) CreateQP(config QPConfig) (QP, error) {
 	q.send.cq.users++
 	q.recv.cq.users++
 	return q, nil
+}
+
+func (q *engineQP) raise(kind roce.Event) {
+	if kind == roce.EventCommEstablished && q.onFirstPacket != nil {
+		q.onFirstPacket()
+		return
+	}
+	q.engine.raise(Event{Kind: kind, QP: q})
 }
 
 func (q *engineQP) feed(f *cqFeed, into CQ) bool {

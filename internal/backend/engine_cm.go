@@ -1,0 +1,216 @@
+package backend
+
+import (
+	"container/list"
+	"context"
+	"net/netip"
+
+	"github.com/softrdma/softrdma/internal/cm"
+	"github.com/softrdma/softrdma/roce"
+	"github.com/softrdma/softrdma/wire"
+)
+
+// engineIDs are an engine's open IDs, in an order that a replay repeats.
+type engineIDs struct {
+	open   list.List
+	closed bool
+}
+
+type engineID struct {
+	engineObject
+	id      *cm.ID
+	entry   *list.Element
+	qp      *engineQP
+	report  func(CMEvent)
+	request func(CMID, cm.Params) func(CMEvent)
+}
+
+// NewID makes an ID of the engine's connection manager.
+func (e *Engine) NewID(transport wire.Transport, options cm.Options, report func(CMEvent)) (CMID, error) {
+	space := wire.PortSpaceTCP
+	switch transport {
+	case wire.UC:
+		space = wire.PortSpaceIB
+	case wire.UD:
+		space = wire.PortSpaceUDP
+	}
+	var made CMID
+	err := e.do(func() error {
+		if e.ids.closed {
+			return ErrClosed
+		}
+		id, err := e.nic.CM().NewID(space, transport, nil)
+		if err != nil {
+			return err
+		}
+		id.Options = options
+		i := e.adopt(id)
+		i.report, made = report, i
+		return nil
+	})
+	return made, err
+}
+
+// Wait keeps the device going until it can receive from done or the context ends.
+func (e *Engine) Wait(ctx context.Context, done <-chan struct{}) error { return e.nic.Wait(ctx, done) }
+
+// CMCounters says what the connection manager holds and what it has met.
+func (e *Engine) CMCounters() cm.Counters {
+	e.nic.Lock()
+	defer e.nic.Unlock()
+	return e.nic.CM().Counters()
+}
+
+func (e *Engine) adopt(id *cm.ID) *engineID {
+	i := &engineID{engineObject: engineObject{engine: e}, id: id}
+	i.entry = e.ids.open.PushBack(i)
+	id.SetHandler(i.handle)
+	return i
+}
+
+// closeIDs says goodbye to the peers of a device that is about to close, and wakes those who wait for them.
+func (e *Engine) closeIDs() {
+	e.nic.Lock()
+	defer e.nic.Unlock()
+	e.ids.closed = true
+	for e.ids.open.Len() > 0 {
+		i := e.ids.open.Front().Value.(*engineID)
+		i.release()
+		i.report(CMEvent{Kind: cm.Unreachable, Err: ErrClosed})
+	}
+}
+
+func (i *engineID) handle(e cm.Event) {
+	out := CMEvent{Kind: e.Kind, Params: e.Params, Path: rocePath(e.Path), Reason: e.Reason}
+	switch e.Kind {
+	case cm.TimewaitExit:
+	case cm.AddrResolved:
+		_ = i.id.ResolveRoute() // the ID is in the one state that allows it
+	case cm.ConnectRequest:
+		child := i.engine.adopt(e.ID)
+		child.report = i.request(child, e.Params)
+	case cm.AddrError, cm.Unreachable:
+		if e.Err != nil {
+			out.Kind, out.Err = cm.Unreachable, e.Err
+		} else {
+			out.Kind, out.Reason = cm.Rejected, LookupRefusal(e.Status)
+		}
+		i.end(out)
+	case cm.Rejected, cm.Disconnected:
+		i.end(out)
+	default:
+		i.report(out)
+	}
+}
+
+// LookupRefusal returns the reason for a REJ that means the same as a UD lookup's status.
+func LookupRefusal(status wire.SIDRStatus) wire.RejectReason {
+	switch status {
+	case wire.SIDRUnsupported:
+		return wire.RejectInvalidService
+	case wire.SIDRRejected:
+		return wire.RejectConsumer
+	case wire.SIDRNoQP:
+		return wire.RejectNoResources
+	case wire.SIDRBadVersion:
+		return wire.RejectClassVersion
+	}
+	return wire.RejectUnsupported
+}
+
+func (i *engineID) end(e CMEvent) {
+	// Whoever hears of the end must find all that came before it in the CQ.
+	i.engine.nic.Engine().Commit()
+	i.report(e)
+	if i.qp != nil && !i.qp.closed {
+		_ = i.qp.modify(roce.Attr{State: roce.StateError}, roce.AttrState) // every state allows it
+	}
+	if e.Kind == cm.Disconnected {
+		_ = i.id.Disconnect() // an ID that has been connected allows it
+	}
+}
+
+func rocePath(p cm.Path) roce.Path {
+	return roce.Path{Dst: p.Remote, Src: p.Local, TrafficClass: p.TrafficClass, HopLimit: p.HopLimit, FlowLabel: p.FlowLabel}
+}
+
+func (i *engineID) Listen(addr netip.AddrPort, backlog int, request func(CMID, cm.Params) func(CMEvent)) error {
+	return i.do(func() error {
+		i.request = request
+		if err := i.id.Bind(addr); err != nil {
+			return err
+		}
+		return i.id.Listen(backlog)
+	})
+}
+
+func (i *engineID) Claim() { _ = i.do(func() error { i.id.Claim(); return nil }) }
+
+func (i *engineID) Resolve(src netip.Addr, dst netip.AddrPort) error {
+	return i.do(func() error { return i.id.ResolveAddr(netip.AddrPortFrom(src, 0), dst) })
+}
+
+func (i *engineID) Guard(qp QP) {
+	_ = i.do(func() error { // a closed ID has nothing to guard against
+		if q, ok := qp.(*engineQP); ok && q.engine == i.engine {
+			i.qp, q.onFirstPacket = q, func() { _ = i.id.Notify() }
+		}
+		return nil
+	})
+}
+
+func (i *engineID) Connect(p cm.Params) error { return i.do(func() error { return i.id.Connect(p) }) }
+func (i *engineID) Accept(p cm.Params) error  { return i.do(func() error { return i.id.Accept(p) }) }
+func (i *engineID) Establish() error          { return i.do(i.id.Establish) }
+
+func (i *engineID) Reject(private []byte) error {
+	return i.do(func() error { return i.id.Reject(wire.RejectConsumer, private) })
+}
+
+func (i *engineID) Join(src, group netip.Addr) error {
+	return i.do(func() error {
+		if err := i.id.Bind(netip.AddrPortFrom(src, 0)); err != nil {
+			return err
+		}
+		return i.id.Join(group)
+	})
+}
+
+func (i *engineID) Attr() (attr roce.Attr, err error) {
+	err = i.do(func() error {
+		rtr, err := i.id.RTRAttr()
+		if err != nil {
+			return err
+		}
+		rts, err := i.id.RTSAttr()
+		attr = roce.Attr{
+			Path: rocePath(rtr.Path), MTU: rtr.Path.MTU, DestQPN: rtr.DestQPN, RecvPSN: rtr.RecvPSN, PeerReadDepth: rtr.ResponderResources,
+			SendPSN: rts.SendPSN, Timeout: rts.AckTimeout, RetryCount: rts.Retry, RNRRetry: rts.RNRRetry, ReadDepth: rts.InitiatorDepth,
+		}
+		return err
+	})
+	return attr, err
+}
+
+func (i *engineID) LocalAddr() netip.AddrPort {
+	i.engine.nic.Lock()
+	defer i.engine.nic.Unlock()
+	return i.id.LocalAddr()
+}
+
+func (i *engineID) RemoteAddr() netip.AddrPort {
+	i.engine.nic.Lock()
+	defer i.engine.nic.Unlock()
+	return i.id.RemoteAddr()
+}
+
+func (i *engineID) Close() error { return i.close(func() error { i.release(); return nil }) }
+
+func (i *engineID) release() {
+	i.closed = true
+	i.engine.ids.open.Remove(i.entry)
+	i.id.Close()
+	if i.qp != nil {
+		i.qp.onFirstPacket = nil
+	}
+}
