@@ -87,6 +87,13 @@ func (a *agent) answer(stream *yamux.Stream) {
 		last.Facts, err = setUpGuest(r.SetUp)
 	case r.Run != nil:
 		last.Status, err = a.run(stream.StreamID(), r.Run, input, events)
+	case r.Listener != nil:
+		for !listening(r.Listener.Port) {
+			_ = stream.SetReadDeadline(time.Now().Add(50 * time.Millisecond))
+			if _, err := input.ReadByte(); !errors.Is(err, yamux.ErrTimeout) {
+				return
+			}
+		}
 	case r.Signal != nil:
 		if group, ok := a.groups.Load(r.Signal.Stream); ok {
 			_ = syscall.Kill(-group.(int), r.Signal.Signal) // it may just have ended

@@ -190,6 +190,11 @@ func testLoss(t *testing.T, l *lab.Lab) {
 	const port = 7000
 	ctx, cancel := context.WithCancel(t.Context())
 	defer cancel()
+	brief, cancelBrief := context.WithTimeout(ctx, 100*time.Millisecond)
+	defer cancelBrief()
+	if err := l.AwaitListener(brief, port); !errors.Is(err, context.DeadlineExceeded) {
+		t.Errorf("waiting for a server that has not started: %v", err)
+	}
 	server := l.Command(ctx, "busybox", "nc", "-l", "-p", strconv.Itoa(port), "-e", "echo", "spared")
 	if err := errors.Join(server.Start(), l.AwaitListener(ctx, port)); err != nil {
 		t.Fatal(err)

@@ -52,9 +52,10 @@ const (
 	Prefix6 = "/64" // follows an IPv6 address
 )
 
+// The Ethernet addresses of Bridge and of GuestInterface.
 const (
-	hostMAC  = "02:00:00:00:00:01"
-	guestMAC = "02:00:00:00:00:02"
+	HostMAC  = "02:00:00:00:00:01"
+	GuestMAC = "02:00:00:00:00:02"
 )
 
 // MaxCPUs limits [Config.CPUs].

@@ -105,7 +105,7 @@ func qemuArguments(config Config, k kernel, accelerator string) ([]string, error
 		"-kernel", k.image, "-initrd", fmt.Sprint("/proc/self/fd/", initramfsFD),
 		"-append", kernelArguments + " agent=" + agent.String(),
 		"-netdev", fmt.Sprint("tap,id=net,fd=", portFD),
-		"-device", "virtio-net-pci,netdev=net,romfile=,rx_queue_size=1024,mac=" + guestMAC,
+		"-device", "virtio-net-pci,netdev=net,romfile=,rx_queue_size=1024,mac=" + GuestMAC,
 		"-chardev", fmt.Sprint("socket,id=line,fd=", lineFD),
 		"-device", "virtio-serial-pci,max_ports=2", "-device", "virtserialport,chardev=line,nr=1",
 	}

@@ -43,7 +43,7 @@ func (n *network) build() error {
 	for _, setting := range []string{"iptables", "ip6tables", "arptables"} {
 		_ = sysctl("net/bridge/bridge-nf-call-"+setting, "0")
 	}
-	mac, _ := net.ParseMAC(hostMAC) // fixed, or the bridge would follow its lowest port's
+	mac, _ := net.ParseMAC(HostMAC) // fixed, or the bridge would follow its lowest port's
 	bridge := &netlink.Bridge{LinkAttrs: netlink.NewLinkAttrs(), MulticastSnooping: new(false)}
 	bridge.Name, bridge.HardwareAddr = Bridge, mac
 	// Batches from UDP sockets are cut up before the bridge, so that loss and captures meet packets.

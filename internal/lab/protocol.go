@@ -15,9 +15,10 @@ import (
 
 // A request has one field set.
 type request struct {
-	SetUp  *setUpRequest
-	Run    *runRequest
-	Signal *signalRequest
+	SetUp    *setUpRequest
+	Run      *runRequest
+	Signal   *signalRequest
+	Listener *listenerRequest
 }
 
 type setUpRequest struct {
@@ -36,6 +37,9 @@ type signalRequest struct {
 	Stream uint32 // the stream of the request that started the command
 	Signal syscall.Signal
 }
+
+// A listenerRequest is answered once a socket listens. The host gives up by closing the stream.
+type listenerRequest struct{ Port int }
 
 // An event reports output, or else a step. A command's steps are its start and its end.
 type event struct {
