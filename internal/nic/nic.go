@@ -97,6 +97,7 @@ func Open(link wire.Link, config Config) (*NIC, error) {
 
 // Close sends what is ready to go, stops the device and closes its link. It must not be called with the lock.
 func (n *NIC) Close() error {
+	n.linger()
 	n.mu.Lock()
 	if !n.closed {
 		n.drain()

@@ -1,0 +1,185 @@
+package supervisor_test
+
+import (
+	"bufio"
+	"bytes"
+	"context"
+	"encoding/json"
+	"io"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"sync"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/softrdma/softrdma/internal/stat"
+	"github.com/softrdma/softrdma/internal/testenv"
+)
+
+// patience bounds every wait. Nothing takes nearly as long unless it hangs.
+const patience = time.Minute
+
+// A user runs softrdma with no privilege, no home folder and a TMPDIR of its own.
+type user struct {
+	t           *testing.T
+	binary, tmp string
+}
+
+func newUser(t *testing.T) *user {
+	t.Helper()
+	testenv.Programs(t, "sh", "cat")
+	return &user{t, testenv.Binary(t), testenv.PublicDir(t)}
+}
+
+// with returns the same user for a subtest.
+func (u *user) with(t *testing.T) *user { return &user{t, u.binary, u.tmp} }
+
+// softrdma prepares a command, whose whole process group ends with the test.
+func (u *user) softrdma(args ...string) *exec.Cmd {
+	ctx, cancel := context.WithTimeout(u.t.Context(), patience)
+	u.t.Cleanup(cancel)
+	cmd := exec.CommandContext(ctx, u.binary, args...)
+	cmd.Env = append(cmd.Environ(), "TMPDIR="+u.tmp, "SOFTRDMA="+u.binary)
+	cmd.Dir, cmd.SysProcAttr, cmd.WaitDelay = u.tmp, &syscall.SysProcAttr{Setsid: true}, 5*time.Second
+	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) }
+	return testenv.Unprivileged(u.t, cmd)
+}
+
+// run runs a command that must succeed, and returns all that it printed.
+func (u *user) run(args ...string) string {
+	u.t.Helper()
+	out, err := u.softrdma(append([]string{"run"}, args...)...).CombinedOutput()
+	if err != nil {
+		u.t.Fatalf("softrdma run %s: %v\n%s", strings.Join(args, " "), err, out)
+	}
+	return string(out)
+}
+
+// A job is a run in the background.
+type job struct {
+	*exec.Cmd
+	t      *testing.T
+	input  io.WriteCloser
+	lines  *bufio.Reader
+	errors bytes.Buffer
+	wait   func() error
+}
+
+func (u *user) start(args ...string) *job {
+	u.t.Helper()
+	return startJob(u.t, u.softrdma(append([]string{"run"}, args...)...))
+}
+
+func startJob(t *testing.T, cmd *exec.Cmd) *job {
+	t.Helper()
+	j := &job{Cmd: cmd, t: t, wait: sync.OnceValue(cmd.Wait)}
+	out, err := cmd.StdoutPipe()
+	if err == nil && cmd.Stdin == nil {
+		j.input, err = cmd.StdinPipe()
+	}
+	if err == nil {
+		j.lines, cmd.Stderr = bufio.NewReader(out), &j.errors
+		err = cmd.Start()
+	}
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { _ = j.wait() }) // the test's context has killed it, if need be
+	return j
+}
+
+// expect reads the job's next line.
+func (j *job) expect(want string) {
+	j.t.Helper()
+	if line, err := j.lines.ReadString('\n'); strings.TrimSpace(line) != want {
+		_ = j.Cancel() // so that its standard error can be read
+		j.t.Fatalf("read %q (%v), want %q; it ended with %v\n%s", line, err, want, j.wait(), &j.errors)
+	}
+}
+
+// finish waits for the job to succeed, and returns the rest of its output.
+func (j *job) finish() string {
+	j.t.Helper()
+	rest, _ := io.ReadAll(j.lines) // Wait tells of trouble
+	if err := j.wait(); err != nil {
+		j.t.Fatalf("%v: %v\n%s%s", j.Args[1:], err, rest, &j.errors)
+	}
+	return string(rest) + j.errors.String()
+}
+
+// device returns what "softrdma stat" says of a job.
+func (u *user) device(j *job) (found stat.Device) {
+	u.t.Helper()
+	out, err := u.softrdma("stat", "--json").Output()
+	var report stat.Report
+	if err != nil || json.Unmarshal(out, &report) != nil || report.Format != 1 {
+		u.t.Fatalf("softrdma stat --json: %v\n%s", err, out)
+	}
+	for _, d := range report.Devices {
+		if d.PID == j.Process.Pid {
+			found = d
+		}
+	}
+	return found
+}
+
+// awaitListener waits until a job's rdma_cm listens on the loopback network.
+func (u *user) awaitListener() {
+	u.t.Helper()
+	eventually(u.t, "a listener", func() bool {
+		found, _ := filepath.Glob(filepath.Join(u.tmp, "softrdma-run-*", "listen-*"))
+		return len(found) > 0
+	})
+}
+
+// compile builds testdata/checks.c.
+func compile(t *testing.T, flags ...string) string {
+	t.Helper()
+	needRDMACore(t)
+	testenv.Programs(t, "cc")
+	testenv.File(t, "/usr/include/rdma/rdma_cma.h", "librdmacm-dev")
+	program := filepath.Join(testenv.PublicDir(t), "checks")
+	args := append([]string{"-Wall", "-Werror", "-o", program, "testdata/checks.c", "-libverbs", "-lrdmacm"}, flags...)
+	if out, err := exec.Command("cc", args...).CombinedOutput(); err != nil {
+		t.Fatalf("cc: %v\n%s", err, out)
+	}
+	return program
+}
+
+func needRDMACore(t *testing.T, programs ...string) {
+	t.Helper()
+	testenv.File(t, "/etc/libibverbs.d/rxe.driver", "ibverbs-providers")
+	testenv.Programs(t, programs...)
+}
+
+func eventually(t *testing.T, what string, holds func() bool) {
+	t.Helper()
+	for end := time.Now().Add(patience); !holds(); time.Sleep(10 * time.Millisecond) {
+		if time.Now().After(end) {
+			t.Fatalf("still waiting for %s", what)
+		}
+	}
+}
+
+func contains(t *testing.T, text string, wanted ...string) {
+	t.Helper()
+	for _, want := range wanted {
+		if !strings.Contains(text, want) {
+			t.Errorf("%q is missing from:\n%s", want, text)
+		}
+	}
+}
+
+// pairScript runs "$1" as a server and then "$2" as its client. It knows that the server is ready
+// by a TCP listener or, with rdma_cm, by the note in the run's folder.
+const pairScript = `$1 & server=$!
+until grep -q ' 0A ' /proc/net/tcp /proc/net/tcp6 || ls "${LD_PRELOAD%/*}" | grep -q listen; do sleep 0.01; done 2>/dev/null
+$2 && wait $server`
+
+// pair runs a server and a client within one run, in a network namespace with no other listener.
+func (u *user) pair(flags []string, server, client string) string {
+	u.t.Helper()
+	return u.run(append(flags, "sh", "-c", pairScript, "sh", server, client)...)
+}
