@@ -1,0 +1,137 @@
+package verbs_test
+
+import (
+	"context"
+	"errors"
+	"syscall"
+	"testing"
+
+	"github.com/softrdma/softrdma/verbs"
+)
+
+func TestUnsignaledRequestsKeepTheirPlaces(t *testing.T) {
+	a, b := newRig(t).pair(verbs.RC)
+	write := verbs.Write(a.mr.Slice(0, 8), b.mr.Remote(0))
+	for range a.qp.Config().SendDepth - 1 {
+		a.post(write.Unsignaled())
+	}
+	a.silent(a.sendCQ)
+	a.post(write.WithID(1))
+	refused(t, second(a.qp.PostSend(write)), syscall.ENOMEM, "full")
+	a.sent(1)
+	for range a.qp.Config().SendDepth {
+		a.post(write)
+	}
+}
+
+func TestAFullReceiveQueue(t *testing.T) {
+	a, _ := newRig(t).pair(verbs.RC)
+	depth := a.qp.Config().RecvDepth
+	n, err := a.qp.PostRecv(make([]verbs.RecvRequest, depth+1)...)
+	refused(t, err, syscall.ENOMEM, "full")
+	equal(t, "the number posted", n, depth)
+}
+
+func TestArming(t *testing.T) {
+	a, b := newRig(t).pair(verbs.RC)
+	deliver := func(request verbs.SendRequest) {
+		b.postRecv(1, 0, 8)
+		a.do(request, verbs.Success)
+		b.pause()
+	}
+	noEvent := func() { t.Helper(); refused(t, b.recvCQ.WaitEvent(ended()), context.Canceled, "") }
+	send := verbs.Send(verbs.Span{})
+
+	deliver(send)
+	ok(t, b.recvCQ.Arm(true))
+	deliver(send)
+	noEvent()
+	deliver(send.Solicited())
+	ok(t, b.recvCQ.WaitEvent(b.context()))
+	deliver(send.Solicited())
+	noEvent()
+	ok(t, b.recvCQ.Arm(false))
+	deliver(send)
+	ok(t, b.recvCQ.WaitEvent(b.context()))
+}
+
+func TestResizingKeepsCompletions(t *testing.T) {
+	a, b := newRig(t).pair(verbs.RC)
+	for i := range uint64(10) {
+		a.post(verbs.Write(a.mr.Slice(0, 8), b.mr.Remote(0)).WithID(i))
+	}
+	a.pause()
+	refused(t, a.sendCQ.Resize(2), syscall.EINVAL, "holds 10")
+	ok(t, a.sendCQ.Resize(3000))
+	equal(t, "whether it grew", a.sendCQ.Size() >= 3000, true)
+	for i := range uint64(10) {
+		a.sent(i)
+	}
+}
+
+func TestOverrun(t *testing.T) {
+	r := newRig(t)
+	pd := try(r.device().AllocPD())(t)
+	a, b := r.endIn(pd, verbs.QPConfig{SendCQ: try(pd.Device().CreateCQ(4))(t)}), r.end(verbs.QPConfig{})
+	connect(a, b, verbs.ConnectOptions{})
+	for range a.sendCQ.Size() + 2 {
+		a.post(verbs.Write(a.mr.Slice(0, 8), b.mr.Remote(0)))
+	}
+	equal(t, "the event's CQ", a.event(verbs.EventCQError).CQ, a.sendCQ)
+	if systemDevice == "" { // a system device may do anything next
+		a.inState(verbs.StateError)
+		equal(t, "the completions kept", try(a.sendCQ.Poll(make([]verbs.Completion, 10)))(t), 4)
+		refused(t, second(a.sendCQ.Next(a.context())), verbs.ErrOverrun, "")
+	}
+}
+
+func TestSharedQueues(t *testing.T) {
+	r := newRig(t)
+	pd := try(r.device().AllocPD())(t)
+	shared := verbs.QPConfig{SRQ: try(pd.CreateSRQ(verbs.SRQConfig{Depth: 8}))(t), RecvCQ: try(pd.Device().CreateCQ(16))(t)}
+	servers := []*end{r.endIn(pd, shared), r.endIn(pd, shared)}
+	clients := []*end{r.end(verbs.QPConfig{}), r.end(verbs.QPConfig{})}
+	connect(clients[0], servers[0], verbs.ConnectOptions{})
+	connect(clients[1], servers[1], verbs.ConnectOptions{})
+	pool := servers[0]
+	for i := range 6 {
+		try(shared.SRQ.PostRecv(verbs.Recv(pool.mr.Slice(i*3000, (i+1)*3000)).WithID(uint64(i))))(t)
+	}
+	ok(t, shared.SRQ.SetLimit(3))
+	for i, who := range []int{1, 0, 0, 1} {
+		equal(t, "the limit", try(shared.SRQ.Limit())(t), 3)
+		clients[who].do(verbs.Send(clients[who].mr.Slice(0, 2500)), verbs.Success)
+		servers[who].received(uint64(i), 2500)
+		pool.holds(i*3000, clients[who].original[:2500])
+	}
+	equal(t, "the event's SRQ", pool.event(verbs.EventSRQLimit).SRQ, shared.SRQ)
+	equal(t, "the limit", try(shared.SRQ.Limit())(t), 0)
+
+	refused(t, second(pool.qp.PostRecv(verbs.RecvRequest{})), syscall.EINVAL, "SRQ")
+	refused(t, shared.SRQ.Close(), syscall.EBUSY, "2 QPs")
+	ok(t, pool.qp.SetState(verbs.StateError))
+	equal(t, "the event's QP", pool.event(verbs.EventLastWQE).QP, pool.qp)
+	pool.silent(shared.RecvCQ)
+	clients[1].do(verbs.Send(verbs.Span{}), verbs.Success)
+	servers[1].received(4, 0)
+}
+
+func TestCloseWakesWaiters(t *testing.T) {
+	device := newRig(t).device()
+	closed, left := try(device.CreateCQ(1))(t), try(device.CreateCQ(1))(t)
+	ctx, results := t.Context(), make(chan error)
+	for range 2 {
+		go func() { results <- second(closed.Next(ctx)) }()
+	}
+	ok(t, closed.Close())
+	refused(t, errors.Join(<-results, <-results), verbs.ErrClosed, "")
+	for range 2 {
+		go func() { results <- second(left.Next(ctx)) }()
+		go func() { results <- left.WaitEvent(ctx) }()
+		go func() { results <- second(device.NextEvent(ctx)) }()
+	}
+	ok(t, device.Close())
+	for range 6 {
+		refused(t, <-results, verbs.ErrClosed, "")
+	}
+}
