@@ -1,0 +1,50 @@
+package main
+
+import (
+	"strings"
+	"testing"
+)
+
+// A transcript is what one command line gave.
+type transcript struct {
+	status         int
+	stdout, stderr string
+}
+
+func invoke(t *testing.T, args ...string) transcript {
+	var stdout, stderr strings.Builder
+	status := execute(t.Context(), args, &stdout, &stderr)
+	return transcript{status, stdout.String(), stderr.String()}
+}
+
+// want checks the exit status, and that the two outputs together hold each text.
+func (r transcript) want(t *testing.T, status int, texts ...string) {
+	t.Helper()
+	if r.status != status {
+		t.Errorf("exit status %d, want %d\n%s%s", r.status, status, r.stdout, r.stderr)
+	}
+	for _, text := range texts {
+		if !strings.Contains(r.stdout+r.stderr, text) {
+			t.Errorf("the output lacks %q:\n%s%s", text, r.stdout, r.stderr)
+		}
+	}
+}
+
+func TestBadUsage(t *testing.T) {
+	for line, text := range map[string]string{
+		"dmeo":                          "demo",
+		"demo --speed":                  "--help",
+		"demo --fault dorp":             `"drop"`,
+		"demo --pcap /no/such/folder/x": "/no/such/folder/x",
+		"pingpong --type xrc":           "rc, uc or ud",
+		"pingpong -m 1000":              "--mtu",
+		"pingpong -s 0":                 "--size",
+		"pingpong --type ud -s 5000":    "lower --size",
+		"pingpong --link-mtu 600":       "lower --mtu",
+		"pingpong --addr nowhere":       "not an IP address",
+		"pingpong --vlan 5":             "need --tap",
+		"pingpong --tap tap0":           "needs --addr",
+	} {
+		t.Run(line, func(t *testing.T) { invoke(t, strings.Fields(line)...).want(t, exitUsage, text) })
+	}
+}
