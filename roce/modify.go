@@ -41,15 +41,25 @@ func (qp *QP) Modify(a Attr, mask Mask) error {
 }
 
 func (qp *QP) checkTransition(a *Attr, mask Mask) error {
-	t, from := qp.config.Transport, qp.attr.State
-	required, optional, ok := transition(t, from, a.State)
-	switch extra := mask &^ (required | optional); {
+	switch from := qp.attr.State; {
 	case qp.closed:
 		return invalid("the QP is closed")
-	case qp.device.failure != "" && a.State != StateReset && a.State != StateError:
+	case a.State == StateReset || a.State == StateError:
+	case qp.device.failure != "":
 		return refuse(syscall.EIO, "%s", qp.device.failure)
-	case !ok && from == StateError:
+	case from == StateError:
 		return invalid("it is in ERR, which only RESET leaves (%s)", qp.why)
+	}
+	return a.Check(qp.config.Transport, qp.attr.State, mask)
+}
+
+// Check says whether the specification lets a QP go from a state to a.State with the
+// attributes in the mask. It knows no device, and so none of a device's limits.
+func (a *Attr) Check(t wire.Transport, from State, mask Mask) error {
+	required, optional, ok := transition(t, from, a.State)
+	switch extra := mask &^ (required | optional); {
+	case !ok && from == StateError:
+		return invalid("it is in ERR, which only RESET leaves")
 	case !ok:
 		return invalid("there is no such transition from %v: the usual order is RESET, INIT, RTR, RTS", from)
 	case required&^mask != 0:
@@ -60,32 +70,18 @@ func (qp *QP) checkTransition(a *Attr, mask Mask) error {
 		return invalid("the transition from %v does not take %v: leave that out", from, extra)
 	case mask&AttrCurrentState != 0 && a.CurrentState != from:
 		return invalid("CUR_STATE says %v, but the QP is in %v", a.CurrentState, from)
-	case mask&attrAltPath != 0:
-		return refuse(syscall.EOPNOTSUPP, "ALT_PATH is not supported: the device has one port")
 	}
-	return nil
+	var selected Attr
+	selected.copy(a, mask)
+	return selected.checkRanges(mask)
 }
 
-// checkValues checks the attributes that the QP would have, and completes their path.
-func (qp *QP) checkValues(a *Attr, mask Mask) (err error) {
-	d := qp.device
-	if mask&AttrPath != 0 {
-		if a.Path, err = d.Route(a.Path); err != nil {
-			return err
-		}
-	}
+func (a *Attr) checkRanges(mask Mask) error {
 	switch {
 	case a.Path.Dst.IsMulticast():
 		return invalid("%v is a multicast address, which only UD can send to", a.Path.Dst)
 	case mask&AttrMTU != 0 && (a.MTU < wire.MinMTU || a.MTU > wire.MaxMTU || bits.OnesCount(uint(a.MTU)) != 1):
 		return invalid("PATH_MTU is %d: it must be 256, 512, 1024, 2048 or 4096", a.MTU)
-	case a.MTU > d.mtu:
-		return invalid("PATH_MTU is %d, but the link's MTU of %d carries at most %d: lower the one or raise the other",
-			a.MTU, d.config.Link.MTU, d.mtu)
-	case mask&AttrPort != 0 && a.Port != 1:
-		return invalid("PORT is %d: the device has only port 1", a.Port)
-	case a.PKeyIndex != 0:
-		return invalid("PKEY_INDEX is %d: RoCE has only index 0", a.PKeyIndex)
 	case a.DestQPN > wire.MulticastQPN:
 		return invalid("DEST_QPN is %#x: a QP number has 24 bits", a.DestQPN)
 	}
@@ -94,6 +90,29 @@ func (qp *QP) checkValues(a *Attr, mask Mask) (err error) {
 		inRange("RETRY_CNT", int(a.RetryCount), 0, 7),
 		inRange("RNR_RETRY", int(a.RNRRetry), 0, 7),
 		inRange("MIN_RNR_TIMER", int(a.MinRNRTimer), 0, 31),
+	)
+}
+
+// checkValues holds the attributes that the QP would have against the device, and completes their path.
+func (qp *QP) checkValues(a *Attr, mask Mask) (err error) {
+	d := qp.device
+	if mask&AttrPath != 0 {
+		if a.Path, err = d.Route(a.Path); err != nil {
+			return err
+		}
+	}
+	switch {
+	case mask&attrAltPath != 0:
+		return refuse(syscall.EOPNOTSUPP, "ALT_PATH is not supported: the device has one port")
+	case a.MTU > d.mtu:
+		return invalid("PATH_MTU is %d, but the link's MTU of %d carries at most %d: lower the one or raise the other",
+			a.MTU, d.config.Link.MTU, d.mtu)
+	case mask&AttrPort != 0 && a.Port != 1:
+		return invalid("PORT is %d: the device has only port 1", a.Port)
+	case a.PKeyIndex != 0:
+		return invalid("PKEY_INDEX is %d: RoCE has only index 0", a.PKeyIndex)
+	}
+	return cmp.Or(
 		inRange("MAX_QP_RD_ATOMIC", int(a.ReadDepth), 0, MaxReadDepth),
 		inRange("MAX_DEST_RD_ATOMIC", int(a.PeerReadDepth), 0, MaxReadDepth),
 	)

@@ -21,8 +21,13 @@ type wqe struct {
 
 // PostSend copies a request into the send queue. Keys are checked later, when its turn comes.
 func (qp *QP) PostSend(r *SendRequest) error {
-	length, err := qp.checkSend(r)
-	if err == nil {
+	c := &qp.config
+	length, err := r.Check(c.Transport, c.SendSpans, c.MaxInline)
+	switch {
+	case err != nil:
+	case c.Transport == wire.UD && (r.AH == nil || r.AH.closed || r.AH.pd != qp.pd):
+		err = invalid("a datagram needs an open address handle of the QP's PD")
+	default:
 		err = qp.checkRoom()
 	}
 	if err != nil {
@@ -65,9 +70,10 @@ func (qp *QP) checkRoom() error {
 	return nil
 }
 
-// checkSend checks the form of a request and returns the length of its message.
-func (qp *QP) checkSend(r *SendRequest) (uint32, error) {
-	op, c := r.Op.operation(), &qp.config
+// Check says whether the form of a request suits a QP with that transport and
+// those limits, and returns the length of its message.
+func (r *SendRequest) Check(t wire.Transport, maxSpans, maxInline int) (uint32, error) {
+	op := r.Op.operation()
 	length := totalLength(r.Spans)
 	if r.inline() {
 		length = uint64(len(r.Data))
@@ -75,22 +81,20 @@ func (qp *QP) checkSend(r *SendRequest) (uint32, error) {
 	switch {
 	case op.transports == 0:
 		return 0, invalid("there is no such operation")
-	case op.transports&(1<<c.Transport) == 0:
-		return 0, invalid("%v does not have that operation: use RC", c.Transport)
+	case op.transports&(1<<t) == 0:
+		return 0, invalid("%v does not have that operation: use RC", t)
 	case op.local, r.Op == OpFlush:
 		return 0, nil
 	case r.inline() && op.fetches:
 		return 0, invalid("its result needs registered memory, so it cannot be inline")
 	case op.answered && r.Op != OpRead && length != atomicLen:
 		return 0, invalid("it takes exactly %d bytes, not %d", atomicLen, length)
-	case r.inline() && r.Op != OpAtomicWrite && len(r.Data) > c.MaxInline:
-		return 0, invalid("%d bytes are inline, but the QP was made for at most %d", length, c.MaxInline)
-	case !r.inline() && len(r.Spans) > c.SendSpans:
-		return 0, invalid("it has %d spans, but the QP was made for at most %d", len(r.Spans), c.SendSpans)
+	case r.inline() && r.Op != OpAtomicWrite && len(r.Data) > maxInline:
+		return 0, invalid("%d bytes are inline, but the QP was made for at most %d", length, maxInline)
+	case !r.inline() && len(r.Spans) > maxSpans:
+		return 0, invalid("it has %d spans, but the QP was made for at most %d", len(r.Spans), maxSpans)
 	case length > MaxMessage:
 		return 0, invalid("it has %d bytes, and a message has at most 2 GiB", length)
-	case c.Transport == wire.UD && (r.AH == nil || r.AH.closed || r.AH.pd != qp.pd):
-		return 0, invalid("a datagram needs an open address handle of the QP's PD")
 	}
 	return uint32(length), nil
 }
