@@ -1,4 +1,4 @@
-//go:build !ibverbs
+//go:build !(ibverbs && linux && cgo)
 
 package backend
 
@@ -6,6 +6,6 @@ import "syscall"
 
 // OpenSystem opens a device through libibverbs, which this build lacks.
 func OpenSystem(string) (Device, error) {
-	return nil, Refuse(syscall.EOPNOTSUPP,
-		"this program cannot drive the system's RDMA devices: install libibverbs-dev and librdmacm-dev, and build it with 'go build -tags ibverbs'")
+	return nil, Refuse(syscall.EOPNOTSUPP, "this program cannot drive the system's RDMA devices: on Linux, install a C compiler, "+
+		"libibverbs-dev and librdmacm-dev, and build it with 'CGO_ENABLED=1 go build -tags ibverbs'")
 }

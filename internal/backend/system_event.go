@@ -1,0 +1,95 @@
+//go:build ibverbs && linux && cgo
+
+package backend
+
+// #include "system.h"
+import "C"
+
+import (
+	"context"
+	"unsafe"
+
+	"github.com/softrdma/softrdma/roce"
+)
+
+// watchEvents takes events as they come, since only an event tells that a CQ has overrun.
+// It also keeps the device, and so the pins of its regions, from being collected.
+func (s *system) watchEvents() {
+	_ = s.async.until(context.Background(), func() (bool, error) { return false, s.collectEvents() }) // it ends with the device
+}
+
+// collectEvents moves the kernel's events into the queue. It acknowledges each
+// at once, because the library does not destroy an object until then.
+func (s *system) collectEvents() error {
+	return s.do(func() error {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		var raw C.struct_ibv_async_event
+		for C.ibv_get_async_event(s.context, &raw) == 0 {
+			event, ours := s.translate(&raw)
+			C.ibv_ack_async_event(&raw)
+			if !ours {
+				continue
+			}
+			if s.events.Len() == maxEvents {
+				s.events.Take()
+			}
+			*s.events.Push() = event
+			s.evented.set()
+		}
+		return nil
+	})
+}
+
+// translate leaves out the events of other ports, and those that the API has no name for.
+func (s *system) translate(raw *C.struct_ibv_async_event) (event Event, ours bool) {
+	kind, element := roce.Event(raw.event_type), unsafe.Pointer(&raw.element)
+	switch kind {
+	case roce.EventDeviceFatal:
+		return Event{Kind: kind}, true
+	case roce.EventPortActive, roce.EventPortError:
+		return Event{Kind: kind}, *(*C.int)(element) == C.int(s.port)
+	case roce.EventCQError, roce.EventQPFatal, roce.EventQPRequestError, roce.EventQPAccessError,
+		roce.EventCommEstablished, roce.EventSQDrained, roce.EventSRQLimit, roce.EventLastWQE:
+		o := s.objects[*(*unsafe.Pointer)(element)]
+		if o == nil {
+			return event, false
+		}
+		event = o.subject
+		event.Kind = kind
+		if cq, ok := event.CQ.(*systemCQ); ok {
+			event.Why = ErrOverrun.Error()
+			cq.overran.Store(true)
+			cq.watcher.interrupt()
+		}
+		return event, true
+	}
+	return event, false
+}
+
+func (s *system) NextEvent(ctx context.Context) (Event, error) {
+	for {
+		if err := s.collectEvents(); err != nil {
+			return Event{}, err
+		}
+		if event, ok := s.takeEvent(); ok {
+			return event, nil
+		}
+		select {
+		case <-s.evented:
+		case <-s.done:
+		case <-ctx.Done():
+			return Event{}, ctx.Err()
+		}
+	}
+}
+
+func (s *system) takeEvent() (Event, bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.events.Len() == 0 {
+		return Event{}, false
+	}
+	s.evented.set()
+	return s.events.Take(), true
+}

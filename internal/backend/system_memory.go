@@ -1,0 +1,139 @@
+//go:build ibverbs && linux && cgo
+
+package backend
+
+// #include "system.h"
+import "C"
+
+import (
+	"os"
+	"runtime"
+	"sync"
+	"syscall"
+	"unsafe"
+
+	"github.com/softrdma/softrdma/roce"
+)
+
+type systemPD struct {
+	systemObject
+	pd *C.struct_ibv_pd
+}
+
+func (s *system) AllocPD() (domain PD, err error) {
+	err = s.do(func() error {
+		pd, err := C.ibv_alloc_pd(s.context)
+		if pd == nil {
+			return refused("allocate PD", err, nil)
+		}
+		p := &systemPD{pd: pd}
+		s.add(&p.systemObject, unsafe.Pointer(pd), func() error {
+			return check("close PD", C.ibv_dealloc_pd(pd), hints{syscall.EBUSY: "objects of it are still open: close them first"})
+		})
+		domain = p
+		return nil
+	})
+	return domain, err
+}
+
+type systemMR struct {
+	systemObject
+	mr         *C.struct_ibv_mr
+	buf        []byte
+	pinner     runtime.Pinner
+	iova       uint64
+	lkey, rkey uint32
+	copying    sync.Mutex
+}
+
+func (p *systemPD) Register(buf []byte, iova *uint64, access roce.Access) (MR, error) {
+	m := &systemMR{buf: buf}
+	start := unsafe.Pointer(unsafe.SliceData(buf))
+	m.iova = uint64(uintptr(start))
+	offset := m.iova % uint64(os.Getpagesize())
+	if access&roce.ZeroBased != 0 {
+		m.iova = 0
+	} else if iova != nil {
+		m.iova = *iova
+	}
+	err := p.makeChild(func() (err error) {
+		switch {
+		case access&(roce.RemoteWrite|roce.RemoteAtomic) != 0 && access&roce.LocalWrite == 0:
+			return Refuse(syscall.EINVAL, "register memory: remote write and atomic access need local write access too")
+		case m.iova+uint64(len(buf)-1) < m.iova:
+			return Refuse(syscall.EINVAL, "register memory: %d bytes at iova %#x pass the end of the address space", len(buf), m.iova)
+		case m.iova%uint64(os.Getpagesize()) != offset:
+			return Refuse(syscall.EINVAL, "register memory: the buffer starts %d bytes into a page, and Linux needs the iova %#x to do the same", offset, m.iova)
+		}
+		m.pinner.Pin(start)
+		if m.mr, err = C.sys_register(p.pd, start, C.size_t(len(buf)), C.uint64_t(m.iova), C.uint(access)); m.mr == nil {
+			m.pinner.Unpin()
+			return refused("register memory", err, hints{
+				syscall.ENOMEM: lockedMemoryHint, syscall.EPERM: lockedMemoryHint,
+				syscall.EFAULT: "its pages cannot be pinned: they may be read-only, or mapped from a file",
+				syscall.EINVAL: "the device does not take those rights, or a region of that size",
+			})
+		}
+		m.lkey, m.rkey = uint32(m.mr.lkey), uint32(m.mr.rkey)
+		p.system.add(&m.systemObject, unsafe.Pointer(m.mr), m.deregister)
+		return nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	return m, nil
+}
+
+func (m *systemMR) deregister() error {
+	switch err := status(C.ibv_dereg_mr(m.mr)); err {
+	case nil:
+		m.pinner.Unpin()
+		return nil
+	case syscall.EBUSY, syscall.EINVAL: // drivers differ
+		return Refuse(syscall.EBUSY, "close region: windows are bound to it: unbind or close them first")
+	default:
+		return refused("close region", err, nil)
+	}
+}
+
+func (m *systemMR) IOVA() uint64 { return m.iova }
+func (m *systemMR) LKey() uint32 { return m.lkey }
+func (m *systemMR) RKey() uint32 { return m.rkey }
+
+func (m *systemMR) Load(to []byte, offset int) error    { return m.copy(to, m.buf[offset:]) }
+func (m *systemMR) Store(from []byte, offset int) error { return m.copy(m.buf[offset:], from) }
+
+// copy is ordered against other copies. Nothing can hold an adapter back, so its writes may be seen in part.
+func (m *systemMR) copy(to, from []byte) error {
+	return m.do(func() error {
+		m.copying.Lock()
+		defer m.copying.Unlock()
+		copy(to, from)
+		return nil
+	})
+}
+
+type systemMW struct {
+	systemObject
+	mw  *C.struct_ibv_mw
+	key uint32
+}
+
+func (p *systemPD) AllocMW(t roce.WindowType) (window MW, err error) {
+	if err := InRange("the window's type", int(t), 1, 2); err != nil {
+		return nil, err
+	}
+	err = p.makeChild(func() error {
+		mw, err := C.ibv_alloc_mw(p.pd, C.enum_ibv_mw_type(t))
+		if mw == nil {
+			return refused("allocate window", err, hints{syscall.EOPNOTSUPP: "the device has no windows of that type"})
+		}
+		w := &systemMW{mw: mw, key: uint32(mw.rkey)}
+		p.system.add(&w.systemObject, unsafe.Pointer(mw), func() error { return check("close window", C.ibv_dealloc_mw(mw), nil) })
+		window = w
+		return nil
+	})
+	return window, err
+}
+
+func (w *systemMW) Key() uint32 { return w.key }
