@@ -86,7 +86,7 @@ func (n *NIC) Resume() {
 func (n *NIC) SendNow() {
 	if n.scheduler == nil && !n.closed {
 		n.transmit(n.Now())
-		n.flushRecorder()
+		n.journal.flush()
 	}
 }
 

@@ -56,6 +56,7 @@ type NIC struct {
 	unready    bool          // as the scheduler was last told
 	wakesAt    time.Duration // when somebody takes the next step without being told to
 	buffers    buffers
+	journal    journal
 
 	polls   atomic.Int32  // since the background goroutine last looked
 	resume  chan struct{} // ends its standby
@@ -77,6 +78,7 @@ func Open(link wire.Link, config Config) (*NIC, error) {
 		_, _ = crand.Read(seed[:]) // never fails
 		n.random = rand.NewChaCha8(seed).Uint64
 	}
+	n.journal.init(config.Recorder)
 	var err error
 	n.engine, err = roce.NewDevice(roce.Config{Link: info, Random: n.random, Management: n.manage, Diagnose: n.diagnose})
 	if err == nil {

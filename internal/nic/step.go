@@ -23,8 +23,6 @@ type buffers struct {
 
 	managed    wire.Packet
 	management []byte // holds the manager's packets
-
-	noteInbound, noteOutbound func(packet []byte, note string)
 }
 
 // step does a bounded amount of work and returns when there is more.
@@ -38,7 +36,7 @@ func (n *NIC) step() time.Duration {
 	}
 	more := n.receive(now)
 	n.transmit(now)
-	n.flushRecorder()
+	n.journal.flush()
 	if n.config.AfterStep != nil {
 		n.config.AfterStep()
 	}
@@ -63,7 +61,7 @@ func (n *NIC) drain() {
 			n.transmit(now)
 		}
 	}
-	n.flushRecorder()
+	n.journal.flush()
 }
 
 // receive takes one batch from the link, and reports whether more may wait there.
@@ -78,13 +76,14 @@ func (n *NIC) receive(now time.Duration) (more bool) {
 		n.fail(err)
 	}
 	packets := b.in[:count]
+	n.journal.begin(n.start.Add(now), wire.Inbound, packets)
 	if n.faults != nil {
 		if n.info.HidesID {
 			for _, packet := range packets {
 				recoverID(packet) // before a rule can damage it
 			}
 		}
-		b.filtered = n.faults.Filter(now, wire.Inbound, packets, b.filtered[:0], b.noteInbound)
+		b.filtered = n.faults.Filter(now, wire.Inbound, packets, b.filtered[:0], n.journal.onDrop)
 		packets = b.filtered
 		n.watchPort(now)
 	}
@@ -93,8 +92,9 @@ func (n *NIC) receive(now time.Duration) (more bool) {
 		check = recoverID
 	}
 	for _, packet := range packets {
-		n.deliver(now, wire.Inbound, packet, check(packet))
+		n.deliver(now, packet, check(packet))
 	}
+	n.journal.end()
 	n.engine.Commit()
 	return count == len(b.in)
 }
@@ -115,7 +115,7 @@ func recoverID(packet []byte) bool {
 }
 
 // deliver gives a packet to the engine and records it.
-func (n *NIC) deliver(now time.Duration, dir wire.Direction, packet []byte, intact bool) {
+func (n *NIC) deliver(now time.Duration, packet []byte, intact bool) {
 	condition, note := roce.Intact, ""
 	if n.faults != nil {
 		condition, note = n.obey(n.faults.Forced(packet)), n.faults.Note(packet)
@@ -124,23 +124,11 @@ func (n *NIC) deliver(now time.Duration, dir wire.Direction, packet []byte, inta
 		condition = roce.Damaged
 	}
 	cause, dropped := n.engine.Receive(now, packet, condition)
-	if n.config.Recorder == nil {
-		return
-	}
 	if dropped && note == "" {
 		note = refusals[cause]
 	}
-	n.config.Recorder.Record(n.start.Add(now), dir, packet, note)
+	n.journal.record(packet, note)
 }
-
-// refusals holds the capture's note for each cause of a drop.
-var refusals = func() map[roce.Counter]string {
-	notes := make(map[roce.Counter]string)
-	for counter := range new(roce.Counters).All() {
-		notes[counter] = "refused: " + counter.String()
-	}
-	return notes
-}()
 
 func (n *NIC) obey(outcome fault.Outcome) roce.Condition {
 	switch outcome {
@@ -157,9 +145,3 @@ func (n *NIC) obey(outcome fault.Outcome) roce.Condition {
 }
 
 func (n *NIC) manage(_ time.Duration, p *wire.Packet) { n.manager.Receive(p) }
-
-func (n *NIC) flushRecorder() {
-	if n.config.Recorder != nil {
-		n.config.Recorder.Flush()
-	}
-}

@@ -45,8 +45,10 @@ func (n *NIC) route(packet []byte) {
 func (n *NIC) sendRemote(now time.Duration) {
 	b := &n.buffers
 	packets := b.remote
+	n.journal.begin(n.start.Add(now), wire.Outbound, packets)
+	defer n.journal.end()
 	if n.faults != nil {
-		b.filtered = n.faults.Filter(now, wire.Outbound, packets, b.filtered[:0], b.noteOutbound)
+		b.filtered = n.faults.Filter(now, wire.Outbound, packets, b.filtered[:0], n.journal.onDrop)
 		packets = b.filtered
 	}
 	if len(packets) == 0 || n.failure != nil {
@@ -58,7 +60,7 @@ func (n *NIC) sendRemote(now time.Duration) {
 			if n.faults != nil {
 				note = n.faults.Note(packet)
 			}
-			n.config.Recorder.Record(n.start.Add(now), wire.Outbound, packet, note)
+			n.journal.record(packet, note)
 		}
 	}
 	if len(n.groups) > 0 {
@@ -87,13 +89,15 @@ func (n *NIC) loopMulticast(now time.Duration, packets [][]byte) {
 func (n *NIC) sendLocal(now time.Duration) {
 	b := &n.buffers
 	packets := b.local
+	n.journal.begin(n.start.Add(now), wire.Outbound, packets)
+	defer n.journal.end()
 	if n.faults != nil {
-		b.looped = n.faults.FilterLocal(now, packets, b.looped[:0], b.noteOutbound)
+		b.looped = n.faults.FilterLocal(now, packets, b.looped[:0], n.journal.onDrop)
 		packets = b.looped
 		n.watchPort(now)
 	}
 	for _, packet := range packets {
-		n.deliver(now, wire.Outbound, packet, n.faults == nil || wire.Verify(packet))
+		n.deliver(now, packet, n.faults == nil || wire.Verify(packet))
 	}
 	n.engine.Commit()
 }

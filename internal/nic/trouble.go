@@ -25,19 +25,10 @@ func (n *NIC) SetFaults(texts []string) error {
 			seed = n.random()
 		}
 		n.faults = fault.New(nil, seed)
-		n.buffers.noteInbound, n.buffers.noteOutbound = n.noter(wire.Inbound), n.noter(wire.Outbound)
 	}
 	n.faults.Replace(n.Now(), rules)
 	n.watchPort(n.Now())
 	return nil
-}
-
-// noter returns what records the packets that a rule drops.
-func (n *NIC) noter(dir wire.Direction) func([]byte, string) {
-	if n.config.Recorder == nil {
-		return nil
-	}
-	return func(packet []byte, note string) { n.config.Recorder.Record(n.start.Add(n.Now()), dir, packet, note) }
 }
 
 // FaultCounts says how often each rule has fired. It needs the lock.
