@@ -18,7 +18,7 @@ linters:
     gocyclo:
       min-complexity: 30
     misspell:
-      ignore-rules: [analyser]
+      ignore-rules: [analyser, ect]
     nolintlint:
       require-explanation: true
       require-specific: true

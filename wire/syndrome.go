@@ -60,10 +60,10 @@ func (s Syndrome) String() string {
 // after 31 and is the longest, 655.36 ms.
 func RNRDelay(code uint8) time.Duration {
 	const unit = 10 * time.Microsecond
-	switch code &= 0x1f; {
-	case code == 0:
+	switch code &= 0x1f; code {
+	case 0:
 		return unit << 16
-	case code == 1:
+	case 1:
 		return unit
 	default:
 		return time.Duration(2+code&1) * unit << (code/2 - 1)
