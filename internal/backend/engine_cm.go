@@ -54,11 +54,15 @@ func (e *Engine) NewID(transport wire.Transport, options cm.Options, report func
 // Wait keeps the device going until it can receive from done or the context ends.
 func (e *Engine) Wait(ctx context.Context, done <-chan struct{}) error { return e.nic.Wait(ctx, done) }
 
-// CMCounters says what the connection manager holds and what it has met.
-func (e *Engine) CMCounters() cm.Counters {
+// A Census counts the objects that are alive in an engine.
+type Census struct{ IDs, Exchanges, QPs, CQs int }
+
+// Census serves to find leaks.
+func (e *Engine) Census() Census {
 	e.nic.Lock()
 	defer e.nic.Unlock()
-	return e.nic.CM().Counters()
+	c := e.nic.CM().Counters()
+	return Census{IDs: c.IDs, Exchanges: c.Exchanges, QPs: len(e.nic.Engine().QPs()), CQs: len(e.cqs)}
 }
 
 func (e *Engine) adopt(id *cm.ID) *engineID {

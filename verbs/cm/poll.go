@@ -1,0 +1,156 @@
+package cm
+
+import (
+	"context"
+	"errors"
+
+	"github.com/softrdma/softrdma/verbs"
+)
+
+// A poller lets many callers wait on one CQ with no goroutine of its own. One of
+// them polls and sorts the completions for all, while the others sleep until
+// something changes.
+type poller struct {
+	polling   bool
+	interrupt context.CancelFunc // ends the wait of the one who polls
+	changed   chan struct{}      // closed to wake the others; nil if there are none
+	batch     [16]verbs.Completion
+}
+
+// update makes a change that a waiter may be waiting for.
+func (q *queues) update(change func()) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	change()
+	q.wake()
+}
+
+func (p *poller) wake() {
+	if p.interrupt != nil {
+		p.interrupt()
+	}
+	if p.changed != nil {
+		close(p.changed)
+		p.changed = nil
+	}
+}
+
+// noteEnd has a connection marked as drained once the CQ has been seen empty.
+func (q *queues) noteEnd(c *Conn) { q.update(func() { q.ending = append(q.ending, c) }) }
+
+// await returns once ready, which runs with mu held, reports true.
+func (q *queues) await(ctx context.Context, ready func() bool) (err error) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	for !ready() {
+		switch {
+		case err != nil:
+			return err
+		case q.closed:
+			return verbs.ErrClosed
+		case q.polling:
+			err = q.sleep(ctx)
+		default:
+			err = q.poll(ctx)
+		}
+	}
+	return nil
+}
+
+// sleep and poll need mu, and release it while they wait.
+func (q *queues) sleep(ctx context.Context) error {
+	if q.changed == nil {
+		q.changed = make(chan struct{})
+	}
+	changed := q.changed
+	q.mu.Unlock()
+	defer q.mu.Lock()
+	select {
+	case <-changed:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+func (q *queues) poll(ctx context.Context) error {
+	wait, interrupt := context.WithCancel(ctx)
+	ending := q.ending
+	q.polling, q.interrupt, q.ending = true, interrupt, nil
+	q.mu.Unlock()
+
+	var err error
+	if len(ending) > 0 {
+		err = q.drain()
+	} else {
+		var n int
+		n, err = q.cq.Wait(wait, q.batch[:])
+		q.sort(q.batch[:n])
+	}
+
+	q.mu.Lock()
+	for _, c := range ending {
+		q.mark(c, func() { c.drained = true })
+	}
+	q.polling = false
+	q.wake()
+	q.interrupt = nil
+	if err == nil || errors.Is(err, context.Canceled) {
+		return ctx.Err()
+	}
+	return err
+}
+
+// drain sorts all that was in the CQ when it began, however fast more comes.
+func (q *queues) drain() error {
+	for left := q.cq.Size(); left > 0; {
+		n, err := q.cq.Poll(q.batch[:])
+		if q.sort(q.batch[:n]); n == 0 {
+			return err
+		}
+		left -= n
+	}
+	return nil
+}
+
+// mark makes a change that may end a connection's messages. It needs mu.
+func (q *queues) mark(c *Conn, change func()) {
+	wasOver := c.over()
+	if change(); !wasOver && q.srq != nil {
+		q.finished = append(q.finished, c)
+	}
+}
+
+// sort takes each completion to its operation, or to the inbox.
+func (q *queues) sort(done []verbs.Completion) {
+	var idle []*verbs.MR
+	var unused []int
+	q.mu.Lock()
+	for _, d := range done {
+		c := q.conns[d.QPN]
+		if c != nil && c.failure == nil && d.Status != verbs.Success {
+			q.mark(c, func() { c.failure = d.Err() })
+		}
+		switch o := q.running[d.ID]; {
+		case o != nil:
+			o.completion, o.done = d, true
+			if q.retire(o); o.abandoned {
+				idle = append(idle, o.buffer)
+			}
+		case d.ID >= uint64(q.depth): // a send of a connection that has been removed
+		case c != nil && d.Op == verbs.OpRecvWrite && d.Status == verbs.Success:
+			q.inbox = append(q.inbox, message{from: c, slot: int(d.ID)})
+		case c != nil && d.Status == verbs.Success:
+			q.inbox = append(q.inbox, message{c, int(d.ID), d.Len, d.SrcQPN})
+		case q.srq != nil:
+			unused = append(unused, int(d.ID))
+		}
+	}
+	q.mu.Unlock()
+	for _, mr := range idle {
+		q.release(mr)
+	}
+	for _, slot := range unused {
+		q.repost(nil, slot)
+	}
+}

@@ -1,0 +1,138 @@
+package cm
+
+import (
+	"github.com/softrdma/softrdma/internal/backend"
+	core "github.com/softrdma/softrdma/internal/cm"
+	"github.com/softrdma/softrdma/verbs"
+)
+
+// newConn makes an endpoint whose QP has its receives posted and awaits a peer.
+func newConn(device *verbs.Device, config *Config) (*Conn, error) {
+	c := &Conn{config: config, qp: config.QP}
+	if err := c.prepare(device); err != nil {
+		_ = c.Close() // err says more
+		return nil, err
+	}
+	return c, nil
+}
+
+// newActiveConn makes an endpoint with an ID of its own.
+func newActiveConn(device *verbs.Device, config *Config) (*Conn, error) {
+	config, err := config.complete(device)
+	if err != nil {
+		return nil, err
+	}
+	c, err := newConn(device, config)
+	if err != nil {
+		return nil, err
+	}
+	options := config.idOptions()
+	options.AckTimeout = c.tuning.Timeout
+	s, err := open(device, config, options)
+	if err != nil {
+		_ = c.Close() // err says more
+		return nil, err
+	}
+	c.attach(s)
+	return c, nil
+}
+
+func (c *Conn) prepare(device *verbs.Device) (err error) {
+	if c.qp == nil {
+		if c.config.Shared != nil {
+			c.q = c.config.Shared.q
+		} else if c.q, err = newQueues(device, c.config, false); err != nil {
+			return err
+		}
+		if err := c.q.add(c); err != nil {
+			return err
+		}
+	}
+	if c.tuning, err = backend.Bridge.Tuning(c.qp, &c.config.Options); err != nil {
+		return err
+	}
+	if err := c.leaveReset(); err != nil {
+		return err
+	}
+	if c.q != nil && c.q.srq == nil {
+		return c.q.postReceives(c.qp)
+	}
+	return nil
+}
+
+func (c *Conn) leaveReset() error {
+	now, err := c.qp.Query()
+	switch datagram := c.config.Transport == verbs.UD; {
+	case err != nil:
+		return err
+	case datagram && now.State == verbs.StateReset:
+		c.qkey = core.DefaultQKey
+		return c.qp.Activate(c.qkey)
+	case datagram && now.State == verbs.StateRTS:
+		c.qkey = now.QKey
+		return nil
+	case !datagram && now.State == verbs.StateReset:
+		return c.qp.Init()
+	case !datagram && now.State == verbs.StateInit:
+		return nil
+	}
+	return invalid("QP %d is in %v: move it to RESET first", c.qp.Number(), now.State)
+}
+
+// attach gives the endpoint its ID.
+func (c *Conn) attach(s *session) {
+	c.session = s
+	if c.q != nil {
+		s.whenEnded(func() { c.q.noteEnd(c) })
+	}
+	if c.config.Transport != verbs.UD {
+		s.id.Guard(backend.Bridge.QP(c.qp))
+	}
+}
+
+// params returns what to tell the peer.
+func (c *Conn) params() core.Params {
+	return core.Params{
+		QPN: c.qp.Number(), QKey: c.qkey, Private: c.config.Private, SRQ: c.qp.Config().SRQ != nil,
+		ResponderResources: c.tuning.PeerReadDepth, InitiatorDepth: c.tuning.ReadDepth,
+		Retry: c.tuning.RetryCount, RNRRetry: c.tuning.RNRRetry,
+	}
+}
+
+// readyToReceive moves a connected QP to RTR, once the peer has made its offer.
+func (c *Conn) readyToReceive() error {
+	a, err := c.session.id.Attr()
+	if err != nil {
+		return err
+	}
+	c.attr = verbs.QPAttr{
+		State: verbs.StateRTR, Path: verbs.Path(a.Path), MTU: a.MTU, DestQPN: a.DestQPN, SendPSN: a.SendPSN, RecvPSN: a.RecvPSN,
+		Timeout: a.Timeout, RetryCount: a.RetryCount, RNRRetry: a.RNRRetry, MinRNRTimer: c.tuning.MinRNRTimer,
+		ReadDepth: min(a.ReadDepth, c.tuning.ReadDepth), PeerReadDepth: min(a.PeerReadDepth, c.tuning.PeerReadDepth),
+	}
+	if c.config.Options.Timeout != 0 {
+		c.attr.Timeout = c.tuning.Timeout
+	}
+	mask := verbs.AttrState | verbs.AttrPath | verbs.AttrMTU | verbs.AttrDestQPN | verbs.AttrRecvPSN
+	if c.config.Transport == verbs.RC {
+		mask |= verbs.AttrPeerReadDepth | verbs.AttrMinRNRTimer
+	}
+	c.started.Store(true)
+	return c.qp.Modify(c.attr, mask)
+}
+
+func (c *Conn) readyToSend() error {
+	mask := verbs.AttrState | verbs.AttrSendPSN
+	if c.config.Transport == verbs.RC {
+		mask |= verbs.AttrTimeout | verbs.AttrRetryCount | verbs.AttrRNRRetry | verbs.AttrReadDepth
+	}
+	c.attr.State = verbs.StateRTS
+	return c.qp.Modify(c.attr, mask)
+}
+
+// publish lets [Shared.Recv] name the endpoint, now that the application gets it.
+func (c *Conn) publish() {
+	if c.q != nil {
+		c.q.update(func() { c.published = true })
+	}
+}

@@ -1,0 +1,179 @@
+package cm
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"syscall"
+
+	"github.com/softrdma/softrdma/internal/backend"
+	"github.com/softrdma/softrdma/verbs"
+)
+
+var errOwnQP = invalid("the connection uses your own QP: post to that and poll its CQ")
+
+// Send delivers one message to the peer's Recv. On RC it returns once the peer's
+// device has the message, and on UC and UD once it has left. Here as in Write,
+// Read and Do, work that has started goes on when the context ends.
+func (c *Conn) Send(ctx context.Context, message []byte) error {
+	if c.q == nil {
+		return errOwnQP
+	}
+	limit, cure := c.q.messageSize, "raise Config.MessageSize at both ends, or use Write"
+	if c.config.Transport == verbs.UD && c.q.mtu <= limit {
+		limit, cure = c.q.mtu, "a datagram must fit the path MTU"
+	}
+	if len(message) > limit {
+		return backend.Refuse(syscall.EMSGSIZE, "send: the message has %d bytes, and the limit is %d: %s", len(message), limit, cure)
+	}
+	return c.transfer(ctx, "send", message, nil, verbs.Send)
+}
+
+// Write copies data into the peer's memory, whose application is not told.
+func (c *Conn) Write(ctx context.Context, data []byte, to verbs.Remote) error {
+	if c.config.Transport == verbs.UD {
+		return invalid("write: UD carries only messages of one packet, with no address in them: use Send, or connect with RC or UC")
+	}
+	return c.transfer(ctx, "write", data, nil, func(s verbs.Span) verbs.SendRequest { return verbs.Write(s, to) })
+}
+
+// Read fills buf from the peer's memory. Only RC can.
+func (c *Conn) Read(ctx context.Context, buf []byte, from verbs.Remote) error {
+	if t := c.config.Transport; t != verbs.RC {
+		return invalid("read: a READ needs a response, and on %v the peer never responds: connect with RC, or have the peer send the data", t)
+	}
+	return c.transfer(ctx, "read", nil, buf, func(s verbs.Span) verbs.SendRequest { return verbs.Read(s, from) })
+}
+
+// transfer runs a request on a buffer of its own, so that the device never
+// touches the caller's memory, not even after the context has ended.
+func (c *Conn) transfer(ctx context.Context, name string, out, in []byte, request func(verbs.Span) verbs.SendRequest) error {
+	if c.q == nil {
+		return errOwnQP
+	}
+	n := len(out) + len(in)
+	o, err := c.reserve(ctx)
+	if err == nil {
+		defer c.q.abandon(o)
+		err = c.q.lend(o, n)
+	}
+	if err == nil {
+		copy(o.buffer.Bytes(), out)
+		err = c.run(ctx, o, request(o.buffer.Slice(0, n)))
+	}
+	if err != nil {
+		return fmt.Errorf("%s: %w", name, err)
+	}
+	copy(in, o.buffer.Bytes())
+	return nil
+}
+
+// Do posts a request and waits for its completion: an atomic, immediate data,
+// or a transfer without a copy, from a region of [Conn.Register]. It sets the
+// request's ID and, on UD, its destination. The request must not be unsignaled.
+func (c *Conn) Do(ctx context.Context, request verbs.SendRequest) (verbs.Completion, error) {
+	if c.q == nil {
+		return verbs.Completion{}, errOwnQP
+	}
+	o, err := c.reserve(ctx)
+	if err != nil {
+		return verbs.Completion{}, err
+	}
+	defer c.q.abandon(o)
+	if err := c.run(ctx, o, request); err != nil {
+		return verbs.Completion{}, err
+	}
+	return o.completion, nil
+}
+
+// reserve waits for a place in the send queue.
+func (c *Conn) reserve(ctx context.Context) (o *operation, err error) {
+	if err := cmp.Or(c.session.cause(), ctx.Err()); err != nil {
+		return nil, err
+	}
+	if c.config.Transport == verbs.UD && c.destination.Load() == nil {
+		return nil, errNoDestination
+	}
+	err = c.q.await(ctx, func() bool {
+		if c.sending < sendDepth && !c.removed {
+			o = c.q.newOperation(c)
+		}
+		return o != nil || c.removed
+	})
+	if err == nil && o == nil {
+		err = verbs.ErrClosed
+	}
+	return o, c.session.explain(err)
+}
+
+func (c *Conn) run(ctx context.Context, o *operation, request verbs.SendRequest) error {
+	if _, err := c.qp.PostSend(c.Address(request).WithID(o.id)); err != nil {
+		return c.session.explain(err)
+	}
+	o.posted = true
+	var done bool
+	var failure error
+	err := c.q.await(ctx, func() bool {
+		done, failure = o.done, c.failure
+		return done || c.removed
+	})
+	switch {
+	case err != nil:
+		return err
+	case !done:
+		return verbs.ErrClosed
+	case o.completion.Status == verbs.Flushed:
+		return cmp.Or(c.session.cause(), failure)
+	}
+	return o.completion.Err()
+}
+
+// Recv returns the next message, which is the caller's to keep. After the last
+// message of a peer that has disconnected, it returns [io.EOF]. A WRITE with
+// immediate data arrives as an empty message.
+func (c *Conn) Recv(ctx context.Context) ([]byte, error) {
+	if c.q == nil {
+		return nil, errOwnQP
+	}
+	var m message
+	var found bool
+	if err := c.q.await(ctx, func() bool {
+		m, found = c.q.take(func(from *Conn) bool { return from == c })
+		return found || c.over()
+	}); err != nil {
+		return nil, err
+	}
+	if !found {
+		return nil, c.whyOver()
+	}
+	return c.q.open(m)
+}
+
+// whyOver returns what ends the messages of a connection that is over.
+func (c *Conn) whyOver() error {
+	cause := c.session.cause()
+	c.q.mu.Lock()
+	defer c.q.mu.Unlock()
+	switch {
+	case c.removed:
+		return verbs.ErrClosed
+	case c.failure != nil && (cause == nil || !errors.Is(c.failure, verbs.Flushed)):
+		return c.failure
+	case errors.Is(cause, ErrDisconnected):
+		return io.EOF
+	}
+	return cause
+}
+
+// open copies a message out, and gives its buffer back to the device.
+func (q *queues) open(m message) ([]byte, error) {
+	defer q.repost(m.from, m.slot)
+	data := q.slot(m.slot)[:m.length]
+	if m.from.config.Transport != verbs.UD {
+		return bytes.Clone(data), nil
+	}
+	return bytes.Clone(data[verbs.GRHLen:]), m.from.learnDestination(data, m.srcQPN)
+}

@@ -1,0 +1,199 @@
+package stream
+
+import (
+	"cmp"
+	"errors"
+	"io"
+	"net"
+	"os"
+	"sync"
+	"syscall"
+	"time"
+
+	"github.com/softrdma/softrdma/verbs"
+	"github.com/softrdma/softrdma/verbs/cm"
+)
+
+// linger bounds the wait of Close, for a peer whose device answers and whose program has stopped.
+const linger = 30 * time.Second
+
+// A Conn is a [net.Conn] over one QP.
+type Conn struct {
+	link    *cm.Conn
+	pd      *verbs.PD
+	cq      *verbs.CQ
+	qp      *verbs.QP
+	in, out ring
+	peer    hello
+	stopped chan struct{} // closed when the pump has ended
+
+	writing sync.Mutex // keeps the bytes of one Write together
+
+	mu                          sync.Mutex
+	changed                     chan struct{} // closed to wake waiters; nil if there are none
+	readDeadline, writeDeadline time.Time
+	closed                      bool
+	broken                      error // why the QP is out of use
+	flow
+}
+
+// Read reads what has arrived, and gives [io.EOF] once the peer has closed its side.
+func (c *Conn) Read(p []byte) (int, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	err := c.await(&c.readDeadline, func() bool { return len(p) == 0 || c.read < c.arrived || c.peerEnded || c.broken != nil })
+	switch {
+	case err != nil:
+		return 0, c.opError("read", err)
+	case len(p) == 0 || c.read < c.arrived:
+		p = p[:min(uint64(len(p)), c.arrived-c.read)]
+		c.in.get(c.read, p)
+		c.read += uint64(len(p))
+		c.transmit()
+		return len(p), nil
+	case c.peerEnded:
+		return 0, io.EOF
+	}
+	return 0, c.opError("read", c.broken)
+}
+
+// Write returns once the peer has room for all of p, and p has been copied.
+func (c *Conn) Write(p []byte) (int, error) {
+	c.writing.Lock()
+	defer c.writing.Unlock()
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	n := 0
+	for first := true; first || n < len(p); first = false {
+		err := c.await(&c.writeDeadline, func() bool { return len(p) == 0 || c.writable() > 0 || c.ending || c.broken != nil })
+		switch {
+		case err != nil:
+			return n, c.opError("write", err)
+		case c.broken != nil:
+			return n, c.opError("write", c.broken)
+		case c.ending:
+			return n, c.opError("write", syscall.EPIPE)
+		}
+		part := p[n:][:min(len(p)-n, c.writable())]
+		c.out.put(c.written, part)
+		c.written += uint64(len(part))
+		c.room -= len(part)
+		n += len(part)
+		c.transmit()
+	}
+	return n, nil
+}
+
+// CloseWrite ends this side's stream, so that the peer reads [io.EOF] after what has been written.
+func (c *Conn) CloseWrite() error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.closed {
+		return c.opError("close", net.ErrClosed)
+	}
+	c.ending = true
+	c.transmit()
+	c.wake()
+	return nil
+}
+
+// Close ends the stream, waits until the peer's device has what was written, and
+// disconnects. It fails if that data may not have arrived, unless the peer has closed first.
+func (c *Conn) Close() error {
+	c.mu.Lock()
+	if c.closed {
+		c.mu.Unlock()
+		return nil
+	}
+	c.closed, c.ending = true, true
+	c.transmit()
+	c.wake()
+	giveUp := time.Now().Add(linger)
+	for !c.endAcked && c.broken == nil && time.Now().Before(giveUp) {
+		c.sleep(giveUp)
+	}
+	var lost error
+	if c.acked < c.written && !errors.Is(c.broken, syscall.ECONNRESET) {
+		lost = c.opError("close", cmp.Or(c.broken, os.ErrDeadlineExceeded))
+	}
+	c.mu.Unlock()
+	return cmp.Or(lost, c.abort())
+}
+
+// abort disconnects at once.
+func (c *Conn) abort() error {
+	err := c.release()
+	<-c.stopped
+	return err
+}
+
+// LocalAddr returns this end's [Addr].
+func (c *Conn) LocalAddr() net.Addr { return Addr{c.link.LocalAddr()} }
+
+// RemoteAddr returns the peer's [Addr].
+func (c *Conn) RemoteAddr() net.Addr { return Addr{c.link.RemoteAddr()} }
+
+// SetDeadline sets both deadlines. They are in wall time, also on an emulated network.
+func (c *Conn) SetDeadline(t time.Time) error {
+	return cmp.Or(c.SetReadDeadline(t), c.SetWriteDeadline(t))
+}
+
+// SetReadDeadline sets the time at which present and future Reads give up.
+func (c *Conn) SetReadDeadline(t time.Time) error { return c.setDeadline(&c.readDeadline, t) }
+
+// SetWriteDeadline sets the time at which present and future Writes give up.
+func (c *Conn) SetWriteDeadline(t time.Time) error { return c.setDeadline(&c.writeDeadline, t) }
+
+func (c *Conn) setDeadline(deadline *time.Time, t time.Time) error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.closed {
+		return c.opError("set", net.ErrClosed)
+	}
+	*deadline = t
+	c.wake()
+	return nil
+}
+
+// await, sleep and wake need mu.
+func (c *Conn) await(deadline *time.Time, ready func() bool) error {
+	for {
+		switch {
+		case c.closed:
+			return net.ErrClosed
+		case !deadline.IsZero() && !time.Now().Before(*deadline):
+			return os.ErrDeadlineExceeded
+		case ready():
+			return nil
+		}
+		c.sleep(*deadline)
+	}
+}
+
+func (c *Conn) sleep(deadline time.Time) {
+	if c.changed == nil {
+		c.changed = make(chan struct{})
+	}
+	changed := c.changed
+	c.mu.Unlock()
+	defer c.mu.Lock()
+	var expired <-chan time.Time
+	if !deadline.IsZero() {
+		expired = time.After(time.Until(deadline))
+	}
+	select {
+	case <-changed:
+	case <-expired:
+	}
+}
+
+func (c *Conn) wake() {
+	if c.changed != nil {
+		close(c.changed)
+		c.changed = nil
+	}
+}
+
+func (c *Conn) opError(op string, err error) error {
+	return &net.OpError{Op: op, Net: network, Source: c.LocalAddr(), Addr: c.RemoteAddr(), Err: err}
+}
