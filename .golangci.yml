@@ -24,6 +24,9 @@ linters:
       require-specific: true
   exclusions:
     presets: [std-error-handling]
+    rules:
+      - linters: [revive]
+        text: "var-naming: .*QPS" # QPs are queue pairs, not queries a second
 formatters:
   enable: [gofmt]
 issues:

@@ -3,7 +3,6 @@ package verbs_test
 import (
 	"context"
 	"fmt"
-	"log"
 
 	"github.com/softrdma/softrdma/emu"
 	"github.com/softrdma/softrdma/verbs"
@@ -11,7 +10,7 @@ import (
 
 func must[T any](value T, err error) T {
 	if err != nil {
-		log.Fatal(err)
+		panic(err)
 	}
 	return value
 }
@@ -32,10 +31,10 @@ func Example() {
 	defer server.PD().Device().Close()
 
 	if err := client.Connect(server.Endpoint(), nil); err != nil {
-		log.Fatal(err)
+		panic(err)
 	}
 	if err := server.Connect(client.Endpoint(), nil); err != nil {
-		log.Fatal(err)
+		panic(err)
 	}
 
 	n := copy(source.Bytes(), "hello")

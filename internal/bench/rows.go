@@ -1,0 +1,71 @@
+package bench
+
+import (
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/softrdma/softrdma/verbs"
+)
+
+const (
+	bulkSize  = 64 << 10
+	smallSize = 64
+
+	gbit, micros, millions = "Gbit/s", "µs", "million/s"
+)
+
+func rows() []row {
+	all := []row{{
+		name: "udp-latency", work: "Go API over UDP: 64-byte SEND, one way", unit: micros,
+		ours: sendLatency, against: "bare UDP, polling", baseline: bareLatency, atMost: 2,
+	}}
+	for _, mtu := range []int{4096, 1024} {
+		for _, op := range []verbs.Op{verbs.OpWrite, verbs.OpRead, verbs.OpSend} {
+			all = append(all, row{
+				name: fmt.Sprintf("udp-%s-%d", strings.ToLower(op.String()), mtu),
+				work: fmt.Sprintf("Go API over UDP: 64 KiB %v, MTU %d", op, mtu), unit: gbit,
+				ours: stream{op: op, mtu: mtu}.bandwidth, against: "bare UDP with GSO and GRO", baseline: bareBandwidth(mtu), atLeast: 0.7,
+			})
+		}
+	}
+	write := stream{op: verbs.OpWrite, mtu: 4096}
+	overTAP, quick, lossy := write, write, write
+	overTAP.tap = true
+	quick.timeout = 2 * time.Millisecond
+	lossy.timeout, lossy.faults = quick.timeout, []string{"drop=1%"}
+	return append(all, []row{{
+		name: "udp-rate", work: "Go API over UDP: 64-byte WRITEs", unit: millions,
+		ours: writeRate, against: "UCX over TCP, tag_bw", baseline: ucxRate, atLeast: 10,
+	}, {
+		name: "tap-write", work: "Go API over TAP: 64 KiB WRITE", unit: gbit,
+		ours: overTAP.bandwidth, against: "bare frames between bridged TAPs", baseline: bareFrames, atLeast: 0.8,
+	}, {
+		name: "udp-loss", work: "Go API over UDP: 64 KiB WRITE, 1% loss, 2 ms ACK timeout", unit: gbit,
+		ours: lossy.bandwidth, against: "the same without loss", baseline: quick.bandwidth, atLeast: 0.4,
+	}, {
+		name: "run-write", work: "ib_write_bw, 64 KiB, within one run", unit: gbit,
+		ours: perftestBandwidth(oneRun), against: "qperf tcp_bw", baseline: tcpBandwidth, atLeast: 0.8,
+	}, {
+		name: "run-write-between", work: "ib_write_bw, 64 KiB, between two runs", unit: gbit,
+		ours: perftestBandwidth(twoRuns), against: "qperf tcp_bw", baseline: tcpBandwidth, atLeast: 0.4,
+	}, {
+		name: "run-latency", work: "ib_send_lat within one run", unit: micros,
+		ours: perftestLatency, against: "qperf tcp_lat", baseline: tcpLatency, atMost: 2.5,
+	}, {
+		name: "run-latency-tail", work: "its 99th percentile", unit: "medians", ours: perftestTail, atMost: 4,
+	}, {
+		name: "guest-write", work: "ib_write_bw under run in the lab's guest, 2 CPUs", unit: gbit,
+		ours: guestBandwidth(oneRun), against: "rxe in the same guest", baseline: guestBandwidth(noRun), atLeast: 1,
+	}, {
+		name: "many-qps", work: "10,000 QPs, all sending 4 KiB WRITEs", unit: millions,
+		ours: crowdRate(10_000), against: "16 QPs", baseline: crowdRate(16), atLeast: 0.7,
+	}, {
+		name: "setup", work: "Creating and connecting one of 100,000 QPs", unit: micros,
+		ours: setUpCost(100_000), against: "one of 1,000", baseline: setUpCost(1000), atMost: 2,
+	}, {
+		name: "qp-memory", work: "An idle connected QP", unit: "KiB", ours: qpMemory, atMost: 4,
+	}, {
+		name: "run-memory", work: "An idle run, resident", unit: "MB", ours: runMemory, atMost: 30,
+	}}...)
+}
