@@ -1,0 +1,179 @@
+// Package sim runs random workloads under random faults in virtual time, and
+// holds what the application sees against package model.
+//
+// [Generate] turns a seed into a [Scenario], which is plain data. [Run] plays
+// one, always with the same packets at the same times.
+package sim
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"io"
+	"strings"
+	"time"
+
+	"github.com/softrdma/softrdma/internal/fault"
+	"github.com/softrdma/softrdma/internal/sim/model"
+)
+
+// formatVersion is that of a saved scenario.
+const formatVersion = 1
+
+// A Scenario is a network, its connections and what the applications do.
+// It stays valid when any of its steps are left out.
+type Scenario struct {
+	Version int
+	Seed    uint64 // of the faults, keys and data
+
+	Devices int
+	Latency time.Duration
+	Rate    int64 `json:",omitzero"`
+	Queue   int   `json:",omitzero"`
+	ECN     bool  `json:",omitzero"`
+	Window  int   `json:",omitzero"` // of each link
+	Largest int   // message, and so the size of a receive
+
+	Pairs []Pair
+	Steps []Step
+}
+
+// A Pair is two QPs that talk to each other. Pair n has the ends 2n and 2n+1.
+type Pair struct {
+	Transport model.Transport
+	Devices   [2]int
+	IPv6      bool `json:",omitzero"`
+	SRQ       bool `json:",omitzero"`
+	CM        bool `json:",omitzero"` // the connection manager connects it, under the faults
+	MTU       int
+	PSNs      [2]uint32
+
+	SendDepth, ReadDepth int
+	Timeout, RNRDelay    time.Duration
+	Retries, RNRRetries  int // 7 RNR retries never run out
+}
+
+// An Action is what a step does. Each [model.Op] is one too, and posts that request.
+type Action string
+
+// The other actions.
+const (
+	postReceive   Action = "receive"
+	wait          Action = "wait"
+	poll          Action = "poll"
+	networkFaults Action = "network-faults"
+	deviceFaults  Action = "device-faults"
+	partition     Action = "partition"
+	heal          Action = "heal"
+	drain         Action = "drain"  // to SQD
+	resume        Action = "resume" // from SQD or SQE
+	breakQP       Action = "break"  // to ERR
+	disconnect    Action = "disconnect"
+	closeQP       Action = "close"
+	reconnect     Action = "reconnect" // both ends, through RESET
+	revokeBuffer  Action = "revoke-buffer"
+	revokeExposed Action = "revoke-exposed"
+	closeDevice   Action = "close-device"
+)
+
+// A Flaw is a mistake that a request makes on purpose.
+type Flaw string
+
+const (
+	wrongKey   Flaw = "key"
+	wrongRange Flaw = "range"
+	misaligned Flaw = "alignment"
+	closedMR   Flaw = "closed-region"
+)
+
+// A Step is one thing that an application or the network does. Fields that do not suit its action are ignored.
+type Step struct {
+	Do  Action
+	End int `json:",omitzero"`
+
+	Size       int  `json:",omitzero"`
+	Offset     int  `json:",omitzero"`
+	ExtraSpans int  `json:",omitzero"`
+	Imm        bool `json:",omitzero"`
+	Inline     bool `json:",omitzero"`
+	Unsignaled bool `json:",omitzero"`
+	Fence      bool `json:",omitzero"`
+	Window     bool `json:",omitzero"` // go through the peer's memory window; a SEND invalidates it
+	Group      bool `json:",omitzero"` // multicast
+	Flaw       Flaw `json:",omitzero"`
+
+	Time  time.Duration `json:",omitzero"`
+	Rules []string      `json:",omitzero"`
+}
+
+func (s Step) String() string {
+	text, _ := json.Marshal(s) // it has nothing that could fail
+	return string(text)
+}
+
+// Limits on a scenario.
+const (
+	maxFile    = 4 << 20
+	maxDevices = 16
+	maxPairs   = 64
+	maxSteps   = 2000
+	maxLargest = 256 << 10
+	maxSpans   = 4
+	maxInline  = 64
+	maxWait    = time.Minute
+)
+
+// JSON returns the scenario as a file, with a line for each pair and step.
+func (s *Scenario) JSON() []byte {
+	text, _ := json.Marshal(s) // it has nothing that could fail
+	return []byte(strings.NewReplacer(`{"Transport"`, "\n\t"+`{"Transport"`, `{"Do"`, "\n\t"+`{"Do"`).Replace(string(text)) + "\n")
+}
+
+// Load reads what [Scenario.JSON] gave.
+func Load(r io.Reader) (*Scenario, error) {
+	s := new(Scenario)
+	decoder := json.NewDecoder(io.LimitReader(r, maxFile))
+	decoder.DisallowUnknownFields()
+	if err := decoder.Decode(s); err != nil {
+		return nil, fmt.Errorf("not a scenario of at most %d MiB: %w", maxFile>>20, err)
+	}
+	return s, s.check()
+}
+
+func within[T int | time.Duration](name string, value, low, high T) error {
+	if value < low || value > high {
+		return fmt.Errorf("the scenario's %s is %v: it must be from %v to %v", name, value, low, high)
+	}
+	return nil
+}
+
+// check refuses what would crash a run, exhaust the machine or mislead the model. The API refuses the rest.
+func (s *Scenario) check() error {
+	err := cmp.Or(
+		within("Version", s.Version, 1, formatVersion), within("Devices", s.Devices, 1, maxDevices),
+		within("Largest", s.Largest, wordLen, maxLargest), within("Latency", s.Latency, time.Microsecond, minTimeout/32),
+		within("number of Pairs", len(s.Pairs), 1, maxPairs), within("number of Steps", len(s.Steps), 0, maxSteps),
+	)
+	for _, p := range s.Pairs {
+		if _, ok := transports[p.Transport]; !ok {
+			return fmt.Errorf("the scenario has the Transport %q: it must be RC, UC or UD", p.Transport)
+		}
+		err = cmp.Or(err,
+			within("device number", p.Devices[0], 0, s.Devices-1), within("device number", p.Devices[1], 0, s.Devices-1),
+			within("SendDepth", p.SendDepth, 1, maxSteps), within("Timeout", p.Timeout, minTimeout, time.Second),
+			within("Retries", p.Retries, 0, 7), within("RNRRetries", p.RNRRetries, 0, 7), within("ReadDepth", p.ReadDepth, 1, 128))
+	}
+	for _, step := range s.Steps {
+		if _, err := fault.Parse(step.Rules); err != nil {
+			return err
+		}
+		if actions[step.Do] == nil {
+			return fmt.Errorf("the scenario has the unknown action %q", step.Do)
+		}
+		err = cmp.Or(err,
+			within("End", step.End, 0, 2*len(s.Pairs)-1), within("Size", step.Size, 0, s.Largest),
+			within("Offset", step.Offset, 0, s.Largest), within("ExtraSpans", step.ExtraSpans, 0, maxSpans-1),
+			within("Time", step.Time, 0, maxWait))
+	}
+	return err
+}
