@@ -72,6 +72,7 @@ type sighting struct {
 	path    *path
 	lane    *lane // nil if the packet is not followed
 	cm      *wire.CMMessage
+	asks    *handshake // if it is a REQ
 
 	// The second stage's verdict.
 	stream  *stream
@@ -161,7 +162,7 @@ func (a *Analyzer) sort(p *sighting) {
 	switch {
 	case p.path.damaged(p):
 		// Any field may be wrong, so the packet makes no lane.
-		p.mark, p.lane = Damaged, p.path.lanes[p.DestQP]
+		p.mark = Damaged
 	case !op.Known() || op == wire.CNP:
 	case op.Transport() != wire.UD:
 		a.sortIntoLane(p)
@@ -202,8 +203,14 @@ func (a *Analyzer) followNext() {
 }
 
 func (a *Analyzer) follow(p *sighting) {
+	if p.asks != nil {
+		p.lane = p.asks.toPassive // by now the REP has usually been sorted
+	}
+	if p.mark == Damaged {
+		p.lane = p.path.lanes[p.DestQP]
+	}
 	l := p.lane
-	if p.mark != Damaged && l != nil && l.manyVantages && a.copies.isCopy(p) {
+	if p.mark != Damaged && l != nil && p.cm == nil && l.manyVantages && a.copies.isCopy(p) {
 		p.mark = Copy
 		a.report.Packets.Copies++
 	}
@@ -213,8 +220,10 @@ func (a *Analyzer) follow(p *sighting) {
 	case p.cm != nil:
 		a.announce(l, p)
 	case p.mark == Damaged:
-		if l.conn != nil {
-			l.stream.damaged(p)
+		if l.stream.awaits(p) {
+			a.announce(l, p)
+			l.stream.follow(p)
+			p.mark = Damaged
 		}
 	default:
 		a.announce(l, p)

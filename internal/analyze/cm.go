@@ -107,13 +107,14 @@ func (a *Analyzer) sortReq(p *sighting, key handshakeKey) {
 			h.repeats, h.lastAt = append(h.repeats, clue{frame: p.frame, at: p.at}), p.at
 			p.mark = Timeout
 		}
+		p.asks = h
 		return
 	}
 	h := a.newHandshake(key)
 	if h == nil {
 		return
 	}
-	a.requests = append(a.requests, h)
+	a.requests, p.asks = append(a.requests, h), h
 	h.first, h.lastAt, h.size = clue{frame: p.frame, at: p.at}, p.at, p.Size
 	h.service, h.transport, h.qp, h.psn = m.Service, m.Transport, m.QPN, m.StartPSN
 	h.hasPSN = len(p.Payload) >= cmThroughPSN

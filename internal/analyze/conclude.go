@@ -36,7 +36,7 @@ func (s *stream) concludeMismatch(end time.Duration) {
 	if nak.syndrome.IsNak() && nak.pos < 0 && !s.progressed && (wentBack && s.cursor > 0 || end-nak.at > s.patience()) {
 		s.mismatch(nak.pos, &sighting{frame: nak.frame, at: nak.at})
 		if f := s.findings.find(SequenceNak, lostBefore); f != nil {
-			f.because("no loss: the two ends disagree about the first PSN")
+			f.because("the two ends disagree about the first PSN, and nothing was lost")
 		}
 	}
 }
@@ -90,10 +90,10 @@ func (s *stream) concludeSilence(end time.Duration) {
 		}
 	case s.path.reverse.packets == 0:
 		if f := s.path.findings.add(OneWay, "", &sighting{frame: s.lane.conn.firstFrame, at: s.lane.conn.first}); f != nil {
-			f.say("the capture holds nothing from %s to %s, and the sender does not keep repeating itself", s.path.to(), s.path.from()).
+			f.say("The capture holds nothing from %s to %s, and the sender does not keep repeating itself", s.path.to(), s.path.from()).
 				because("the sniffer probably sees only one direction, so NAKs and round trips cannot be told")
 		}
-	case s.lane.peer != nil && s.stall.blame == nil && (last.ackReq || last.op.Has(needsResponse)) && quiet > time.Second:
+	case s.lane.peer != nil && len(s.findings) == 0 && (last.ackReq || last.op.Has(needsResponse)) && quiet > time.Second:
 		s.findings.add(Unacknowledged, "", &sighting{frame: last.frame, at: last.at}).
 			say("%s from %s is neither answered nor sent again in the %s that remain", s.name(last.pos), s.path.from(), Duration(quiet)).
 			because("the sniffer missed the answer, the sender has gone, or its timeout or retry count is 0")
@@ -105,15 +105,15 @@ func (s *stream) noResponse(r *request, pos int64) {
 	s.endStall(s.lastRequestAt)
 	s.failed = true
 	f := s.findings.add(NoResponse, "", &sighting{frame: r.frame, at: st.since})
-	f.say("%s never answered %s, although %s sent it again %s",
-		s.path.to(), s.name(pos), s.path.from(), Count(int64(s.silentTimeouts), "time")).because("%s", s.silenceCause(r))
+	f.say("%s never answered %s, although %s sent it %d times",
+		s.path.to(), s.name(pos), s.path.from(), s.silentTimeouts+1).because("%s", s.silenceCause(r))
 	for _, frame := range st.blame.Frames {
 		if frame > s.lastResponse.frame {
 			f.cite(frame)
 		}
 	}
 	// The same time must not count twice.
-	f.cost = min(st.blame.cost, s.lastRequestAt-st.since)
+	f.cost = min(st.blame.cost, max(s.lastRequestAt-st.since, 0))
 	st.blame.cost -= f.cost
 	if st.blame.cost == 0 {
 		st.blame.because("the peer does not answer: see %s", NoResponse)

@@ -12,6 +12,7 @@ const (
 	lostBefore = "before" // it does not
 	byRule     = "rule"
 	byDamage   = "damage"
+	overtaken  = "overtaken"
 	afterRNR   = "rnr"
 	answerLost = "answer"
 	noAnswer   = "none"
@@ -51,7 +52,7 @@ func (s *stream) lossCause(variant string) string {
 	case byDamage:
 		return "it was damaged: its ICRC is wrong"
 	case afterRNR:
-		return "no loss: the receiver had just refused it with an RNR NAK, and later packets were already on their way"
+		return "the RNR NAK just before it, and no loss: later packets were already on their way"
 	case lostBefore:
 		return fmt.Sprintf("it was lost or overtaken between %s and the point of capture", s.path.from())
 	case answerLost:
@@ -137,7 +138,7 @@ func (s *stream) timeout(before *request, p *sighting) {
 		waited = p.at - max(before.at, s.lastProgressAt)
 	}
 	switch {
-	case p.pos < s.acked && !s.owed.has(p.pos), s.nak.set:
+	case p.pos < s.acked && !s.owed.has(p.pos), !s.lastResponse.syndrome.IsAck() && !s.lastResponse.asked:
 		variant = answerLost
 	case before == nil && p.pos >= s.acked && !s.progressed:
 	case before == nil && s.history.at(p.pos+1) != nil:
@@ -152,7 +153,9 @@ func (s *stream) timeout(before *request, p *sighting) {
 
 func (s *stream) readRetry(before *request, p *sighting) {
 	variant, where := lostAfter, fmt.Sprintf("the capture holds the response, so it was lost or overtaken between there and %s", s.path.from())
-	if s.owed.has(p.pos) {
+	if s.disordered && !s.owed.has(p.pos) {
+		variant, where = overtaken, "a later response overtook an earlier one: the network reorders packets"
+	} else if s.owed.has(p.pos) {
 		variant, where = lostBefore, fmt.Sprintf("the response was lost between %s and the point of capture", s.path.to())
 	}
 	p.mark = Retry

@@ -72,13 +72,13 @@ func (a *Analyzer) finishCounts() {
 func (a *Analyzer) concludeCapture() {
 	if n := a.report.Capture.SnifferDropped; n > 0 {
 		f := a.findings.add(CaptureLoss, "", &sighting{})
-		f.say("the sniffer's own statistics say that it dropped packets, of any protocol").
+		f.say("The sniffer's own statistics say that it dropped packets, of any protocol").
 			because("it could not keep up: give it a larger buffer (-B) or a shorter snap length (-s 400)")
 		f.Count = int64(min(n, 1<<53))
 	}
 	if n := a.report.Packets.Unfollowed; n > 0 {
 		f := a.findings.add(Limit, "", &sighting{})
-		f.say("some packets were counted but not followed").
+		f.say("Some packets were counted but not followed").
 			because("the capture has more than %s QPs or %s pairs of hosts: filter it first", Number(maxLanes), Number(maxPaths/2))
 		f.Count = n
 	}

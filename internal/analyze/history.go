@@ -10,18 +10,19 @@ import (
 
 // A request is what a stream remembers of one request packet.
 type request struct {
-	pos     int64
-	frame   int64         // of its latest sending
-	at      time.Duration // the same
-	reth    wire.RETH
-	span    int32 // the PSNs that it takes: more than one only for a READ
-	size    int32
-	payload int32
-	id      uint16
-	op      wire.Opcode
-	sends   uint8
-	fate    fate // of its latest sending
-	ackReq  bool
+	pos      int64
+	frame    int64         // of its latest sending
+	at       time.Duration // the same
+	reth     wire.RETH
+	span     int32 // the PSNs that it takes: more than one only for a READ
+	size     int32
+	payload  int32
+	id       uint16
+	op       wire.Opcode
+	sends    uint8
+	refusals uint8 // RNR NAKs
+	fate     fate  // of its latest sending
+	ackReq   bool
 }
 
 // A fate is what the capture itself shows to have befallen a packet.

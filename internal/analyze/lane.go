@@ -121,6 +121,10 @@ func (l *lane) sortRequest(p *sighting) {
 			l.base = p.PSN
 		}
 	}
+	// While nothing is followed yet, a request from before the first can still become the first.
+	if back := l.base.Sub(p.PSN); back > 0 && back < idleJump && l.conn == nil && l.top.Sub(l.base) < idleJump {
+		l.base = p.PSN
+	}
 	ahead := p.PSN.Sub(l.top)
 	if l.clues != nil {
 		l.clues.addRequest(p, ahead)
@@ -149,6 +153,9 @@ func (a *Analyzer) announce(l *lane, p *sighting) {
 	}
 	if l.peer == nil {
 		a.pair(l, p)
+	}
+	if l.peer == nil && l.hasRequests {
+		a.pairAnswerer(l, p)
 	}
 	if l.peer != nil && l.peer.conn != nil {
 		l.conn = l.peer.conn

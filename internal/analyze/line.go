@@ -35,7 +35,7 @@ const (
 var markWords = [NumMarks]string{
 	Resent: "sent again", Duplicate: "duplicate", Copy: "seen before on another interface",
 	Late: "out of order", Early: "its request is not in the capture yet", AfterGap: "after a gap",
-	Timeout: "sent again after a timeout", Retry: "asked again after a lost response",
+	Timeout: "sent again after a timeout", Retry: "asked for again",
 	Nak: "sequence NAK", NotReady: "receiver not ready", Congested: "congestion", Dropped: "dropped by a fault rule",
 	Damaged: "wrong ICRC", Reused: "PSN already used", Fatal: "fatal NAK", Rejected: "rejected",
 }

@@ -113,6 +113,17 @@ func (a *Analyzer) pair(l *lane, p *sighting) {
 	}
 }
 
+// pairAnswerer pairs, ahead of its turn, the first lane that may be answering this one.
+// Its responses show the MTU, without which the extent of a READ is unknown.
+func (a *Analyzer) pairAnswerer(l *lane, p *sighting) {
+	for _, other := range l.path.reverse.single {
+		if _, fits := fitOf(l, other); fits && l.transport == wire.RC {
+			a.pair(other, p)
+			return
+		}
+	}
+}
+
 // pairAgain tries at ever longer intervals, since a capture of one direction has no peers at all.
 func (a *Analyzer) pairAgain(l *lane, p *sighting) {
 	c := l.clues

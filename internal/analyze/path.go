@@ -73,7 +73,8 @@ func (pa *path) damaged(p *sighting) bool {
 	default:
 		pa.invalid++
 	}
-	return p.ICRC == dissect.Wrong && (pa.valid > 0 || strings.HasPrefix(p.comment, "fault: corrupt"))
+	const coincidence = 2
+	return p.ICRC == dissect.Wrong && (pa.valid > 0 || pa.invalid <= coincidence)
 }
 
 // arrived notes that a packet of this size was answered.
@@ -99,7 +100,7 @@ func (pa *path) observe(p *sighting) {
 		}
 	case p.Congested:
 		if f := pa.findings.add(Congestion, "ecn", p); f != nil {
-			f.say("a switch marked a packet from %s to %s as congested (ECN)", pa.from(), pa.to()).
+			f.say("A switch marked a packet from %s to %s as congested (ECN)", pa.from(), pa.to()).
 				because("more traffic heads for one of its ports than the port can carry")
 		}
 	}
@@ -115,10 +116,10 @@ const (
 func (pa *path) observeICRC(p *sighting) {
 	if p.ICRC == dissect.Wrong {
 		if pa.valid > 0 {
-			p.mark = Damaged // the first stage could not know yet
+			p.mark = Damaged // in case the first stage could not know yet
 		}
 		if f := pa.findings.add(BadICRC, icrcWrong, p); f != nil {
-			f.say("a packet from %s to %s has a wrong ICRC, so the receiver drops it in silence", pa.from(), pa.to()).
+			f.say("A packet from %s to %s has a wrong ICRC, so the receiver drops it in silence", pa.from(), pa.to()).
 				because("it was damaged before the point of capture: suspect a cable, a port or a box that edits packets")
 		}
 		return
@@ -128,7 +129,7 @@ func (pa *path) observeICRC(p *sighting) {
 		field = icrcOtherID
 	}
 	if f := pa.findings.add(RewrittenHeaders, field, p); f != nil {
-		f.say("the ICRC of a packet from %s to %s is right for another %s, so its data is intact", pa.from(), pa.to(), field).
+		f.say("The ICRC of a packet from %s to %s is right for another %s, so its data is intact", pa.from(), pa.to(), field).
 			because("the mirror or the sniffer rewrote that field in its own copy")
 	}
 }
@@ -140,7 +141,7 @@ func (pa *path) concludeICRC(unanswered bool) {
 		switch {
 		case f.variant == icrcWrong && pa.valid == 0 && pa.answered && !unanswered && f.Count > 1:
 			f.Kind, f.Severity = RewrittenHeaders, Note
-			f.say("no packet from %s to %s has the right ICRC, yet the receiver accepts them", pa.from(), pa.to()).
+			f.say("No packet from %s to %s has the right ICRC, yet the receiver accepts them", pa.from(), pa.to()).
 				because("the mirror or the sniffer changed its own copies, or recorded them before the adapter wrote the ICRC")
 		case f.variant == icrcWrong && pa.valid == 0 && f.Count > 2:
 			f.because("no packet of %s has the right one: it computes the ICRC wrongly, or a NAT rewrites its address", pa.from())
@@ -161,14 +162,23 @@ const (
 func (pa *path) observeComment(p *sighting) {
 	if rule, ok := strings.CutPrefix(p.comment, faultPrefix); ok {
 		if f := pa.findings.add(InjectedFault, p.comment, p); f != nil {
-			f.say("a fault rule acted on a packet from %s to %s: %s", pa.from(), pa.to(), Printable(rule))
+			f.say("A fault rule acted on a packet from %s to %s: %s", pa.from(), pa.to(), Printable(rule))
 		}
-	} else if cause, ok := strings.CutPrefix(p.comment, refusedPrefix); ok {
+	} else if cause, ok := strings.CutPrefix(p.comment, refusedPrefix); ok && !isAftermath(p, cause) {
 		if f := pa.findings.add(Refused, p.comment, p); f != nil {
+			f.say("%s refused a packet from %s, and counted it as %s", pa.to(), pa.from(), Printable(cause))
 			pa.refusal = Printable(cause)
-			f.say("%s refused a packet from %s, and counted it as %s", pa.to(), pa.from(), pa.refusal)
 		}
 	}
+}
+
+// isAftermath reports whether a refusal is only part of what another finding tells.
+func isAftermath(p *sighting, cause string) bool {
+	switch cause {
+	case "out-of-sequence", "no-receive", "stale-request", "stale-response", "invalid-request", "access-denied", "receive-failed":
+		return p.Opcode.Transport() == wire.RC
+	}
+	return p.ICRC == dissect.Wrong
 }
 
 // lost reports whether the packet's comment says that it never arrived.
@@ -184,11 +194,11 @@ func (a *Analyzer) addOther(content dissect.Content, frame *capture.Record, p *s
 		a.linkType = frame.LinkType
 	case dissect.Pause:
 		if f := a.findings.add(Congestion, "pause", p); f != nil {
-			f.say("a port asked its neighbour to pause (PFC or 802.3x)").because("the buffers of the port that sent the frame are filling")
+			f.say("A port asked its neighbour to pause (PFC or 802.3x)").because("the buffers of the port that sent the frame are filling")
 		}
 	case dissect.Malformed:
 		if f := a.findings.add(Malformed, "", p); f != nil {
-			f.say("a packet for RoCE has IP options, is a fragment, or has lengths that disagree").
+			f.say("A packet for RoCE has IP options, is a fragment, or has lengths that disagree").
 				because("adapters drop such packets; fragments come from a link whose MTU is too small")
 		}
 	case dissect.Unreachable:
@@ -196,7 +206,7 @@ func (a *Analyzer) addOther(content dissect.Content, frame *capture.Record, p *s
 		if pa := a.pathOf(c.Src, c.Dst); pa != nil {
 			pa.complaint = &c
 			if f := pa.findings.add(ICMPError, "", p); f != nil {
-				f.say("an ICMP error came back for a packet from %s to %s", pa.from(), pa.to()).because("%s", pa.complaintText())
+				f.say("An ICMP error came back for a packet from %s to %s", pa.from(), pa.to()).because("%s", pa.complaintText())
 			}
 		}
 	}

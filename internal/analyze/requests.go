@@ -2,7 +2,10 @@ package analyze
 
 import (
 	"math"
+	"slices"
+	"time"
 
+	"github.com/softrdma/softrdma/internal/analyze/dissect"
 	"github.com/softrdma/softrdma/wire"
 )
 
@@ -20,7 +23,7 @@ func (s *stream) request(p *sighting) {
 	} else {
 		s.repeat(before, p)
 	}
-	s.lastRequestAt = p.at
+	s.lastRequestAt, s.lastRequestFrame = p.at, p.frame
 	if p.pos <= s.lastResponse.pos {
 		s.lastResponse.asked = true
 	}
@@ -61,6 +64,7 @@ func (s *stream) remember(p *sighting, span int64) {
 	r.sent(p)
 	s.history.insert(r, limit)
 	s.countNew(p)
+	s.fetches = s.fetches || p.Opcode.Has(needsResponse)
 }
 
 func (r *request) sent(p *sighting) {
@@ -68,10 +72,10 @@ func (r *request) sent(p *sighting) {
 	if r.sends < math.MaxUint8 {
 		r.sends++
 	}
-	if p.lost() {
-		r.fate = droppedByRule
-	} else if p.mark == Damaged {
+	if p.ICRC == dissect.Wrong && p.path.valid > 0 {
 		r.fate = damagedOnWire
+	} else if p.lost() {
+		r.fate = droppedByRule
 	}
 }
 
@@ -106,7 +110,7 @@ func (s *stream) fill(p *sighting) {
 	case s.afterSilence(p):
 		s.timeout(nil, p)
 		s.wentBack(p, span)
-	case s.nak.set || s.cursor <= p.pos:
+	case s.excuse(p) >= 0 || s.cursor <= p.pos:
 		p.mark = Resent
 		s.cursor = max(s.cursor, p.pos+span)
 	default:
@@ -117,16 +121,14 @@ func (s *stream) fill(p *sighting) {
 
 // afterSilence reports whether nothing that the capture holds can have prompted the request.
 func (s *stream) afterSilence(p *sighting) bool {
-	return p.at-max(s.lastRequestAt, s.lastResponse.at) > s.patience() && !s.excused(p)
+	return p.at-max(s.lastRequestAt, s.lastResponse.at) > s.patience() && s.excuse(p) < 0
 }
-
-func (s *stream) excused(p *sighting) bool { return s.nak.set && p.at <= s.nak.until }
 
 // conflicts reports whether two packets with one PSN cannot be the same request.
 // Payloads are not compared: a sender may change a buffer whose ACK it has lost.
 func conflicts(before *request, p *sighting) bool {
 	switch {
-	case before.fate == damagedOnWire || before.fate == droppedByRule && before.sends == 1 && before.op != p.Opcode || p.mark == Damaged:
+	case before.fate == damagedOnWire || p.mark == Damaged:
 		return false
 	case before.op == wire.RCReadRequest:
 		return p.Opcode != wire.RCReadRequest // a retry asks for the rest
@@ -150,36 +152,58 @@ func (s *stream) reuse(before *request, p *sighting) {
 // repeat takes a request that was sent before: before is nil if that is forgotten.
 func (s *stream) repeat(before *request, p *sighting) {
 	span, _ := s.span(p)
-	echo := s.isEcho(before, p)
-	switch {
-	case p.pos >= s.cursor && !s.afterSilence(p):
-		p.mark = Resent
-	case s.excused(p) && (p.pos <= s.nak.pos || !echo):
-		p.mark = Resent
-	case s.isReadRetry(p) && (!echo || s.owed.has(p.pos) || before != nil && before.pos < p.pos):
-		s.readRetry(before, p)
-	case echo || p.at-s.lastRepeatAt < minTimeout && s.stats.Resent > 0:
-		p.mark = Duplicate
+	p.mark = Resent
+	switch silence := s.afterSilence(p); {
+	case p.pos >= s.cursor && !silence:
+		if p.pos > s.cursor {
+			s.skipped = gap{from: s.cursor, to: p.pos}
+		}
+		s.cursor = p.pos + span
+	case p.pos == s.skipped.from && p.pos < s.skipped.to && !silence && (p.at-s.lastRepeatAt < minTimeout || !s.owed.has(p.pos)):
+		s.skipped.from += span // it was overtaken
+	case s.explainStepBack(before, p):
+		s.wentBack(p, span)
+	default:
+		p.mark, s.lastRepeatAt = Duplicate, p.at
 		s.stats.Duplicates++
 		return
-	default:
-		s.timeout(before, p)
 	}
-	if p.pos < s.cursor {
-		s.wentBack(p, span)
-	}
-	s.cursor, s.lastRepeatAt = p.pos+span, p.at
+	s.lastRepeatAt = p.at
 	s.stats.Resent++
 	if before != nil {
-		if before.fate != unknownFate && before.pos == p.pos {
+		if before.fate == damagedOnWire && before.pos == p.pos {
 			before.op, before.reth, before.payload = p.Opcode, p.RETH, int32(p.PayloadLen)
 		}
 		before.sent(p)
 	}
 }
 
+// explainStepBack finds why the sender went back. It reports false if the sender did not, and the packet is a copy.
+func (s *stream) explainStepBack(before *request, p *sighting) bool {
+	echo, nak := s.isEcho(before, p), s.excuse(p)
+	// The sender may be acting on responses that passed the sniffer before it last went back.
+	recovering := s.stats.Resent > 0 && (p.at-s.lastRepeatAt < minTimeout ||
+		s.silentTimeouts == 0 && p.at-s.backAt < 3*time.Duration(s.stats.RTT.Min))
+	switch {
+	case nak >= 0 && s.naks[nak].pos == p.pos:
+		s.naks = slices.Delete(s.naks, nak, nak+1)
+	case s.isReadRetry(before, p, echo):
+		s.readRetry(before, p)
+	case nak >= 0 && (p.pos < s.naks[nak].pos || !echo):
+		s.naks = s.naks[1:] // some adapters go back to the start of the message
+	case echo:
+		return false
+	case !recovering:
+		s.timeout(before, p)
+	case p.Opcode.Has(needsResponse) && p.at-s.lastResponse.at <= s.patience():
+		s.readRetry(before, p)
+	}
+	return true
+}
+
 func (s *stream) wentBack(p *sighting, span int64) {
-	s.nak.set, s.furthestAnswer, s.cursor, s.lastRepeatAt = false, p.pos, p.pos+span, p.at
+	s.backTo, s.passed, s.cursor, s.lastRepeatAt = p.pos, p.pos, p.pos+span, p.at
+	s.backAt, s.skipped, s.disordered = p.at, gap{}, false
 }
 
 // isEcho reports whether the packet is more likely a copy than a second sending.
@@ -188,7 +212,10 @@ func (s *stream) isEcho(before *request, p *sighting) bool {
 		return p.at-s.lastRequestAt < minTimeout
 	}
 	if p.at-before.at < minTimeout {
-		return true
+		// A sender in recovery may go back twice in an instant. But a mirror
+		// copies most packets, and the network's copy follows its original.
+		mirrored := s.stats.Duplicates*4 > s.stats.Packets
+		return mirrored || before.sends == 1 || before.frame == s.lastRequestFrame
 	}
 	// A sender that numbers its IP packets gives a second sending a new ID.
 	// The low IDs prove nothing: segmentation offload counts from 0 in every batch.
@@ -197,7 +224,19 @@ func (s *stream) isEcho(before *request, p *sighting) bool {
 	return before.id == p.ID && p.ID >= lowIDs && list[0].id != list[len(list)-1].id
 }
 
-// isReadRetry reports whether a later response has just shown the requester that it lacks this one's.
-func (s *stream) isReadRetry(p *sighting) bool {
-	return p.Opcode.Has(needsResponse) && s.furthestAnswer > p.pos+1 && p.at-s.lastResponse.at <= s.patience()
+// isReadRetry reports whether a later response has just shown the requester that it lacks one.
+func (s *stream) isReadRetry(before *request, p *sighting, echo bool) bool {
+	switch {
+	case s.lastResponse.frame == 0 || p.at-s.lastResponse.at > s.patience():
+		return false
+	case echo && before != nil && before.pos == p.pos && before.frame > s.lastResponse.frame:
+		return false // a mirror's copy comes before any response
+	case s.disordered:
+		return true // the late response may have arrived before the requester acted
+	case !p.Opcode.Has(needsResponse):
+		// The retry's own first packet may have been lost before the point of capture.
+		return s.fetches && !echo && p.pos < s.acked && p.pos != s.backTo && s.excuse(p) < 0 && p.at-s.lastRepeatAt >= minTimeout
+	}
+	// To ask for the same response again, the requester needs fresh proof.
+	return p.pos < s.passed || p.pos != s.backTo && p.pos+1 < max(s.acked, s.answeredTo)
 }

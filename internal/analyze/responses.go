@@ -1,6 +1,7 @@
 package analyze
 
 import (
+	"math"
 	"time"
 
 	"github.com/softrdma/softrdma/wire"
@@ -13,8 +14,7 @@ func (s *stream) response(p *sighting) {
 	} else if op == wire.RCAck {
 		return // it may as well be a NAK
 	}
-	last := s.lastResponse
-	if !syndrome.IsAck() && last.syndrome == syndrome && last.pos == p.pos && !last.asked && p.at-last.at < s.patience() {
+	if !syndrome.IsAck() && s.isNakEcho(syndrome, p) {
 		p.mark = Duplicate
 		return
 	}
@@ -39,6 +39,16 @@ func (s *stream) response(p *sighting) {
 	}
 }
 
+// isNakEcho reports whether a NAK is a copy of the last response, with no sending of the request to account for it.
+func (s *stream) isNakEcho(syndrome wire.Syndrome, p *sighting) bool {
+	last, r := s.lastResponse, s.history.at(p.pos)
+	if r != nil && syndrome.IsRNR() && r.refusals < r.sends && r.sends < math.MaxUint8 {
+		r.refusals++
+		return false
+	}
+	return last.syndrome == syndrome && last.pos == p.pos && !last.asked && p.at-last.at < s.patience()
+}
+
 func (s *stream) positive(p *sighting) {
 	if p.Opcode != wire.RCAck {
 		s.data(p)
@@ -46,12 +56,17 @@ func (s *stream) positive(p *sighting) {
 	if p.pos >= s.next && p.pos < s.next+s.slack {
 		// Now it is known that the READ reaches this far.
 		s.slack -= p.pos + 1 - s.next
+		if read := s.history.at(s.next - 1); read != nil {
+			read.span = int32(p.pos + 1 - read.pos)
+		}
 		if s.cursor == s.next {
 			s.cursor = p.pos + 1
 		}
 		s.next = p.pos + 1
 	}
-	s.furthestAnswer = max(s.furthestAnswer, p.pos+1)
+	if s.passed = max(s.passed, p.pos); p.Opcode == wire.RCAck {
+		s.passed = max(s.passed, p.pos+1)
+	}
 	if p.pos >= s.next {
 		s.ahead(p)
 		return
@@ -69,8 +84,10 @@ func (s *stream) positive(p *sighting) {
 // data takes the response to a READ or an atomic.
 func (s *stream) data(p *sighting) {
 	carrier := s.lane.peer
-	if p.pos > s.answeredTo && s.owed.has(p.pos-1) && p.pos >= s.furthestAnswer+1 {
-		p.mark, p.missing = AfterGap, p.pos-s.furthestAnswer
+	if i, missing := s.owed.index(p.pos - 1); missing && p.pos > s.answeredTo && s.passed < p.pos {
+		p.mark, p.missing = AfterGap, p.pos-max(s.owed[i].from, s.answeredTo)
+	} else if p.pos < s.passed && (p.pos != s.backTo || s.stats.Resent == 0) && s.owed.has(p.pos) {
+		p.mark, s.disordered = Late, true
 	}
 	switch {
 	case s.owed.remove(p.pos, p.pos+1), p.pos >= s.answeredTo:
@@ -120,14 +137,14 @@ func (s *stream) acknowledge(end int64, now time.Duration) {
 		rest = s.history.from(min(s.owed[0].from, end))
 	}
 	s.history.keepLast(len(rest) + maxAcked)
-	if end >= s.nak.next && end > s.nak.pos {
-		s.nak.set = false
-	}
 }
 
 func (s *stream) negative(syndrome wire.Syndrome, p *sighting) {
 	var f *finding
 	var wait time.Duration
+	if !p.lost() {
+		s.passed = max(s.passed, p.pos)
+	}
 	switch {
 	case syndrome.IsRNR():
 		p.mark, wait = NotReady, wire.RNRDelay(syndrome.Code())
@@ -140,14 +157,15 @@ func (s *stream) negative(syndrome wire.Syndrome, p *sighting) {
 		s.fatalNak(syndrome, p)
 		return
 	}
-	if s.orphan || p.lost() || p.pos < s.acked && s.progressed {
+	if s.orphan || p.lost() {
 		return
 	}
-	until := p.at + s.patience() + wait + wait/2
-	if s.nak.set {
-		until = max(until, s.nak.until)
+	if s.naks = append(s.naks, pendingNak{p.pos, p.at + s.patience() + wait + wait/2}); len(s.naks) > maxPendingNaks {
+		s.naks = s.naks[1:]
 	}
-	s.nak = pendingNak{set: true, pos: p.pos, next: s.next, until: until}
+	if p.pos < s.acked && s.progressed {
+		return
+	}
 	if s.stall.blame != nil && p.pos > s.stall.pos && !s.owed.has(s.stall.pos) {
 		s.endStall(p.at)
 	}

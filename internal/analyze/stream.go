@@ -1,6 +1,7 @@
 package analyze
 
 import (
+	"slices"
 	"time"
 
 	"github.com/softrdma/softrdma/wire"
@@ -14,7 +15,8 @@ const (
 	// trips. It is under half of the usual timeout, 67 ms.
 	patience = 30 * time.Millisecond
 
-	maxGaps = 256
+	maxGaps        = 256
+	maxPendingNaks = 8
 	// How many requests a stream remembers: unacknowledged, the same while no
 	// response can be matched to them, and acknowledged.
 	maxInFlight, maxUnpaired, maxAcked = 4096, 64, 8
@@ -31,18 +33,24 @@ type stream struct {
 	slack   int64 // how much further a READ of unknown extent may reach
 	cursor  int64 // after the latest request: less than next while resending
 	acked   int64 // all before it is acknowledged
+	backTo  int64 // where the sender last went back to
+	backAt  time.Duration
+	skipped gap // what the present resending has passed over
 	history history
 	unseen  gaps // requests that the capture skipped
 	owed    gaps // responses to READs and atomics that it has not had
 
 	lastRequestAt, lastRepeatAt time.Duration
+	lastRequestFrame            int64
 	lastResponse                response
-	furthestAnswer              int64 // after the furthest response since the sender last went back
-	answeredTo                  int64 // the same, ever
+	passed                      int64 // responses since the sender last went back have passed all before it
+	disordered                  bool  // and one of them was overtaken
+	answeredTo                  int64 // after the furthest that carries data, ever
 	early                       response
 	earlyRepeats                int
-	nak                         pendingNak
-	silentTimeouts              int // since the last response
+	naks                        []pendingNak
+	silentTimeouts              int  // since the last response
+	fetches                     bool // it has had READs or atomics
 	progressed, failed          bool
 	lastProgressAt              time.Duration
 
@@ -61,12 +69,20 @@ type response struct {
 	asked    bool // a request has come since that could make the responder repeat it
 }
 
-// A pendingNak excuses the sender's next step back.
+// A pendingNak excuses one step back by the sender. An ACK does not cancel it,
+// for the sender may be acting on it as the ACK passes the sniffer.
 type pendingNak struct {
-	set   bool
 	pos   int64
-	next  int64 // the stream's, at the time
 	until time.Duration
+}
+
+// excuse returns the index of the pending NAK that best explains sending the packet again, or -1.
+func (s *stream) excuse(p *sighting) int {
+	s.naks = slices.DeleteFunc(s.naks, func(n pendingNak) bool { return p.at > n.until })
+	if exact := slices.IndexFunc(s.naks, func(n pendingNak) bool { return n.pos == p.pos }); exact >= 0 {
+		return exact
+	}
+	return min(len(s.naks)-1, 0)
 }
 
 func (s *stream) position(psn wire.PSN) int64 {
@@ -101,14 +117,14 @@ func (s *stream) follow(p *sighting) {
 	}
 }
 
-// damaged follows a packet with a wrong ICRC only if it is the very request
-// that was due, since that will be the one that the sender has to repeat.
-func (s *stream) damaged(p *sighting) {
-	pos := s.position(p.PSN)
-	if s.lane.transport == wire.RC && p.Opcode.Transport() == wire.RC && p.Opcode.Has(wire.IsRequest) && (pos == s.cursor || pos == s.acked) {
-		s.follow(p)
-		p.mark = Damaged
+// awaits reports whether a packet with a wrong ICRC is the very request that was due. Only
+// such a one is worth following: it is the one that the sender will have to repeat.
+func (s *stream) awaits(p *sighting) bool {
+	if s.lane.transport != wire.RC || p.Opcode.Transport() != wire.RC || !p.Opcode.Has(wire.IsRequest) {
+		return false
 	}
+	p.pos = s.position(p.PSN)
+	return p.pos == s.cursor || p.pos == s.acked && (s.afterSilence(p) || s.excuse(p) >= 0)
 }
 
 func (s *stream) unreliable(p *sighting) {
@@ -197,7 +213,7 @@ func (s *stream) sniffed(g gap) {
 		return
 	}
 	if f := s.findings.add(CaptureLoss, "", &sighting{frame: g.frame, at: g.at}); f != nil {
-		f.say("packets between %s and %s are missing from the capture, the first at %s", s.path.from(), s.path.to(), s.name(g.from)).
+		f.say("Packets between %s and %s are missing from the capture, the first at %s", s.path.from(), s.path.to(), s.name(g.from)).
 			because("the sniffer lost them, not the network: neither end asks for them again")
 	}
 	s.findings.find(CaptureLoss, "").Count += g.to - g.from - 1

@@ -85,7 +85,7 @@ class Charts {
       this.plots.forEach((each) => this.overlay(each));
     }
     if ((tip.hidden = !p)) return;
-    tip.textContent = `Frame ${p.frame} at ${p.time.toFixed(6)} s\n${describe(p)}\n${p.mark.words}`.trim();
+    tip.textContent = `Frame ${p.frame} at ${p.time.toFixed(6)} s\n${describe(p, true)}\n${p.mark.words}`.trim();
     tip.style.left = `${Math.min(e.clientX + 14, innerWidth - tip.offsetWidth - 20)}px`;
     tip.style.top = `${e.clientY + 14}px`;
   }
@@ -163,7 +163,7 @@ class Charts {
     const y = (value) => bottom - ((value - low) / (high - low)) * (bottom - margin.top);
     const rule = (...box) => { pen.fillStyle = this.colour("line"); pen.fillRect(...box); pen.fillStyle = this.colour("muted"); };
     Object.assign(pen, { font: `11px ${getComputedStyle(document.body).fontFamily}`, textAlign: "right", textBaseline: "middle" });
-    for (const value of ticks(low, high, plot.height / 40, 1).values) {
+    for (const value of ticks(low, high, plot.height / 30, 1).values) {
       rule(margin.left, Math.round(y(value)), this.innerWidth, 1);
       pen.fillText(label(value), margin.left - 6, y(value));
     }

@@ -80,9 +80,9 @@ const duration = (seconds) => (seconds > 0 ? scaled(seconds * 1e9, ["ns", "µs",
 const size = (bytes) => scaled(bytes, ["B", "kB", "MB", "GB", "TB"]);
 const rate = (bits) => scaled(bits, ["b/s", "kb/s", "Mb/s", "Gb/s", "Tb/s"]);
 
-function describe(p) {
+function describe(p, withSize) {
   if (p.op.datagram && data.cmKinds[p.detail]) return `CM ${data.cmKinds[p.detail]}`;
   let text = (p.op.hasAnswer && data.answers[p.detail]) || p.op.name.replace(/^[RU]C_/, "");
   if (p.stream >= 0) text += ` ${signed(p.pos)}`;
-  return p.payload ? `${text}, ${number(p.payload)} B` : text;
+  return withSize && p.payload ? `${text}, ${number(p.payload)} B` : text;
 }

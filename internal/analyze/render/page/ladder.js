@@ -13,7 +13,8 @@ function chooseRows(packets, focus, folded) {
     take(focus, 1);
     const tells = (p) => p.stream === stream && p.pos === pos;
     for (let i = focus - 1; i >= Math.max(focus - ladderReach, 0) && chosen.size < 9; i--) {
-      if (tells(packets[i])) take(i, 1);
+      const p = packets[i], showsGap = p.stream === stream && p.mark.shape === "gap" && p.pos > pos;
+      if (tells(p) || showsGap) take(i, 1);
     }
     let resent = packets[focus].op.request && packets[focus].mark.shape;
     for (let i = focus + 1; i < Math.min(focus + ladderReach, packets.length) && chosen.size < ladderRows - 6; i++) {
@@ -73,7 +74,9 @@ function drawArrow(svg, p, sides, y) {
   draw(group, "path", { d: `M${from} ${y}H${to}${tip}`, stroke: "currentColor", fill: "none", "stroke-width": look.path ? 1.6 : 1 });
   // A NAK's own name says what its mark would.
   const remark = p.missed ? "did not arrive" : p.op.hasAnswer && data.answers[p.detail] ? "" : p.mark.words;
-  draw(group, "text", {
+  const label = draw(group, "text", {
     x: from + 8 * way, y: y - 5, "text-anchor": p.side ? "end" : "start", "font-weight": look.path ? "bold" : "normal",
-  }, remark ? `${describe(p)}: ${remark}` : describe(p));
+  }, remark ? `${describe(p, false)}: ${remark}` : describe(p, true));
+  const room = sides[1] - sides[0] - 16, needed = label.getComputedTextLength();
+  if (needed > room) label.setAttribute("font-size", `${(100 * room) / needed}%`);
 }

@@ -29,23 +29,23 @@ function choice(item, show, ...children) {
 }
 
 function findingItem(f) {
-  const facts = [f.connection ? `#${f.connection}` : "", f.cost ? `cost ${duration(f.cost)}` : ""].filter(Boolean).join(", ");
+  const facts = [f.connection && `Connection ${f.connection}`, f.cost && `cost ${duration(f.cost)}`].filter(Boolean).join(", ");
   const kind = element("b", "", f.kind + (f.count > 1 ? ` ×${number(f.count)}` : ""));
   return choice(f, showFinding,
-    element("span", "head", element("span", `badge ${f.severity}`, f.severity), kind, element("span", "muted", facts)),
+    element("span", "head", element("span", `badge ${f.severity}`, f.severity), kind), element("span", "muted", facts),
     element("span", "", `${f.message}.`), f.cause ? element("span", "cause muted", `Likely cause: ${f.cause}.`) : "");
 }
 
 function connectionItem(c) {
   const facts = `${c.transport}, ${count(c.packets, "packet")}, ${size(c.bytes)}`;
   return choice(c, showConnection, element("span", "", element("b", "", `#${c.id} `), `${endName(c.a)} ⇄ ${endName(c.b)}`),
-    element("span", "head", element("span", `badge ${c.worst?.severity}`, c.worst?.kind ?? ""), element("span", "muted", facts)));
+    element("span", "head", element("span", "muted", facts), element("span", `badge ${c.worst?.severity}`, c.worst?.kind ?? "")));
 }
 
 function fillLists() {
   const words = byId("filter").value.toLowerCase().split(/\s+/), { findings, connections } = data.report;
   const matching = (item) => words.every((word) => item.search.includes(word));
-  for (const [name, items, make, limit] of [["finding", findings, findingItem, 4], ["connection", connections, connectionItem, 20]]) {
+  for (const [name, items, make, limit] of [["finding", findings, findingItem, 3], ["connection", connections, connectionItem, 20]]) {
     const found = items.filter(matching);
     byId(`${name}-count`).textContent = found.length < items.length ? `${number(found.length)} of ${number(items.length)}` : number(items.length);
     fillList(`${name}s`, found, make, limit);
