@@ -37,6 +37,8 @@ type system struct {
 	life   sync.RWMutex
 	closed bool
 
+	cm systemCM
+
 	async   *watcher
 	evented signal
 	done    chan struct{} // closed with the device
@@ -183,6 +185,7 @@ func (s *system) Close() error {
 	}
 	s.closed = true
 	s.life.Unlock()
+	s.cm.close()
 	close(s.done)
 	s.async.close()
 

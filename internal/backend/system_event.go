@@ -62,6 +62,11 @@ func (s *system) translate(raw *C.struct_ibv_async_event) (event Event, ours boo
 			cq.overran.Store(true)
 			cq.watcher.interrupt()
 		}
+		if qp, ok := event.QP.(*systemQP); ok && kind == roce.EventCommEstablished {
+			if id := qp.guard.Load(); id != nil {
+				go id.notify() // its lock comes before those that are held here
+			}
+		}
 		return event, true
 	}
 	return event, false

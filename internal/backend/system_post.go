@@ -83,6 +83,8 @@ func (q *systemQP) addSend(r *SendRequest) error {
 	switch state := roce.State(q.state.Load()); {
 	case r.Op == roce.OpFlush && !s.info.HasFlush, r.Op == roce.OpAtomicWrite && !s.info.HasAtomicWrite:
 		return Refuse(syscall.EOPNOTSUPP, "%s or this system's libibverbs lacks that operation", s.info.Name)
+	case (r.Op == roce.OpCompareSwap || r.Op == roce.OpFetchAdd) && r.RemoteAddr%8 != 0:
+		return Refuse(syscall.EINVAL, "the word at %#x is not aligned to 8 bytes", r.RemoteAddr)
 	case state < roce.StateRTS:
 		return Refuse(syscall.EINVAL, "it is in %v, and can send only from RTS on: connect it first", state)
 	}

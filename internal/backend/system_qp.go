@@ -28,6 +28,9 @@ type systemQP struct {
 	// state is the roce.State that was last set. The device moves a QP by itself only further on, to SQE or ERR.
 	state atomic.Uint32
 
+	// guard is the ID that is connecting the QP, if there is one.
+	guard atomic.Pointer[systemID]
+
 	sends, recvs postBatch
 
 	mu     sync.Mutex         // for transitions and groups

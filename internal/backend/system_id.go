@@ -1,0 +1,288 @@
+//go:build ibverbs && linux && cgo
+
+package backend
+
+// #include <stdlib.h>
+// #include <rdma/rdma_cma.h>
+import "C"
+
+import (
+	"errors"
+	"net/netip"
+	"syscall"
+
+	"github.com/softrdma/softrdma/internal/cm"
+	"github.com/softrdma/softrdma/roce"
+	"github.com/softrdma/softrdma/wire"
+)
+
+// resolveTimeout bounds ARP or neighbour discovery, in milliseconds.
+const resolveTimeout = 5000
+
+// A systemID is guarded by its device's systemCM.
+type systemID struct {
+	system    *system
+	id        *C.struct_rdma_cm_id // nil until it is bound
+	transport wire.Transport
+	options   cm.Options
+	report    func(CMEvent)
+	qp        *systemQP
+	closed    bool
+
+	local, remote netip.AddrPort
+	group         netip.Addr
+
+	// Of a listener.
+	request   func(CMID, cm.Params) func(CMEvent)
+	unclaimed int
+	// Of a request.
+	unanswered bool
+	listener   *systemID // until it is claimed
+}
+
+// do runs f with the lock, unless the ID is closed.
+func (i *systemID) do(f func() error) error {
+	m := &i.system.cm
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if i.closed {
+		return ErrClosed
+	}
+	return f()
+}
+
+// bound is do for a call that needs the library's ID.
+func (i *systemID) bound(f func() error) error {
+	return i.do(func() error {
+		if i.id == nil {
+			return Refuse(syscall.EINVAL, "the ID has no address yet")
+		}
+		return f()
+	})
+}
+
+// failure keeps the errno of a call into librdmacm only if that failed.
+func failure(result C.int, errno error) error {
+	switch {
+	case result == 0:
+		return nil
+	case errno == nil:
+		return syscall.EIO
+	}
+	return errno
+}
+
+// outcome turns the two results of such a call into an explained error, or nil.
+func (h hints) outcome(result C.int, errno error) error {
+	if err := failure(result, errno); err != nil {
+		return explained(err, h)
+	}
+	return nil
+}
+
+func (i *systemID) Listen(addr netip.AddrPort, backlog int, request func(CMID, cm.Params) func(CMEvent)) error {
+	return i.do(func() error {
+		i.request = request
+		if err := i.bind(addr); err != nil {
+			return err
+		}
+		result, errno := C.rdma_listen(i.id, C.int(backlog))
+		return i.system.bindHints(addr).outcome(result, errno)
+	})
+}
+
+func (i *systemID) Claim() { _ = i.do(func() error { i.claim(); return nil }) }
+
+func (i *systemID) claim() {
+	if i.listener != nil {
+		i.listener.unclaimed--
+		i.listener = nil
+	}
+}
+
+func (i *systemID) Resolve(src netip.Addr, dst netip.AddrPort) error {
+	return i.do(func() error {
+		if !dst.Addr().IsValid() || dst.Addr().IsMulticast() {
+			return Refuse(syscall.EINVAL, "the destination must be a unicast address")
+		}
+		i.remote = netip.AddrPortFrom(i.system.standIn(dst.Addr()), dst.Port())
+		if src.IsUnspecified() {
+			src = netip.Addr{}
+		}
+		// Left to itself, Linux would choose the device by its routes.
+		from, err := i.system.source(roce.Path{Dst: i.remote.Addr(), Src: i.system.standIn(src)})
+		if err == nil {
+			err = i.bind(netip.AddrPortFrom(from.addr, 0))
+		}
+		if err != nil {
+			return err
+		}
+		result, errno := C.rdma_resolve_addr(i.id, sockaddr(i.local, from.ifindex), sockaddr(i.remote, from.ifindex), resolveTimeout)
+		return pathHints(roce.Path{Dst: i.remote.Addr()}).outcome(result, errno)
+	})
+}
+
+func (i *systemID) resolveRoute() error {
+	if !i.onOurPort() {
+		return Refuse(syscall.ENETUNREACH, "the route to %v does not leave by device %s", i.remote.Addr(), i.system.info.Name)
+	}
+	i.noteAddrs()
+	result, errno := C.rdma_resolve_route(i.id, resolveTimeout)
+	return pathHints(roce.Path{Dst: i.remote.Addr()}).outcome(result, errno)
+}
+
+func (i *systemID) Guard(qp QP) {
+	_ = i.do(func() error { // a closed ID has nothing to guard against
+		if q, ok := qp.(*systemQP); ok && q.system == i.system {
+			i.qp = q
+			q.guard.Store(i)
+		}
+		return nil
+	})
+}
+
+// notify says that data has reached the QP, which proves what a lost RTU would have said.
+func (i *systemID) notify() {
+	_ = i.bound(func() error { C.rdma_notify(i.id, C.IBV_EVENT_COMM_EST); return nil }) // the RTU may have come after all
+}
+
+func (i *systemID) Connect(p cm.Params) error {
+	kind := wire.CMReq
+	if i.transport == wire.UD {
+		kind = wire.CMSIDRReq
+	}
+	return i.tell(p, kind, wire.CMAddressingLen, func(raw *C.struct_rdma_conn_param) error {
+		result, errno := C.rdma_connect(i.id, raw)
+		return hints(nil).outcome(result, errno)
+	})
+}
+
+func (i *systemID) Accept(p cm.Params) error {
+	kind := wire.CMRep
+	if i.transport == wire.UD {
+		kind = wire.CMSIDRRep
+		if p.QKey != 0 && p.QKey != cm.DefaultQKey {
+			return Refuse(syscall.EOPNOTSUPP, "the QP's Q_Key is %#x, but Linux tells every peer %#x: activate it with that", p.QKey, cm.DefaultQKey)
+		}
+	}
+	return i.tell(p, kind, 0, func(raw *C.struct_rdma_conn_param) error {
+		i.claim()
+		result, errno := C.rdma_accept(i.id, raw)
+		err := i.overtaken(failure(result, errno))
+		i.unanswered = false
+		return err
+	})
+}
+
+func (i *systemID) Reject(private []byte) error {
+	kind := wire.CMRej
+	if i.transport == wire.UD {
+		kind = wire.CMSIDRRep
+	}
+	return i.tell(cm.Params{Private: private}, kind, 0, func(raw *C.struct_rdma_conn_param) error {
+		i.claim()
+		result, errno := C.rdma_reject(i.id, raw.private_data, raw.private_data_len)
+		return i.overtaken(failure(result, errno))
+	})
+}
+
+// tell passes the parameters to a call that sends them in a message, after header bytes.
+func (i *systemID) tell(p cm.Params, kind wire.CMKind, header int, send func(*C.struct_rdma_conn_param) error) error {
+	if room := kind.PrivateLen() - header; len(p.Private) > room {
+		return Refuse(syscall.EINVAL, "%d bytes of private data do not fit: a %v carries at most %d", len(p.Private), kind, room)
+	}
+	private := C.CBytes(p.Private)
+	defer C.free(private)
+	return i.bound(func() error {
+		return send(&C.struct_rdma_conn_param{
+			private_data: private, private_data_len: C.uint8_t(len(p.Private)), qp_num: C.uint32_t(p.QPN),
+			responder_resources: C.uint8_t(p.ResponderResources), initiator_depth: C.uint8_t(p.InitiatorDepth),
+			retry_count: C.uint8_t(p.Retry), rnr_retry_count: C.uint8_t(p.RNRRetry), flow_control: bit(p.FlowControl), srq: bit(p.SRQ),
+		})
+	})
+}
+
+// overtaken explains a step of the handshake that failed. Linux reports no event for a request
+// until it is accepted, so a bare EINVAL is all that shows that the peer has withdrawn it.
+func (i *systemID) overtaken(err error) error {
+	switch {
+	case err == nil:
+		return nil
+	case errors.Is(err, syscall.EINVAL) && i.unanswered:
+		refusal := CMEvent{Kind: cm.Rejected, Reason: wire.RejectTimeout}
+		i.end(refusal)
+		return Refuse(syscall.ECONNREFUSED, "%v", refusal.Reason)
+	}
+	return explained(err, nil)
+}
+
+func (i *systemID) Establish() error {
+	return i.bound(func() error {
+		result, errno := C.rdma_establish(i.id)
+		return i.overtaken(failure(result, errno))
+	})
+}
+
+func (i *systemID) Join(src, group netip.Addr) error {
+	return i.do(func() error {
+		if !group.IsMulticast() {
+			return Refuse(syscall.EINVAL, "%v is no group: multicast addresses lie in 224.0.0.0/4 and ff00::/8", group)
+		}
+		from, err := i.system.source(roce.Path{Dst: group, Src: src})
+		if err == nil {
+			err = i.bind(netip.AddrPortFrom(from.addr, 0))
+		}
+		if err != nil {
+			return err
+		}
+		result, errno := C.rdma_join_multicast(i.id, sockaddr(netip.AddrPortFrom(group, 0), 0), nil)
+		if result == 0 {
+			i.group = group
+		}
+		return hints(nil).outcome(result, errno)
+	})
+}
+
+func (i *systemID) Attr() (attr roce.Attr, err error) {
+	err = i.bound(func() error {
+		rtr, rts := C.struct_ibv_qp_attr{qp_state: C.IBV_QPS_RTR}, C.struct_ibv_qp_attr{qp_state: C.IBV_QPS_RTS}
+		for _, raw := range []*C.struct_ibv_qp_attr{&rtr, &rts} {
+			var mask C.int
+			if result, errno := C.rdma_init_qp_attr(i.id, raw, &mask); result != 0 {
+				return i.overtaken(failure(result, errno))
+			}
+		}
+		attr = roce.Attr{
+			Path: i.system.path(&rtr.ah_attr), MTU: mtuBytes(rtr.path_mtu), DestQPN: uint32(rtr.dest_qp_num),
+			RecvPSN: wire.PSN(rtr.rq_psn) & wire.MaxPSN, PeerReadDepth: uint8(rtr.max_dest_rd_atomic),
+			SendPSN: wire.PSN(rts.sq_psn) & wire.MaxPSN, ReadDepth: uint8(rts.max_rd_atomic),
+			Timeout: uint8(rts.timeout), RetryCount: uint8(rts.retry_cnt), RNRRetry: uint8(rts.rnr_retry),
+		}
+		return nil
+	})
+	return attr, err
+}
+
+func (i *systemID) Close() error {
+	_ = i.do(func() error { i.release(); return nil }) // closed already
+	return nil
+}
+
+// release leaves it to the kernel to reject or disconnect, as the ID's state asks.
+func (i *systemID) release() {
+	m := &i.system.cm
+	i.closed = true
+	i.claim()
+	delete(m.open, i)
+	if i.qp != nil {
+		i.qp.guard.CompareAndSwap(i, nil)
+	}
+	if i.id == nil {
+		return
+	}
+	if i.group.IsValid() {
+		C.rdma_leave_multicast(i.id, sockaddr(netip.AddrPortFrom(i.group, 0), 0))
+	}
+	delete(m.ids, i.id)
+	C.rdma_destroy_id(i.id)
+}
