@@ -44,4 +44,3 @@ func (e *StartError) Status() int {
 	}
 	return 126
 }
-

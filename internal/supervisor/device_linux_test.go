@@ -78,9 +78,7 @@ func TestChecks(t *testing.T) {
 			t.Errorf("stat shows %+v (%v)", d, err)
 		}
 		contains(t, string(out), "on lo: up, MTU 4096", "checks[", "RTS")
-		if err := j.Process.Signal(syscall.SIGKILL); err != nil {
-			t.Fatal(err)
-		}
+		must(t, j.Process.Signal(syscall.SIGKILL))
 		j.expect("all failed")
 	})
 }
@@ -157,7 +155,7 @@ func TestStockPrograms(t *testing.T) {
 
 	t.Run("rping under faults", func(t *testing.T) {
 		pcap := filepath.Join(u.tmp, "rping.pcapng")
-		flags := strings.Fields("--fault drop=2% --fault dup=1% --fault reorder=1% --fault corrupt=1% --seed 1 --pcap " + pcap)
+		flags := strings.Fields(lossAndDisorder + " --seed 1 --pcap " + pcap)
 		out := u.with(t).pair(flags, "rping -s -V -C 20 -S 60000", "rping -c -V -C 20 -S 60000 -a 127.0.0.1")
 		if strings.Count(out, " times\n") != 4 || strings.Contains(out, "mismatch") {
 			t.Errorf("want every rule to fire and the data to match:\n%s", out)

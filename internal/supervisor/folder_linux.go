@@ -81,7 +81,9 @@ func (f *folder) join(name string) string { return filepath.Join(f.path, name) }
 // write makes a file, and any folders above it.
 func (f *folder) write(name string, data []byte, mode uint32) error {
 	path := f.join(name)
-	create := func() (int, error) { return unix.Open(path, unix.O_WRONLY|unix.O_CREAT|unix.O_EXCL|unix.O_CLOEXEC, 0o600) }
+	create := func() (int, error) {
+		return unix.Open(path, unix.O_WRONLY|unix.O_CREAT|unix.O_EXCL|unix.O_CLOEXEC, 0o600)
+	}
 	fd, err := create()
 	if errors.Is(err, unix.ENOENT) && os.MkdirAll(filepath.Dir(path), 0o755) == nil {
 		fd, err = create()

@@ -21,29 +21,40 @@ import (
 // patience bounds every wait. Nothing takes nearly as long unless it hangs.
 const patience = time.Minute
 
+const lossAndDisorder = "--fault drop=2% --fault dup=1% --fault reorder=1% --fault corrupt=1%"
+
 // A user runs softrdma with no privilege, no home folder and a TMPDIR of its own.
 type user struct {
 	t           *testing.T
 	binary, tmp string
+	limit       time.Duration // of each command
+	privileged  bool          // keeps the test's own rights
 }
 
 func newUser(t *testing.T) *user {
 	t.Helper()
 	testenv.Programs(t, "sh", "cat")
-	return &user{t, testenv.Binary(t), testenv.PublicDir(t)}
+	return &user{t: t, binary: testenv.Binary(t), tmp: testenv.PublicDir(t), limit: patience}
 }
 
 // with returns the same user for a subtest.
-func (u *user) with(t *testing.T) *user { return &user{t, u.binary, u.tmp} }
+func (u *user) with(t *testing.T) *user {
+	same := *u
+	same.t = t
+	return &same
+}
 
 // softrdma prepares a command, whose whole process group ends with the test.
 func (u *user) softrdma(args ...string) *exec.Cmd {
-	ctx, cancel := context.WithTimeout(u.t.Context(), patience)
+	ctx, cancel := context.WithTimeout(u.t.Context(), u.limit)
 	u.t.Cleanup(cancel)
 	cmd := exec.CommandContext(ctx, u.binary, args...)
 	cmd.Env = append(cmd.Environ(), "TMPDIR="+u.tmp, "SOFTRDMA="+u.binary)
 	cmd.Dir, cmd.SysProcAttr, cmd.WaitDelay = u.tmp, &syscall.SysProcAttr{Setsid: true}, 5*time.Second
 	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) }
+	if u.privileged {
+		return cmd
+	}
 	return testenv.Unprivileged(u.t, cmd)
 }
 
@@ -160,6 +171,13 @@ func eventually(t *testing.T, what string, holds func() bool) {
 		if time.Now().After(end) {
 			t.Fatalf("still waiting for %s", what)
 		}
+	}
+}
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
 	}
 }
 

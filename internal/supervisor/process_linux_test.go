@@ -52,14 +52,10 @@ func TestInputAndSignalsPassThrough(t *testing.T) {
 	fmt.Fprintln(j.input, "hello")
 	j.expect("hello")
 	for _, s := range []syscall.Signal{syscall.SIGINT, syscall.SIGHUP, syscall.SIGUSR1} {
-		if err := j.Process.Signal(s); err != nil {
-			t.Fatal(err)
-		}
+		must(t, j.Process.Signal(s))
 		j.expect(strings.TrimPrefix(unix.SignalName(s), "SIG"))
 	}
-	if err := j.Process.Signal(syscall.SIGTERM); err != nil {
-		t.Fatal(err)
-	}
+	must(t, j.Process.Signal(syscall.SIGTERM))
 	j.finish()
 }
 
@@ -93,9 +89,7 @@ func TestCtrlCIsNotRelayedAndKillIs(t *testing.T) {
 	j := startJob(t, cmd)
 	j.expect("ready")
 	relay := func(s syscall.Signal) {
-		if err := j.Process.Signal(s); err != nil {
-			t.Fatal(err)
-		}
+		must(t, j.Process.Signal(s))
 	}
 	for range 3 {
 		fmt.Fprint(keyboard, "\x03")
@@ -130,9 +124,7 @@ func TestRunsNest(t *testing.T) {
 func TestStaticProgramIsTold(t *testing.T) {
 	u := newUser(t)
 	source, static := filepath.Join(u.tmp, "static.go"), filepath.Join(u.tmp, "static")
-	if err := os.WriteFile(source, []byte("package main; func main() {}"), 0o644); err != nil {
-		t.Fatal(err)
-	}
+	must(t, os.WriteFile(source, []byte("package main; func main() {}"), 0o644))
 	if out, err := exec.Command("go", "build", "-o", static, source).CombinedOutput(); err != nil {
 		t.Fatalf("%v\n%s", err, out)
 	}
@@ -150,9 +142,7 @@ func TestFolderIsPrivateAndOutlivesNoKill(t *testing.T) {
 	if info, err := os.Stat(left[0]); err != nil || len(left) != 1 || info.Mode().Perm() != 0o700 {
 		t.Errorf("the run has %v, of which the first is %v (%v)", left, info.Mode(), err)
 	}
-	if err := j.Cancel(); err != nil {
-		t.Fatal(err)
-	}
+	must(t, j.Cancel())
 	eventually(t, "the folder to go", func() bool { return len(u.leftovers()) == 0 })
 }
 
