@@ -55,7 +55,7 @@ func (r *run) finish() {
 	}
 	r.demandIdle("with no objects left")
 	for i, h := range r.hosts {
-		if c := h.engine().CMCounters(); !h.closed && c.IDs+c.Exchanges > 0 {
+		if c := h.engine().Census(); !h.closed && c.IDs+c.Exchanges > 0 {
 			violatef("the connection manager of device %d still holds something: %+v", i, c)
 		}
 		check(h.device.Close())
