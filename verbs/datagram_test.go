@@ -40,7 +40,14 @@ func TestQKeys(t *testing.T) {
 	b.postRecv(1, 0, 100)
 	a.datagram(path, b.qp.Number(), testQKey+1, 1)
 	b.silent(b.recvCQ)
-	a.datagram(path, b.qp.Number(), 1<<31, 2) // stands for the sender's own
+	a.datagram(path, b.qp.Number(), testQKey, 2)
+	b.received(1, verbs.GRHLen+2)
+}
+
+func TestAQKeyWithItsTopBitSetStandsForTheSendersOwn(t *testing.T) {
+	a, b := newRig(t).pair(verbs.UD)
+	b.postRecv(1, 0, 100)
+	a.datagram(verbs.Path{Dst: b.qp.Endpoint().Addr}, b.qp.Number(), 1<<31, 2)
 	b.received(1, verbs.GRHLen+2)
 }
 

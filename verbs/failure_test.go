@@ -2,6 +2,7 @@ package verbs_test
 
 import (
 	"errors"
+	"syscall"
 	"testing"
 	"time"
 
@@ -64,7 +65,11 @@ func TestAnAccessErrorRaisesAnEvent(t *testing.T) {
 
 func TestAMisalignedAtomicIsInvalid(t *testing.T) {
 	a, b := newRig(t).pair(verbs.RC)
-	a.do(verbs.FetchAdd(a.mr.Slice(0, 8), b.mr.Remote(4), 1), verbs.RemoteInvalidRequest)
+	if request := verbs.FetchAdd(a.mr.Slice(0, 8), b.mr.Remote(4), 1); systemDevice == "" {
+		a.do(request, verbs.RemoteInvalidRequest)
+	} else {
+		refused(t, second(a.qp.PostSend(request)), syscall.EINVAL, "not aligned")
+	}
 	b.holdsOnly(0, nil)
 }
 
@@ -84,14 +89,22 @@ func TestLocalProtectionErrors(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			a, b := newRig(t).pair(verbs.RC)
-			a.post(verbs.Read(a.mr.Slice(0, 8), b.mr.Remote(0)).WithID(1), request(a, b).WithID(2), verbs.Send(verbs.Span{}).WithID(3))
-			a.sent(1)
+			a.post(request(a, b).WithID(2), verbs.Send(verbs.Span{}).WithID(3))
 			a.expect(a.sendCQ, 2, verbs.LocalProtectionError)
 			a.expect(a.sendCQ, 3, verbs.Flushed)
 			b.inState(verbs.StateRTS)
 			b.holdsOnly(0, nil)
 		})
 	}
+}
+
+func TestALocalErrorWaitsForEarlierRequests(t *testing.T) {
+	a, b := newRig(t).pair(verbs.RC)
+	a.post(verbs.Send(verbs.Span{}).WithID(1), verbs.Write(a.mr.Slice(regionSize, regionSize+4), b.mr.Remote(0)).WithID(2))
+	a.pause()
+	b.postRecv(1, 0, 0)
+	a.sent(1)
+	a.expect(a.sendCQ, 2, verbs.LocalProtectionError)
 }
 
 func TestAReceiveThatIsTooShort(t *testing.T) {

@@ -5,25 +5,24 @@ import (
 	"context"
 	"errors"
 	"math/rand/v2"
-	"os"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/softrdma/softrdma/emu"
+	"github.com/softrdma/softrdma/internal/testenv"
 	"github.com/softrdma/softrdma/verbs"
 	"github.com/softrdma/softrdma/wire"
 )
 
 // The tests run on the emulated network. With SOFTRDMA_TEST_DEVICE set, and
 // -tags ibverbs, those that are not about emulation run on that device instead.
-var systemDevice = os.Getenv("SOFTRDMA_TEST_DEVICE")
+var systemDevice = testenv.Device()
 
 const (
 	regionSize = 1 << 18
 	allAccess  = verbs.LocalWrite | verbs.RemoteWrite | verbs.RemoteRead | verbs.RemoteAtomic | verbs.WindowBind
 	testQKey   = 0x1234
-	longWait   = time.Minute // only a failing test waits for it
 )
 
 // A rig is a network for one test.
@@ -42,9 +41,7 @@ func newRig(t *testing.T) *rig {
 
 // emulatedRig is for a test that needs the emulated network.
 func emulatedRig(t *testing.T, config emu.Config) *rig {
-	if systemDevice != "" {
-		t.Skip("this test is about emulation")
-	}
+	testenv.Emulation(t)
 	return &rig{t: t, network: try(emu.New(config))(t)}
 }
 
@@ -64,10 +61,13 @@ func ok(t testing.TB, err error) {
 	}
 }
 
-// refused checks an error's errno and, on the engine, that it mentions the given words.
+// refused checks an error's errno and, unless a system's device is the only one to know the cause, that it mentions the given words.
 func refused(t testing.TB, err, want error, words string) {
 	t.Helper()
-	if !errors.Is(err, want) || systemDevice == "" && !strings.Contains(err.Error(), words) {
+	if _, failed := errors.AsType[verbs.Status](err); failed && systemDevice != "" {
+		words = ""
+	}
+	if !errors.Is(err, want) || !strings.Contains(err.Error(), words) {
 		t.Fatalf("got the error %v, want %v that mentions %q", err, want, words)
 	}
 }
@@ -173,7 +173,7 @@ func (e *end) postRecv(id uint64, from, to int) {
 }
 
 func (e *end) context() context.Context {
-	ctx, cancel := context.WithTimeout(e.t.Context(), longWait)
+	ctx, cancel := context.WithTimeout(e.t.Context(), testenv.Patience())
 	e.t.Cleanup(cancel)
 	return ctx
 }

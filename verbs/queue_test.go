@@ -3,6 +3,7 @@ package verbs_test
 import (
 	"context"
 	"errors"
+	"slices"
 	"syscall"
 	"testing"
 
@@ -12,16 +13,34 @@ import (
 func TestUnsignaledRequestsKeepTheirPlaces(t *testing.T) {
 	a, b := newRig(t).pair(verbs.RC)
 	write := verbs.Write(a.mr.Slice(0, 8), b.mr.Remote(0))
-	for range a.qp.Config().SendDepth - 1 {
+	for range a.qp.Config().SendDepth {
 		a.post(write.Unsignaled())
 	}
 	a.silent(a.sendCQ)
+	refused(t, second(a.qp.PostSend(write)), syscall.ENOMEM, "full")
+}
+
+func TestPollingFreesPlaces(t *testing.T) {
+	a, b := newRig(t).pair(verbs.RC)
+	write := verbs.Write(a.mr.Slice(0, 8), b.mr.Remote(0))
+	for range a.qp.Config().SendDepth - 1 {
+		a.post(write.Unsignaled())
+	}
 	a.post(write.WithID(1))
+	a.pause()
 	refused(t, second(a.qp.PostSend(write)), syscall.ENOMEM, "full")
 	a.sent(1)
 	for range a.qp.Config().SendDepth {
 		a.post(write)
 	}
+}
+
+func TestAFullSendQueue(t *testing.T) {
+	a, _ := newRig(t).pair(verbs.RC)
+	depth := a.qp.Config().SendDepth
+	n, err := a.qp.PostSend(slices.Repeat([]verbs.SendRequest{verbs.Send(verbs.Span{})}, depth+1)...) // the peer has no receive
+	refused(t, err, syscall.ENOMEM, "full")
+	equal(t, "the number posted", n, depth)
 }
 
 func TestAFullReceiveQueue(t *testing.T) {
@@ -61,7 +80,7 @@ func TestResizingKeepsCompletions(t *testing.T) {
 		a.post(verbs.Write(a.mr.Slice(0, 8), b.mr.Remote(0)).WithID(i))
 	}
 	a.pause()
-	refused(t, a.sendCQ.Resize(2), syscall.EINVAL, "holds 10")
+	refused(t, a.sendCQ.Resize(2), syscall.EINVAL, "poll them first")
 	ok(t, a.sendCQ.Resize(3000))
 	equal(t, "whether it grew", a.sendCQ.Size() >= 3000, true)
 	for i := range uint64(10) {
@@ -78,10 +97,12 @@ func TestOverrun(t *testing.T) {
 		a.post(verbs.Write(a.mr.Slice(0, 8), b.mr.Remote(0)))
 	}
 	equal(t, "the event's CQ", a.event(verbs.EventCQError).CQ, a.sendCQ)
-	if systemDevice == "" { // a system device may do anything next
+	a.pause()
+	kept, _ := a.sendCQ.Poll(make([]verbs.Completion, a.sendCQ.Size()+2))
+	refused(t, second(a.sendCQ.Next(a.context())), verbs.ErrOverrun, "")
+	if systemDevice == "" { // the specification leaves these open
 		a.inState(verbs.StateError)
-		equal(t, "the completions kept", try(a.sendCQ.Poll(make([]verbs.Completion, 10)))(t), 4)
-		refused(t, second(a.sendCQ.Next(a.context())), verbs.ErrOverrun, "")
+		equal(t, "the completions kept", kept, 4)
 	}
 }
 
@@ -108,7 +129,7 @@ func TestSharedQueues(t *testing.T) {
 	equal(t, "the limit", try(shared.SRQ.Limit())(t), 0)
 
 	refused(t, second(pool.qp.PostRecv(verbs.RecvRequest{})), syscall.EINVAL, "SRQ")
-	refused(t, shared.SRQ.Close(), syscall.EBUSY, "2 QPs")
+	refused(t, shared.SRQ.Close(), syscall.EBUSY, "QPs still use it")
 	ok(t, pool.qp.SetState(verbs.StateError))
 	equal(t, "the event's QP", pool.event(verbs.EventLastWQE).QP, pool.qp)
 	pool.silent(shared.RecvCQ)

@@ -47,11 +47,28 @@ func TestInvalidation(t *testing.T) {
 	b.postRecv(1, 0, 0)
 	a.post(verbs.Write(a.mr.Slice(0, 50), remote.Add(10)).Unsignaled())
 	a.do(verbs.Send(verbs.Span{}).WithInvalidate(remote.Key), verbs.Success)
-	if c := b.received(1, 0); !c.HasInvalidated || c.Invalidated != remote.Key {
-		t.Fatalf("got %+v, want the key %#x invalidated", c, remote.Key)
-	}
+	b.received(1, 0)
 	a.do(verbs.Write(a.mr.Slice(0, 8), remote), verbs.RemoteAccessError)
 	b.holdsOnly(110, a.original[:50])
+}
+
+func TestAReceiveNamesTheKeyInvalidated(t *testing.T) {
+	a, b := newRig(t).pair(verbs.RC)
+	key := b.bind(try(b.pd.AllocMW(verbs.WindowType2))(t), 0, 8, verbs.RemoteWrite).Key
+	b.postRecv(1, 0, 0)
+	a.do(verbs.Send(verbs.Span{}).WithInvalidate(key), verbs.Success)
+	c := b.received(1, 0)
+	equal(t, "HasInvalidated", c.HasInvalidated, true)
+	equal(t, "the key", c.Invalidated, key)
+}
+
+func TestABindThatIsNeverPostedDoesNoHarm(t *testing.T) {
+	a, b := newRig(t).pair(verbs.RC)
+	mw := try(b.pd.AllocMW(verbs.WindowType1))(t)
+	mw.Bind(b.mr.All(), verbs.RemoteWrite)
+	for range 2 {
+		a.do(verbs.Read(a.mr.Slice(0, 8), b.bind(mw, 0, 8, verbs.RemoteRead)), verbs.Success)
+	}
 }
 
 func TestAWindowOfType2ServesOneQP(t *testing.T) {

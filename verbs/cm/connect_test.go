@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/softrdma/softrdma/emu"
+	"github.com/softrdma/softrdma/internal/testenv"
 	"github.com/softrdma/softrdma/verbs"
 	"github.com/softrdma/softrdma/wire"
 )
@@ -54,7 +55,7 @@ func TestRejectionsGiveTheirReason(t *testing.T) {
 	for _, transport := range []wire.Transport{verbs.RC, verbs.UD} {
 		config := &Config{Transport: transport}
 		_, err := b.dial(config)()
-		expectError(t, err, syscall.ECONNREFUSED, "dial 198.18.0.2:7471: rejected: nothing listens on that port")
+		expectError(t, err, syscall.ECONNREFUSED, fmt.Sprintf("dial %v: rejected: nothing listens on that port", b.addr))
 
 		l := got(Listen(b.server, b.addr, config))
 		dialled := b.dial(config)
@@ -75,6 +76,7 @@ func TestRejectionsGiveTheirReason(t *testing.T) {
 }
 
 func TestSilentPeerTimesOut(t *testing.T) {
+	testenv.Emulation(t)
 	b := newBench(t, emu.Config{Faults: []string{"drop"}})
 	_, err := b.dial(nil)()
 	expectError(t, err, syscall.ETIMEDOUT, "did not answer 16 sends of a REQ")
@@ -102,7 +104,7 @@ func TestBadConfigurations(t *testing.T) {
 		_, err := Listen(b.server, b.addr, config)
 		expectError(t, err, syscall.EINVAL, text)
 	}
-	_, err := Listen(b.client, b.addr, nil)
+	_, err := Listen(b.client, netip.MustParseAddrPort("198.19.255.1:7471"), nil)
 	expectError(t, err, syscall.EADDRNOTAVAIL, "the device's addresses are")
 	got(Listen(b.server, netip.AddrPortFrom(netip.Addr{}, b.addr.Port()), nil))
 	_, err = Listen(b.server, b.addr, nil)
@@ -111,13 +113,19 @@ func TestBadConfigurations(t *testing.T) {
 
 func TestOptionsReachBothQPs(t *testing.T) {
 	b := newBench(t, emu.Config{})
+	small, mtu := verbs.Endpoint{MTU: 512}, 512
+	if b.network == nil {
+		_, err := Listen(b.server, b.addr, &Config{Options: verbs.ConnectOptions{Local: small}})
+		expectError(t, err, errors.ErrUnsupported, "from the network interface")
+		small.MTU, mtu = 0, b.server.Info().MTU
+	}
 	client, server := b.connect(
 		&Config{Options: verbs.ConnectOptions{Timeout: 4 * time.Millisecond, Retries: 3, RNRRetries: 2, ReadDepth: 8, TrafficClass: 32}},
-		&Config{Options: verbs.ConnectOptions{ReadDepth: 4, Local: verbs.Endpoint{MTU: 512}}})
+		&Config{Options: verbs.ConnectOptions{ReadDepth: 4, Local: small}})
 	for c, rnr := range map[*Conn]uint8{client: 7, server: 2} {
 		a := got(c.QP().Query())
 		if a.State != verbs.StateRTS || a.Timeout != 10 || a.RetryCount != 3 || a.RNRRetry != rnr ||
-			a.ReadDepth != 4 || a.PeerReadDepth != 4 || a.MTU != 512 || a.Path.TrafficClass != 32 {
+			a.ReadDepth != 4 || a.PeerReadDepth != 4 || a.MTU != mtu || a.Path.TrafficClass != 32 {
 			t.Errorf("%v: %+v", c.LocalAddr(), a)
 		}
 	}
@@ -154,6 +162,7 @@ func TestOwnQP(t *testing.T) {
 }
 
 func TestDataBeforeTheRTU(t *testing.T) {
+	testenv.Emulation(t)
 	b := newBench(t, emu.Config{})
 	l := got(Listen(b.server, b.addr, nil))
 	dialled := b.dial(nil)
@@ -173,6 +182,7 @@ func TestDataBeforeTheRTU(t *testing.T) {
 }
 
 func TestStalledPeerDelaysNoOther(t *testing.T) {
+	testenv.Emulation(t)
 	b := newBench(t, emu.Config{})
 	l := got(Listen(b.server, b.addr, nil))
 	b.ok(b.client.SetFaults("drop,dir=in"))
@@ -190,6 +200,7 @@ func TestStalledPeerDelaysNoOther(t *testing.T) {
 }
 
 func TestOneGoroutinePlaysBothEndsRepeatably(t *testing.T) {
+	testenv.Emulation(t)
 	play := func() string {
 		b := newBench(t, emu.Config{Seed: 5, Faults: []string{"drop=40%"}})
 		ended, cancel := context.WithCancel(b.ctx)
@@ -263,6 +274,7 @@ func TestCloseWakesWaiters(t *testing.T) {
 }
 
 func TestThousandConnectionsUnderLoss(t *testing.T) {
+	testenv.Emulation(t)
 	const connections, atOnce = 1000, 50
 	goroutines := runtime.NumGoroutine()
 	b := newBench(t, emu.Config{Seed: 1, Faults: []string{"drop=10%"}})

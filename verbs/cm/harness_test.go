@@ -8,10 +8,11 @@ import (
 
 	"github.com/softrdma/softrdma/emu"
 	"github.com/softrdma/softrdma/internal/backend"
+	"github.com/softrdma/softrdma/internal/testenv"
 	"github.com/softrdma/softrdma/verbs"
 )
 
-// A bench is a client and a server on an emulated network.
+// A bench is a client and a server on an emulated network or, without its faults, on [testenv.Device].
 type bench struct {
 	*testing.T
 	ctx            context.Context
@@ -32,14 +33,22 @@ func newBench(t *testing.T, config emu.Config) *bench {
 	ctx, cancel := context.WithTimeout(t.Context(), 2*time.Minute)
 	t.Cleanup(cancel)
 	config.Patience = time.Minute // however loaded the machine is
-	b := &bench{T: t, ctx: ctx, network: got(emu.New(config))}
+	b := &bench{T: t, ctx: ctx}
+	if testenv.Device() == "" {
+		b.network = got(emu.New(config))
+	}
 	b.client, b.server = b.device(), b.device()
 	b.addr = netip.AddrPortFrom(b.server.Info().Addrs[0], 7471)
 	return b
 }
 
 func (b *bench) device() *verbs.Device {
-	device := got(verbs.Open(got(b.network.Link()), nil))
+	var device *verbs.Device
+	if b.network == nil {
+		device = got(verbs.OpenSystem(testenv.Device()))
+	} else {
+		device = got(verbs.Open(got(b.network.Link()), nil))
+	}
 	b.Cleanup(func() { device.Close() })
 	return device
 }
@@ -90,6 +99,9 @@ func (b *bench) pass(from, to *Conn, text string) {
 // expectNothingLeft lets every timer run out and looks inside both devices.
 func (b *bench) expectNothingLeft() {
 	b.Helper()
+	if b.network == nil {
+		return // a system's device cannot be looked into
+	}
 	b.network.Advance(time.Hour)
 	for _, device := range []*verbs.Device{b.client, b.server} {
 		if left := backend.Bridge.Device(device).(*backend.Engine).Census(); left != (backend.Census{}) {

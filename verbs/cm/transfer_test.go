@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/softrdma/softrdma/emu"
+	"github.com/softrdma/softrdma/internal/testenv"
 	"github.com/softrdma/softrdma/verbs"
 )
 
@@ -89,6 +90,7 @@ func TestFailureKeepsItsCause(t *testing.T) {
 }
 
 func TestCancelledSendGoesOn(t *testing.T) {
+	testenv.Emulation(t)
 	b := newBench(t, emu.Config{})
 	client, server := b.connect(nil, &Config{Depth: 1})
 	b.ok(client.Send(b.ctx, []byte("fills")))

@@ -19,6 +19,7 @@ import (
 
 	"github.com/softrdma/softrdma/emu"
 	"github.com/softrdma/softrdma/internal/backend"
+	"github.com/softrdma/softrdma/internal/testenv"
 	"github.com/softrdma/softrdma/verbs"
 	"github.com/softrdma/softrdma/verbs/cm"
 	"github.com/softrdma/softrdma/wire/udp"
@@ -41,8 +42,13 @@ type site struct {
 }
 
 func newSite(t *testing.T, config *Config, faults ...string) *site {
-	s := &site{T: t, network: got(emu.New(emu.Config{Seed: 1, Faults: faults, Patience: time.Minute}))}
-	s.client, s.server = got(verbs.Open(got(s.network.Link()), nil)), got(verbs.Open(got(s.network.Link()), nil))
+	s := &site{T: t}
+	if name := testenv.Device(); name != "" { // without the faults
+		s.client, s.server = got(verbs.OpenSystem(name)), got(verbs.OpenSystem(name))
+	} else {
+		s.network = got(emu.New(emu.Config{Seed: 1, Faults: faults, Patience: time.Minute}))
+		s.client, s.server = got(verbs.Open(got(s.network.Link()), nil)), got(verbs.Open(got(s.network.Link()), nil))
+	}
 	s.listen(config)
 	return s
 }
@@ -78,6 +84,7 @@ func (s *site) testConn() {
 func TestConnOnALossyNetwork(t *testing.T) { newSite(t, nil, "drop=1%").testConn() }
 
 func TestConnOverUDP(t *testing.T) {
+	testenv.Emulation(t)
 	link, err := udp.Open(udp.Config{})
 	if err != nil {
 		t.Skip(err)
@@ -118,6 +125,9 @@ func TestUnequalWindowsKeepEveryByte(t *testing.T) {
 		}
 		both.Wait()
 		s.expect(errors.Join(client.Close(), s.listener.Close()), nil)
+		if s.network == nil {
+			continue // a system's device cannot be looked into
+		}
 		s.network.Advance(time.Hour)
 		for _, device := range []*verbs.Device{s.client, s.server} {
 			if left := backend.Bridge.Device(device).(*backend.Engine).Census(); left != (backend.Census{}) {
@@ -146,8 +156,12 @@ func TestBrokenStreamsAreNoEOF(t *testing.T) {
 	s.expect(client.abort(), nil)
 	_, err := io.ReadAll(server)
 	s.expect(err, syscall.ECONNRESET)
+}
 
-	client, _ = s.connect(nil)
+func TestCloseReportsDataThatWasLost(t *testing.T) {
+	testenv.Emulation(t)
+	s := newSite(t, nil)
+	client, _ := s.connect(nil)
 	s.expect(s.network.SetFaults("drop"), nil)
 	got(client.Write([]byte("lost")))
 	s.expect(client.Close(), verbs.RetryExceeded)
