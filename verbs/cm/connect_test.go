@@ -31,6 +31,9 @@ func TestEveryTransportInEitherFamily(t *testing.T) {
 	for _, transport := range []wire.Transport{verbs.RC, verbs.UC, verbs.UD} {
 		for family := range 2 {
 			b := newBench(t, emu.Config{})
+			if family >= len(b.server.Info().Addrs) {
+				continue // a system's device may have one address
+			}
 			b.addr = netip.AddrPortFrom(b.server.Info().Addrs[family], 7)
 			client, server := b.connect(&Config{Transport: transport, Private: []byte("knock")}, &Config{Transport: transport, Private: []byte("enter")})
 			if !bytes.HasPrefix(server.Private(), []byte("knock\x00")) || !bytes.HasPrefix(client.Private(), []byte("enter\x00")) {
