@@ -53,7 +53,8 @@ func (d *Device) Transmit(now time.Duration) [][]byte {
 		if b.full() {
 			break
 		}
-		if responded, requested := d.serveResponder(), d.serveRequester(); !responded && !requested {
+		// A short ACK after a request can share its datagram on a UDP link, but not before it.
+		if requested, responded := d.serveRequester(), d.serveResponder(); !requested && !responded {
 			break
 		}
 	}
@@ -75,7 +76,7 @@ func (d *Device) serveResponder() bool {
 }
 
 func (d *Device) serveRequester() bool {
-	if d.requesters.Len() == 0 || d.batch.full() {
+	if d.requesters.Len() == 0 {
 		return false
 	}
 	qp := *d.requesters.Front()

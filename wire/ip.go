@@ -107,26 +107,33 @@ func (h *IP) AppendIP(b []byte, n int) []byte {
 	return be.AppendUint64(b, uint64(h.SrcPort)<<48|Port<<32|uint64(uint16(udpLen+n))<<16|uint64(h.UDPChecksum))
 }
 
+// appendIPv4 builds the header in registers, so that the ICRC's wide loads need not wait for narrow stores.
 func (h *IP) appendIPv4(b []byte, n int) []byte {
-	src, dst := h.Src.As16(), h.Dst.As16()
-	flags := uint32(dontFragment)
+	flags := uint64(dontFragment)
 	if h.MayFragment {
 		flags = 0
 	}
-	b = be.AppendUint32(b, 0x45<<24|uint32(h.TrafficClass)<<16|uint32(uint16(ipv4Len+udpLen+n)))
-	b = be.AppendUint32(b, uint32(h.ID)<<16|flags)
-	b = be.AppendUint32(b, uint32(h.HopLimit)<<24|protocolUDP<<16)
-	b = append(append(b, src[12:]...), dst[12:]...)
-	setIPv4Checksum(b[len(b)-ipv4Len:])
-	return b
+	first := 0x45<<56 | uint64(h.TrafficClass)<<48 | uint64(uint16(ipv4Len+udpLen+n))<<32 | uint64(h.ID)<<16 | flags
+	hops, src, dst := uint64(h.HopLimit)<<24|protocolUDP<<16, low32(h.Src), low32(h.Dst)
+	b = be.AppendUint64(b, first)
+	b = be.AppendUint64(b, (hops|uint64(checksum(first>>32+first&0xffffffff+hops+src+dst)))<<32|src)
+	return be.AppendUint32(b, uint32(dst))
 }
+
+func low32(addr netip.Addr) uint64 {
+	b := addr.As16()
+	return be.Uint64(b[8:]) & 0xffffffff
+}
+
+// checksum folds a sum that is not 0 into the Internet checksum.
+func checksum(sum uint64) uint16 { return ^uint16((sum-1)%0xffff + 1) }
 
 // setIPv4Checksum reads no more at once than its callers have just written at
 // once, because a wider load would have to wait for those stores.
 func setIPv4Checksum(b []byte) {
 	sum := uint64(be.Uint32(b)) + uint64(be.Uint16(b[4:])) + uint64(be.Uint16(b[6:])) + uint64(be.Uint16(b[8:])) +
 		uint64(be.Uint32(b[12:])) + uint64(be.Uint32(b[16:]))
-	be.PutUint16(b[10:], ^uint16((sum-1)%0xffff+1))
+	be.PutUint16(b[10:], checksum(sum))
 }
 
 // Destination returns where an IP packet is going, or the zero address if b is none.

@@ -28,33 +28,46 @@ func (n *NIC) Now() time.Duration {
 // run is the background goroutine.
 func (n *NIC) run() {
 	defer close(n.stopped)
-	standby := time.NewTimer(wire.Never)
-	defer standby.Stop()
+	timer := time.NewTimer(wire.Never)
+	defer timer.Stop()
 	for {
 		n.mu.Lock()
-		if n.closed {
+		switch {
+		case n.closed:
 			n.mu.Unlock()
 			return
-		}
-		if n.polls.Swap(0) >= standbyPolls || n.linkBroken {
-			n.wakesAt = 0
-			if !n.linkBroken {
-				standby.Reset(standbyTime)
-			}
+		case n.linkBroken:
 			n.mu.Unlock()
-			select {
-			case <-standby.C:
-			case <-n.resume:
+			<-n.resume
+		case n.polled():
+			n.wakesAt = 0
+			n.mu.Unlock()
+			n.standBy(timer)
+		default:
+			next := n.step(false)
+			n.wakesAt = next
+			n.mu.Unlock()
+			if next == wire.Never {
+				n.link.Wait(wire.Never)
+			} else if now := n.Now(); next > now {
+				n.link.Wait(next - now)
 			}
-			continue
 		}
-		next := n.step()
-		n.wakesAt = next
-		n.mu.Unlock()
-		if next == wire.Never {
-			n.link.Wait(wire.Never)
-		} else if now := n.Now(); next > now {
-			n.link.Wait(next - now)
+	}
+}
+
+func (n *NIC) polled() bool { return n.polls.Swap(0) >= standbyPolls }
+
+func (n *NIC) standBy(timer *time.Timer) {
+	for {
+		timer.Reset(standbyTime)
+		select {
+		case <-n.resume:
+			return
+		case <-timer.C:
+			if !n.polled() {
+				return
+			}
 		}
 	}
 }
@@ -68,7 +81,7 @@ func (n *NIC) Poll() {
 	}
 	n.polls.Add(1)
 	if n.mu.TryLock() {
-		n.step()
+		n.step(true)
 		n.Unlock()
 	}
 }
@@ -85,7 +98,9 @@ func (n *NIC) Resume() {
 // SendNow transmits what is ready, which spares a lone request the wait for the next step. It needs the lock.
 func (n *NIC) SendNow() {
 	if n.scheduler == nil && !n.closed {
-		n.transmit(n.Now())
+		now := n.Now()
+		n.replies.sent(now)
+		n.transmit(now)
 		n.journal.flush()
 	}
 }
@@ -118,7 +133,7 @@ type scheduled struct{ *NIC }
 func (s scheduled) Step() time.Duration {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.wakesAt = max(s.step(), s.Now())
+	s.wakesAt = max(s.step(false), s.Now())
 	return s.wakesAt
 }
 

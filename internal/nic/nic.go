@@ -56,6 +56,7 @@ type NIC struct {
 	unready    bool          // as the scheduler was last told
 	wakesAt    time.Duration // when somebody takes the next step without being told to
 	buffers    buffers
+	replies    replyHabit
 	journal    journal
 
 	polls   atomic.Int32  // since the background goroutine last looked

@@ -26,7 +26,7 @@ type buffers struct {
 }
 
 // step does a bounded amount of work and returns when there is more.
-func (n *NIC) step() time.Duration {
+func (n *NIC) step(byPoller bool) time.Duration {
 	if n.closed {
 		return wire.Never
 	}
@@ -34,13 +34,16 @@ func (n *NIC) step() time.Duration {
 	if n.config.BeforeStep != nil {
 		n.config.BeforeStep()
 	}
-	more := n.receive(now)
-	n.transmit(now)
+	count := n.receive(now)
+	// The background goroutine must be sure to come by, in case the application does not.
+	if !n.replies.awaited(now, count > 0 && byPoller && n.wakesAt == 0) {
+		n.transmit(now)
+	}
 	n.journal.flush()
 	if n.config.AfterStep != nil {
 		n.config.AfterStep()
 	}
-	if more {
+	if count == receiveBatch {
 		return now
 	}
 	return n.deadline()
@@ -64,8 +67,8 @@ func (n *NIC) drain() {
 	n.journal.flush()
 }
 
-// receive takes one batch from the link, and reports whether more may wait there.
-func (n *NIC) receive(now time.Duration) (more bool) {
+// receive takes one batch from the link, and returns its size.
+func (n *NIC) receive(now time.Duration) int {
 	b := &n.buffers
 	count, err := 0, error(nil)
 	if !n.linkBroken {
@@ -96,7 +99,7 @@ func (n *NIC) receive(now time.Duration) (more bool) {
 	}
 	n.journal.end()
 	n.engine.Commit()
-	return count == len(b.in)
+	return count
 }
 
 // recoverID checks a packet from a link that hides the IPv4 ID. What comes from
