@@ -19,6 +19,10 @@ const (
 	// (GSO). With all headers it must stay under 64 KiB.
 	maxRunPackets = 64
 	maxRunBytes   = 1<<16 - 128
+
+	// The kernel takes longer to start on a piece of memory than it takes to copy
+	// a packet of up to this size, so a run of those is joined into one piece first.
+	maxJoined = 1100
 )
 
 // An outbox is the argument of one sendmmsg. It points into the caller's packets.
@@ -26,6 +30,8 @@ type outbox struct {
 	messages  [outboxMessages]message
 	envelopes [outboxMessages]envelope
 	iovecs    [outboxPackets]unix.Iovec
+	runs      [outboxMessages]int // the number of packets in each message
+	joined    []byte
 }
 
 func (d *sockets) send(packets [][]byte) error {
@@ -66,7 +72,7 @@ func (d *sockets) transmit(packets [][]byte) (done int) {
 		}
 		sent, errno := s.transfer(unix.SYS_SENDMMSG, messages, 0)
 		for i := range sent {
-			done += int(messages[i].Iovlen)
+			done += d.out.runs[i]
 		}
 		if sent == len(messages) {
 			continue
@@ -75,7 +81,7 @@ func (d *sockets) transmit(packets [][]byte) (done int) {
 		// destination. With a full receive buffer it does so without a trace in
 		// the error queue. So a failure counts only if it happens twice.
 		d.readErrors(s)
-		switch run := int(messages[sent].Iovlen); {
+		switch run := d.out.runs[sent]; {
 		case errno == 0: // sendmmsg keeps the reason to itself unless the first message fails
 		case errno == unix.EAGAIN || errno == unix.ENOBUFS || errno == unix.ENOMEM:
 			return done
@@ -97,6 +103,7 @@ func (d *sockets) transmit(packets [][]byte) (done int) {
 func (d *sockets) plan(packets [][]byte, runs bool) (s *socket, messages []message, err error) {
 	out := &d.out
 	packets = packets[:min(len(packets), outboxPackets)]
+	out.joined = out.joined[:0]
 	n := 0
 	for at := 0; at < len(packets) && n < outboxMessages; n++ {
 		var ip wire.IP
@@ -116,17 +123,31 @@ func (d *sockets) plan(packets [][]byte, runs bool) (s *socket, messages []messa
 		if runs && s.gso && len(run[0]) == ip.IPLen()+len(payload) {
 			run = packets[at : at+extendRun(packets[at:], ip.Dst, ip.IPLen())]
 		}
-		out.point(at, payload)
-		for i := 1; i < len(run); i++ {
-			out.point(at+i, run[i][ip.IPLen():])
-		}
 		m := &out.messages[n]
-		m.Iov = &out.iovecs[at]
-		m.SetIovlen(len(run))
-		out.envelopes[n].address(m, &ip, s.ifindex, len(payload))
+		m.Iov, out.runs[n] = &out.iovecs[at], len(run)
+		m.SetIovlen(out.lay(at, payload, run[1:], ip.IPLen()))
+		out.envelopes[n].address(m, &ip, s.ifindex, len(payload), len(run))
 		at += len(run)
 	}
 	return s, out.messages[:n], nil
+}
+
+// lay sets the iovecs from at on to the UDP payloads of a run, and returns how many it took.
+func (out *outbox) lay(at int, first []byte, rest [][]byte, headers int) int {
+	if len(rest) == 0 || len(first) > maxJoined {
+		out.point(at, first)
+		for i, packet := range rest {
+			out.point(at+1+i, packet[headers:])
+		}
+		return 1 + len(rest)
+	}
+	start := len(out.joined)
+	out.joined = append(out.joined, first...)
+	for _, packet := range rest {
+		out.joined = append(out.joined, packet[headers:]...)
+	}
+	out.point(at, out.joined[start:])
+	return 1
 }
 
 func (out *outbox) point(i int, payload []byte) {
@@ -169,7 +190,7 @@ func sameFlow(a, b []byte) bool {
 }
 
 // address tells the kernel what ip says, and to cut a run into packets of segment bytes.
-func (e *envelope) address(m *message, ip *wire.IP, ifindex, segment int) {
+func (e *envelope) address(m *message, ip *wire.IP, ifindex, segment, packets int) {
 	e.peer.set(ip.Dst, ifindex)
 	var level, class, hops int32 = unix.SOL_IPV6, unix.IPV6_TCLASS, unix.IPV6_HOPLIMIT
 	if ip.Dst.Is4() {
@@ -185,7 +206,7 @@ func (e *envelope) address(m *message, ip *wire.IP, ifindex, segment int) {
 		data, n = e.put(n, level, hops, 4)
 		native.PutUint32(data, uint32(ip.HopLimit))
 	}
-	if m.Iovlen > 1 {
+	if packets > 1 {
 		data, n = e.put(n, unix.SOL_UDP, unix.UDP_SEGMENT, 2)
 		native.PutUint16(data, uint16(segment))
 	}
