@@ -43,15 +43,22 @@ func findCommand(name string) (string, error) {
 	return path, nil
 }
 
-// runCommand runs a program in the supervisor's process group, on its standard files, and waits.
-func runCommand(path string, args, env []string) (syscall.WaitStatus, error) {
-	// Under Yama only an ancestor may reach a process's memory, so orphans must come here.
-	_ = unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0) // without Yama it does not matter
+// catchSignals holds back the signals to relay until there is a command.
+func catchSignals() <-chan os.Signal {
 	for _, s := range ignored {
 		signal.Ignore(s)
 	}
-	signals, deaths := make(chan os.Signal, 16), make(chan os.Signal, 1)
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE) // the device must outlive a closed standard error
+	signals := make(chan os.Signal, 16)
 	signal.Notify(signals, relayed...)
+	return signals
+}
+
+// runCommand runs a program in the supervisor's process group, on its standard files, and waits.
+func runCommand(path string, args, env []string, signals <-chan os.Signal) (syscall.WaitStatus, error) {
+	// Under Yama only an ancestor may reach a process's memory, so orphans must come here.
+	_ = unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0) // without Yama it does not matter
+	deaths := make(chan os.Signal, 1)
 	signal.Notify(deaths, syscall.SIGCHLD)
 	terminal := openTerminal()
 	defer terminal.close()

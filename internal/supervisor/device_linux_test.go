@@ -46,6 +46,20 @@ func TestChecks(t *testing.T) {
 		})
 	}
 
+	t.Run("port events", func(t *testing.T) {
+		contains(t, u.with(t).run("--fault", "down=20ms,op=write,nth=1", checks, "port_events"), "fired once")
+	})
+
+	t.Run("closed standard error", func(t *testing.T) {
+		r, w, err := os.Pipe()
+		must(t, err)
+		defer w.Close()
+		r.Close()
+		cmd := u.with(t).softrdma("run", checks, "post_too_early")
+		cmd.Stderr = w
+		must(t, cmd.Run())
+	})
+
 	t.Run("counters", func(t *testing.T) {
 		contains(t, u.with(t).run("sh", "-c", `"$0" transfer; cat /sys/class/infiniband/rxe0/ports/1/counters/port_rcv_data`, checks), "262144")
 	})
@@ -147,6 +161,11 @@ func TestStockPrograms(t *testing.T) {
 			}
 		})
 	}
+
+	t.Run("IPv6", func(t *testing.T) {
+		u.with(t).pair([]string{"--addr", "::1"}, "rping -s -V -C 3 -a ::1", "rping -c -V -C 3 -a ::1")
+		u.with(t).pair([]string{"--addr", "::1", "--addr", "127.0.0.1"}, "ibv_ud_pingpong -g 2 -n 3", "ibv_ud_pingpong -g 2 -n 3 127.0.0.1")
+	})
 
 	t.Run("a forgotten GID is explained", func(t *testing.T) {
 		out, _ := u.with(t).softrdma("run", "sh", "-c", pairScript, "sh", "ibv_rc_pingpong", "ibv_rc_pingpong 127.0.0.1").CombinedOutput()

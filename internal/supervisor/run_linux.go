@@ -34,6 +34,7 @@ type run struct {
 // process's signals and children, so a process can call it once and should do little else.
 func Run(link wire.Link, config Config) (result Result, err error) {
 	defer link.Close()
+	signals := catchSignals()
 	path, err := findCommand(config.Command[0])
 	if err != nil {
 		return result, err
@@ -63,7 +64,7 @@ func Run(link wire.Link, config Config) (result Result, err error) {
 		r.log.say(fmt.Sprintf("%s %s, so it will not see the device; programs that it starts may", config.Command[0], why))
 	}
 	go liveFolders() // clears away what crashed runs have left
-	status, err := runCommand(path, config.Command, environment(r.folder.join(libraryName)))
+	status, err := runCommand(path, config.Command, environment(r.folder.join(libraryName)), signals)
 	if result.Status = status.ExitStatus(); status.Signaled() {
 		result.Status, result.Signal = 128+int(status.Signal()), status.Signal()
 	}

@@ -220,6 +220,16 @@ static void late_receive(void) {
     CHECK(completion().status == IBV_WC_WR_FLUSH_ERR);
 }
 
+// A fault rule takes the port down for a moment at the first packet.
+static void port_events(void) {
+    transfer();
+    for (int i = 0; i < 2; i++) {
+        struct ibv_async_event event;
+        CHECK(!ibv_get_async_event(context, &event) && event.element.port_num == 1);
+        CHECK(event.event_type == (i ? IBV_EVENT_PORT_ACTIVE : IBV_EVENT_PORT_ERR));
+    }
+}
+
 // ---- Memory ----
 
 static void bad_regions(void) {
@@ -509,6 +519,7 @@ int main(int argc, char **argv) {
     RUN(extended_api);
     RUN(unread_events);
     RUN(late_receive);
+    RUN(port_events);
     RUN(bad_regions);
     RUN(implicit_region);
     RUN(unmapped_regions);

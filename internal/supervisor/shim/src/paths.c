@@ -81,23 +81,35 @@ static int disguise(int result, struct stat *status) {
     return result;
 }
 
-#define STAT(name, parameters, ...)                                                                          \
-    HOOK(int, name, LIST parameters) { return disguise(NEXT(name)(__VA_ARGS__), status); }                   \
-    HOOK(int, name##64, LIST parameters) { return disguise(NEXT(name##64)(__VA_ARGS__), status); }
+// Which of these glibc exports depends on its age, and programs probe for them. Where it lacks
+// one, `direct` gives the arguments of the system call.
+#define STAT_AS(name, parameters, direct, ...)                                                               \
+    HOOK(int, name, LIST parameters) {                                                                       \
+        __auto_type next = NEXT(name);                                                                       \
+        return disguise(next ? next(__VA_ARGS__) : syscall(SYS_newfstatat, LIST direct), status);            \
+    }
+#define STAT(name, ...) STAT_AS(name, __VA_ARGS__) STAT_AS(name##64, __VA_ARGS__)
+#define FOLLOWING (AT_FDCWD, MOVED(path), status, 0)
+#define NOT_FOLLOWING (AT_FDCWD, MOVED(path), status, AT_SYMLINK_NOFOLLOW)
+#define BY_FD (fd, "", status, AT_EMPTY_PATH)
+#define RELATIVE (at, MOVED(path), status, flags)
 
 // clang-format off
-STAT(stat, (const char *path, struct stat *status), MOVED(path), status)
-STAT(lstat, (const char *path, struct stat *status), MOVED(path), status)
-STAT(fstat, (int fd, struct stat *status), fd, status)
-STAT(fstatat, (int at, const char *path, struct stat *status, int flags), at, MOVED(path), status, flags)
-STAT(__xstat, (int v, const char *path, struct stat *status), v, MOVED(path), status)
-STAT(__lxstat, (int v, const char *path, struct stat *status), v, MOVED(path), status)
-STAT(__fxstat, (int v, int fd, struct stat *status), v, fd, status)
-STAT(__fxstatat, (int v, int at, const char *path, struct stat *status, int flags), v, at, MOVED(path), status, flags)
+STAT(stat, (const char *path, struct stat *status), FOLLOWING, MOVED(path), status)
+STAT(lstat, (const char *path, struct stat *status), NOT_FOLLOWING, MOVED(path), status)
+STAT(fstat, (int fd, struct stat *status), BY_FD, fd, status)
+STAT(fstatat, (int at, const char *path, struct stat *status, int flags), RELATIVE, at, MOVED(path), status, flags)
+STAT(__xstat, (int v, const char *path, struct stat *status), FOLLOWING, v, MOVED(path), status)
+STAT(__lxstat, (int v, const char *path, struct stat *status), NOT_FOLLOWING, v, MOVED(path), status)
+STAT(__fxstat, (int v, int fd, struct stat *status), BY_FD, v, fd, status)
+STAT(__fxstatat, (int v, int at, const char *path, struct stat *status, int flags), RELATIVE, v, at, MOVED(path), status, flags)
 // clang-format on
 
 HOOK(int, statx, int at, const char *path, int flags, unsigned mask, struct statx *status) {
-    int result = NEXT(statx)(at, MOVED(path), flags, mask, status);
+    __auto_type next = NEXT(statx);
+    path = MOVED(path);
+    int result =
+        next ? next(at, path, flags, mask, status) : syscall(SYS_statx, at, path, flags, mask, status);
     int device = result ? 0 : device_of(status->stx_mode);
     if (device) {
         status->stx_mode = S_IFCHR | 0666;
