@@ -1,0 +1,192 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"regexp"
+	"slices"
+	"syscall"
+	"time"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/term"
+
+	"github.com/softrdma/softrdma/conformance"
+)
+
+func init() { commands = append(commands, conformCommand) }
+
+type conformOptions struct {
+	target, pattern   string
+	junit, out, known string
+	kernel            string
+	json, list        bool
+	device            deviceFlags
+}
+
+func conformCommand() *cobra.Command {
+	var o conformOptions
+	cmd := &cobra.Command{
+		Use:   "conform --target self|rxe|HOST[:PORT] [flags]",
+		Short: "Check a RoCE device against the transport's rules, packet by packet",
+		Long: `A scripted peer sends and expects single packets, while an agent drives the device through verbs.
+
+  self          softrdma itself, in virtual time. --fault, --seed and --pcap apply to it
+  rxe           Linux's rxe, in the lab. Needs Linux and a build with -tags ibverbs
+  HOST[:PORT]   the device of "softrdma agent" there, whose token is in $` + tokenVariable + `.
+                --addr, --tap and their like describe the peer's link; the default is a UDP socket
+
+A failure prints the last packets as a ladder, and saves a capture. The exit status is 1 if a case
+failed. A known deviation of the target is no failure.`,
+		Example: `  softrdma conform --target self
+  softrdma conform --target self --run '^responder/gap/' --fault drop,op=nak
+  softrdma conform --target rxe --kernel 6.1 --junit report.xml
+  softrdma conform --target 198.18.0.2 --tap tap0 --addr 198.18.0.3/24 --json
+  softrdma conform --list --run '^uc/'`,
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			err := o.run(cmd)
+			if cmd.Context().Err() != nil && errors.Is(err, context.Canceled) {
+				return &exitError{status: 128 + int(syscall.SIGINT)}
+			}
+			return err
+		},
+	}
+	flags := cmd.Flags()
+	flags.StringVar(&o.target, "target", "", "test this `TARGET`: self, rxe or an agent's HOST[:PORT]")
+	flags.StringVar(&o.pattern, "run", "", "run only the cases whose names match `REGEXP`")
+	flags.BoolVar(&o.list, "list", false, "print the cases with their rules, and run none")
+	flags.BoolVar(&o.json, "json", false, "print the report as JSON")
+	flags.StringVar(&o.junit, "junit", "", "also write the report to `FILE`, as JUnit XML")
+	flags.StringVar(&o.out, "out", "", "save captures of failures and known deviations in `DIR` (default: of failures, in "+defaultCaptureDir+")")
+	flags.StringVar(&o.known, "known", "", "read further known deviations from `FILE`")
+	flags.StringVar(&o.kernel, "kernel", "", "for rxe, boot this `KERNEL`, as in 'softrdma lab'")
+	o.device.register(cmd)
+	return cmd
+}
+
+const defaultCaptureDir = "conform-failures"
+
+func (o *conformOptions) run(cmd *cobra.Command) error {
+	cases, err := o.selectCases()
+	if err != nil {
+		return err
+	}
+	if o.list {
+		for _, c := range cases {
+			fmt.Fprintf(cmd.OutOrStdout(), "%s\n    %s\n", c.Name, c.Rule)
+		}
+		return nil
+	}
+	options := &conformance.Options{CaptureDir: cmp.Or(o.out, defaultCaptureDir), CaptureKnown: o.out != ""}
+	if options.Known, err = o.readKnown(); err != nil {
+		return err
+	}
+	if err := o.checkJUnit(); err != nil {
+		return err
+	}
+	target, finish, err := o.openTarget(cmd)
+	if err != nil {
+		return err
+	}
+	progress := newConformProgress(cmd.ErrOrStderr(), len(cases))
+	options.Progress = progress.add
+	report, err := target.Run(cmd.Context(), cases, options)
+	progress.clear()
+	if err = errors.Join(err, finish(err), o.write(cmd.OutOrStdout(), report)); err == nil && report.Count(conformance.Fail) > 0 {
+		return &exitError{status: exitFailed}
+	}
+	return err
+}
+
+func (o *conformOptions) selectCases() ([]conformance.Case, error) {
+	pattern, err := regexp.Compile(o.pattern)
+	if err != nil {
+		return nil, fmt.Errorf("--run: %w", err)
+	}
+	cases := slices.DeleteFunc(conformance.Cases(), func(c conformance.Case) bool { return !pattern.MatchString(c.Name) })
+	if len(cases) == 0 {
+		return nil, fmt.Errorf("no case's name matches %q: see 'softrdma conform --list'", o.pattern)
+	}
+	return cases, nil
+}
+
+func (o *conformOptions) readKnown() ([]conformance.Deviation, error) {
+	if o.known == "" {
+		return nil, nil
+	}
+	f, err := os.Open(o.known)
+	if err != nil {
+		return nil, err
+	}
+	defer f.Close()
+	known, err := conformance.ReadDeviations(f)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", o.known, err)
+	}
+	return known, nil
+}
+
+// checkJUnit finds a bad path before the run, and leaves an earlier report as it is.
+func (o *conformOptions) checkJUnit() error {
+	if o.junit == "" {
+		return nil
+	}
+	f, err := os.OpenFile(o.junit, os.O_WRONLY|os.O_CREATE, 0o666)
+	if err != nil {
+		return err
+	}
+	return f.Close()
+}
+
+func (o *conformOptions) write(stdout io.Writer, report *conformance.Report) error {
+	write := report.WriteText
+	if o.json {
+		write = report.WriteJSON
+	}
+	if err := write(stdout); err != nil || o.junit == "" {
+		return err
+	}
+	f, err := os.Create(o.junit)
+	if err != nil {
+		return err
+	}
+	return errors.Join(report.WriteJUnit(f), f.Close())
+}
+
+// conformProgress keeps one line up to date on a terminal. Elsewhere it adds a line every few seconds.
+type conformProgress struct {
+	out                 io.Writer
+	terminal            bool
+	done, failed, total int
+	last                time.Time
+}
+
+func newConformProgress(out io.Writer, total int) *conformProgress {
+	f, isFile := out.(*os.File)
+	return &conformProgress{out: out, terminal: isFile && term.IsTerminal(int(f.Fd())), total: total, last: time.Now()}
+}
+
+func (p *conformProgress) add(r conformance.Result) {
+	if p.done++; r.Verdict == conformance.Fail {
+		p.failed++
+	}
+	line := fmt.Sprintf("%d of %d cases, %d failed: %s", p.done, p.total, p.failed, r.Name)
+	if p.terminal {
+		p.clear()
+		fmt.Fprint(p.out, line)
+	} else if time.Since(p.last) > 5*time.Second {
+		p.last = time.Now()
+		fmt.Fprintln(p.out, line)
+	}
+}
+
+func (p *conformProgress) clear() {
+	if p.terminal {
+		fmt.Fprint(p.out, "\r\x1b[K")
+	}
+}

@@ -1,0 +1,158 @@
+package conformance
+
+import (
+	"time"
+
+	"github.com/softrdma/softrdma/verbs"
+	"github.com/softrdma/softrdma/wire"
+)
+
+// The ACK timeout codes that cases use. A case that lets the timer run out as
+// often as it may takes the short one. One that must answer before the last
+// retry takes the long one, which with 7 retries leaves it more than 4 s.
+const (
+	timeoutShort = 14 // 67 ms
+	timeoutLong  = 17 // 537 ms
+)
+
+// timed returns a QP with its ACK timer on, which may take up to four times as long as its code says.
+func timed(t *T, timeout, retries uint8) *QP {
+	t.Allow(4 * wire.AckTimeout(timeout))
+	return t.RC(func(s *Setup) { s.Timeout, s.RetryCount = timeout, retries })
+}
+
+// givesUp returns a case's body. A SEND that gets no answer goes once, and once more for each retry.
+func givesUp(retries uint8) func(*T) {
+	return func(t *T) {
+		qp := timed(t, timeoutShort, retries)
+		w, message := sends(t, qp, 0, 8)
+		for range retries {
+			qp.Expect(message)
+		}
+		w.Completes(verbs.RetryExceeded)
+		qp.ExpectState(verbs.StateError)
+	}
+}
+
+// turnedAway answers a message with an RNR NAK, a number of times, and expects it again after each.
+func turnedAway(qp *QP, psn int, message Packet, times int) {
+	for range times {
+		qp.Inject(Nak(psn, wire.RNRNak(rnrShort)))
+		qp.Expect(message)
+	}
+}
+
+// timerCases are about the ACK timer, the RNR timer and their counts.
+var timerCases = []Case{
+	{"requester/timeout/duration", "A request with no answer is sent again, after one to four times the QP's timeout.", func(t *T) {
+		qp, timeout := timed(t, timeoutLong, 7), wire.AckTimeout(timeoutLong)
+		start := t.Now()
+		w, message := sends(t, qp, 0, 8)
+		t.Took(qp.Expect(message).Time-start, timeout, 4*timeout)
+		qp.IgnoreRest()
+		qp.Inject(Ack(0))
+		w.Succeeds()
+	}},
+	{"requester/timeout/count", "When the retries are spent, the request fails and the QP with it.", givesUp(2)},
+	{"requester/timeout/no-retries", "With a retry count of 0, a request goes once.", givesUp(0)},
+	{"requester/timeout/seven", "A retry count of 7 means seven retries. Only the RNR count has a value for \"no limit\".", givesUp(7)},
+	{"requester/timeout/off", "A timeout code of 0 turns the timer off, and is not the shortest time.", func(t *T) {
+		qp := t.RC(func(s *Setup) { s.Timeout, s.RetryCount = 0, 0 })
+		w, _ := sends(t, qp, 0, 8)
+		t.Sleep(200 * time.Millisecond)
+		qp.Inject(Ack(0))
+		w.Succeeds()
+	}},
+	{"requester/timeout/stops", "The timer stops when nothing is outstanding, so an idle QP neither sends nor fails.", func(t *T) {
+		qp := timed(t, timeoutLong, 7)
+		w, _ := sends(t, qp, 0, 8)
+		qp.Inject(Ack(0))
+		w.Succeeds()
+		qp.Discard() // a slow peer has had the SEND again
+		t.Sleep(2 * wire.AckTimeout(timeoutLong))
+		alive(t, qp, 0)
+	}},
+	{"requester/timeout/after-progress", "The timer runs on after an ACK that leaves a request outstanding, and that request is sent again.", func(t *T) {
+		qp := timed(t, timeoutLong, 7)
+		first, second := qp.Post(Work{}), qp.Post(Work{Imm: 1})
+		qp.Expect(Send(0, nil))
+		qp.Inject(Ack(0))
+		for seen := 0; seen < 2; { // a slow peer also sees the first one again
+			choice, _ := qp.ExpectAny(Send(0, nil), Send(1, nil).Imm(1))
+			seen += choice
+		}
+		qp.IgnoreRest()
+		qp.Inject(Ack(1))
+		first.Succeeds()
+		second.Succeeds()
+	}},
+	{"requester/timeout/read", "A READ whose last response is lost is asked for again when the timer runs out.", func(t *T) {
+		qp, data := timed(t, timeoutLong, 7), t.Data(2*MTU)
+		w, responses := reads(t, qp, 0, len(data)), qp.Cut(Response(0, data))
+		qp.Inject(responses[0])
+		qp.ExpectAny(Read(0, far, 2*MTU), Read(1, far.Add(MTU), MTU))
+		qp.IgnoreRest()
+		qp.Inject(responses[1]) // it was only late
+		w.Receives(data)
+	}},
+	{"requester/rnr/waits", "After an RNR NAK the requester waits for the time that the NAK's code gives, and then sends again.", func(t *T) {
+		qp, delay := t.RC(), wire.RNRDelay(rnrLong)
+		t.Allow(delay)
+		w, message := sends(t, qp, 0, 8)
+		start := t.Now()
+		qp.Inject(Nak(0, wire.RNRNak(rnrLong)))
+		t.Took(qp.Expect(message).Time-start, delay, 4*delay)
+		qp.Inject(Ack(0))
+		w.Succeeds()
+	}},
+	{"requester/rnr/code-zero", "The RNR timer code 0 is the longest wait, 655 ms, and not the shortest.", func(t *T) {
+		qp, delay := t.RC(), 655360*time.Microsecond
+		t.Allow(delay)
+		_, message := sends(t, qp, 0, 8)
+		start := t.Now()
+		qp.Inject(Nak(0, wire.RNRNak(0)))
+		t.Took(qp.Expect(message).Time-start, delay, 4*delay)
+	}},
+	{"requester/rnr/goes-back", "An RNR NAK acknowledges the requests before its PSN. That one and all after it are sent again.", func(t *T) {
+		qp := t.RC()
+		first, _ := sends(t, qp, 0, 8)
+		_, second := sends(t, qp, 1, 2*MTU)
+		_, third := sends(t, qp, 3, 8)
+		qp.Inject(Nak(1, wire.RNRNak(rnrShort)))
+		first.Succeeds()
+		qp.Expect(second, third)
+	}},
+	{"requester/rnr/write-last", "A WRITE with immediate data that is turned away at its last packet is retried up to that packet.", func(t *T) {
+		qp, b := t.RC(), t.Buffer(2*MTU+8)
+		w, message := qp.Post(Work{Op: verbs.OpWrite, Local: b, Remote: far, Imm: 1}), Write(0, far, b.Bytes()).Imm(1)
+		qp.Expect(message)
+		qp.Inject(Nak(2, wire.RNRNak(rnrShort)))
+		resends(qp, message, 2)
+		qp.Inject(Ack(2))
+		w.Succeeds()
+	}},
+	{"requester/rnr/count", "When the RNR retries are spent, the request fails with a status of its own, and the QP with it.", func(t *T) {
+		qp := t.RC(func(s *Setup) { s.RNRRetry = 2 })
+		w, message := sends(t, qp, 0, 8)
+		turnedAway(qp, 0, message, 2)
+		qp.Inject(Nak(0, wire.RNRNak(rnrShort)))
+		w.Completes(verbs.RNRRetryExceeded)
+		qp.ExpectState(verbs.StateError)
+	}},
+	{"requester/rnr/no-limit", "An RNR retry count of 7 has no limit, and RNR NAKs do not use up the other retry count.", func(t *T) {
+		qp := t.RC(func(s *Setup) { s.RNRRetry, s.RetryCount = 7, 0 })
+		w, message := sends(t, qp, 0, 8)
+		turnedAway(qp, 0, message, 10)
+		qp.Inject(Ack(0))
+		w.Succeeds()
+	}},
+	{"requester/rnr/count-restored", "Progress restores the RNR retry count.", func(t *T) {
+		qp := t.RC(func(s *Setup) { s.RNRRetry = 1 })
+		for psn := range 3 {
+			w, message := sends(t, qp, psn, 8)
+			turnedAway(qp, psn, message, 1)
+			qp.Inject(Ack(psn))
+			w.Succeeds()
+		}
+	}},
+}

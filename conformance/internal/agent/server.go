@@ -1,0 +1,106 @@
+package agent
+
+import (
+	"context"
+	"crypto/hmac"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"net"
+	"sync"
+	"time"
+
+	"github.com/softrdma/softrdma/verbs"
+)
+
+const (
+	// MinToken is the length of the shortest token.
+	MinToken = 16
+
+	maxConnections = 16
+	// handoverTime lets a caller that has just left finish closing its objects.
+	handoverTime = 3 * time.Second
+)
+
+type server struct {
+	device *verbs.Device
+	token  string
+	turn   chan struct{} // held by the one caller: a device has one queue of events
+}
+
+// CheckToken says whether a token is good enough for an agent at an address.
+func CheckToken(addr net.Addr, token string) error {
+	tcp, _ := addr.(*net.TCPAddr)
+	switch {
+	case token != "" && len(token) < MinToken:
+		return fmt.Errorf("the token has %d characters, and needs at least %d", len(token), MinToken)
+	case token == "" && (tcp == nil || !tcp.IP.IsLoopback()):
+		return fmt.Errorf("an agent lets its caller drive the device, so on %v, which is not loopback, it needs a token", addr)
+	}
+	return nil
+}
+
+// Serve answers callers until the context ends, and closes the listener.
+func Serve(ctx context.Context, listener net.Listener, device *verbs.Device, token string) error {
+	defer listener.Close()
+	if err := CheckToken(listener.Addr(), token); err != nil {
+		return err
+	}
+	s := &server{device, token, make(chan struct{}, 1)}
+	var sessions sync.WaitGroup
+	defer sessions.Wait()
+	running, stop := context.WithCancel(ctx)
+	defer stop()
+	context.AfterFunc(running, func() { listener.Close() })
+	slots := make(chan struct{}, maxConnections)
+	for {
+		conn, err := listener.Accept()
+		if ctx.Err() != nil && err != nil {
+			return nil
+		} else if err != nil {
+			return err
+		}
+		select {
+		case slots <- struct{}{}:
+		default:
+			conn.Close()
+			continue
+		}
+		sessions.Go(func() {
+			defer func() { <-slots }()
+			defer conn.Close()
+			defer context.AfterFunc(running, func() { conn.Close() })()
+			_ = s.session(newStream(conn)) // the caller learns of it, and the next is not affected
+		})
+	}
+}
+
+func (s *server) session(conn *stream) error {
+	challenge := rand.Text()
+	if err := send(conn, &greeting{version, challenge}); err != nil {
+		return err
+	}
+	p, err := receive[proof](conn, handshakeTime)
+	if err != nil {
+		return err
+	}
+	if s.token != "" && !hmac.Equal(p.MAC, prove(s.token, challenge)) {
+		return send(conn, &welcome{Error: "the token is wrong or missing"})
+	}
+	select {
+	case s.turn <- struct{}{}:
+		defer func() { <-s.turn }()
+	case <-time.After(handoverTime):
+		return send(conn, &welcome{Error: "it is busy with another caller"})
+	}
+	a := New(s.device)
+	conn.limit = maxMessage
+	for err = send(conn, &welcome{Info: a.Info()}); err == nil; {
+		var call *Call
+		if call, err = receive[Call](conn, idleTime); err == nil {
+			reply, _ := a.Call(call)
+			err = send(conn, reply)
+		}
+	}
+	return errors.Join(err, a.Close())
+}

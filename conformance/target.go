@@ -1,0 +1,164 @@
+package conformance
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"net"
+	"net/netip"
+	"strings"
+	"time"
+
+	"github.com/softrdma/softrdma/conformance/internal/agent"
+	"github.com/softrdma/softrdma/emu"
+	"github.com/softrdma/softrdma/verbs"
+	"github.com/softrdma/softrdma/wire"
+)
+
+// A Target is a device under test, with the agent that drives it and the link
+// on which the scripted peer faces it. It runs one case at a time.
+type Target struct {
+	agent  agent.Caller
+	info   agent.Info
+	link   wire.Link
+	owned  *verbs.Device // closed with the target
+	remote bool          // closing the agent ends a call in progress
+
+	clock  wire.Scheduler // nil in wall time
+	epoch  time.Time
+	serial uint32 // the latest of the peer's QP numbers and connection IDs
+}
+
+// Self returns a new softrdma device on an emulated network. Its cases run in
+// virtual time, and give the same packets each time. The options may be nil.
+func Self(options *verbs.Options) (*Target, error) {
+	network, err := emu.New(emu.Config{Seed: 1, Patience: emu.NoPatience})
+	if err != nil {
+		return nil, err
+	}
+	inner, err := network.Link()
+	if err != nil {
+		return nil, err
+	}
+	peer, err := network.Link(netip.MustParseAddr("198.18.0.2"), netip.MustParseAddr("198.18.0.3"), netip.MustParseAddr("fd00:18::2"))
+	if err != nil {
+		return nil, err
+	}
+	device, err := verbs.Open(agent.Passive(inner), options)
+	if err != nil {
+		return nil, err
+	}
+	target, err := Local(device, peer)
+	if err != nil {
+		return nil, errors.Join(err, device.Close())
+	}
+	target.owned = device
+	return target, nil
+}
+
+// Local returns a target for a device of this process. The target takes the
+// peer's link over, and closes it when it fails or is closed. It leaves the device open.
+func Local(device *verbs.Device, peer wire.Link) (*Target, error) {
+	return newTarget(agent.New(device), peer)
+}
+
+// Remote returns a target for the device of the agent at the other end of a
+// connection: see [Serve]. The target takes over both the connection and the peer's link.
+func Remote(ctx context.Context, conn net.Conn, token string, peer wire.Link) (*Target, error) {
+	client, err := agent.Connect(ctx, conn, token)
+	if err != nil {
+		return nil, errors.Join(err, peer.Close())
+	}
+	target, err := newTarget(client, peer)
+	if err == nil {
+		target.remote = true
+	}
+	return target, err
+}
+
+// Serve is the agent of a device, for callers of [Remote], one at a time. It
+// closes the listener, and returns nil when the context ends.
+//
+// A caller can have the device send to any address, and can read and write the
+// buffers that it had the agent make. So a listener that is not on loopback
+// needs a token, of 16 characters or more. The token itself is never sent, but
+// the connection is not encrypted.
+func Serve(ctx context.Context, listener net.Listener, device *verbs.Device, token string) error {
+	return agent.Serve(ctx, listener, device, token)
+}
+
+// CheckToken returns the error with which [Serve] would refuse a token for a listener's address, if any.
+func CheckToken(addr net.Addr, token string) error { return agent.CheckToken(addr, token) }
+
+func newTarget(a agent.Caller, link wire.Link) (*Target, error) {
+	t := &Target{agent: a, info: a.Info(), link: link, clock: link.Info().Scheduler, epoch: time.Now()}
+	if t.clock == nil {
+		t.serial = rand.Uint32() // a device remembers the connections of an earlier run
+	} else {
+		t.epoch = time.Unix(0, 0)
+	}
+	if _, ok := t.path(link.Info().Addrs[0].Is6()); !ok {
+		err := fmt.Errorf("the peer has the address %v, and the device none of that kind, only %v", link.Info().Addrs[0], t.info.Device.Addrs)
+		return nil, errors.Join(err, t.Close())
+	}
+	return t, nil
+}
+
+// Close releases the agent and the peer's link.
+func (t *Target) Close() error {
+	err := errors.Join(t.agent.Close(), t.link.Close())
+	if t.owned != nil {
+		err = errors.Join(err, t.owned.Close())
+	}
+	return err
+}
+
+// TargetInfo says what was tested.
+type TargetInfo struct {
+	Device string `json:"device"`           // such as "rxe0"
+	Driver string `json:"driver"`           // "softrdma", "rxe" or a kernel module's name
+	Kernel string `json:"kernel,omitempty"` // the release, for a device of the system
+}
+
+// String gives the three in one line.
+func (i TargetInfo) String() string {
+	return plain(fmt.Sprintf("%s (%s)", i.Device, strings.TrimSpace(i.Driver+" "+i.Kernel)))
+}
+
+// Info says what the target is.
+func (t *Target) Info() TargetInfo {
+	return TargetInfo{t.info.Device.Name, t.info.Driver, t.info.Kernel}
+}
+
+func (t *Target) now() time.Duration {
+	if t.clock != nil {
+		return t.clock.Now()
+	}
+	return time.Since(t.epoch)
+}
+
+// number returns a number that no recent case has used, and that suits a QP.
+func (t *Target) number() uint32 {
+	t.serial++
+	return 0x100000 | t.serial&0xfffff
+}
+
+// path returns the way from the device to the peer's first address of a
+// family, starting at the device's address that is most like it.
+func (t *Target) path(ipv6 bool) (path verbs.Path, ok bool) {
+	for _, peer := range t.link.Info().Addrs {
+		if peer.Is6() != ipv6 {
+			continue
+		}
+		for bits := peer.BitLen(); bits >= 0; bits-- {
+			subnet, _ := peer.Prefix(bits)
+			for _, own := range t.info.Device.Addrs {
+				if own = own.Unmap(); subnet.Contains(own) {
+					return verbs.Path{Dst: peer, Src: own}, true
+				}
+			}
+		}
+	}
+	return path, false
+}

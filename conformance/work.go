@@ -1,0 +1,203 @@
+package conformance
+
+import (
+	"cmp"
+	"fmt"
+	"net/netip"
+	"slices"
+	"strings"
+
+	"github.com/softrdma/softrdma/conformance/internal/agent"
+	"github.com/softrdma/softrdma/verbs"
+	"github.com/softrdma/softrdma/wire"
+)
+
+// Work is a request for the device's send queue. The zero value is an empty SEND.
+type Work struct {
+	Op     verbs.Op
+	Local  Buffer
+	More   []Buffer // further spans to gather from or scatter to
+	Inline []byte   // in place of Local
+	Remote verbs.Remote
+
+	Imm        uint32 // if not 0, a SEND or WRITE carries it
+	Invalidate uint32 // if not 0, the key that a SEND or OpInvalidate invalidates
+	Operand    uint64 // what an atomic adds, swaps or writes, or the length of a FLUSH
+	Compare    uint64
+
+	Window *Window      // to bind to Local
+	Access verbs.Access // of that window, or the kind of FLUSH
+
+	QKey  uint32     // of a datagram; the default is the QP's
+	Group netip.Addr // a datagram goes to this multicast group, and not to the peer
+
+	Fenced, Solicited, Unsignaled bool
+}
+
+// Posted is a request that the device has taken.
+type Posted struct {
+	t      *T
+	id     uint64
+	op     verbs.Op
+	qp     *QP // nil for a receive of an SRQ
+	spans  []Buffer
+	remote verbs.Remote
+}
+
+// Post gives work to the send queue.
+func (qp *QP) Post(w Work) *Posted {
+	p, work := qp.t.newPosted(qp, w.Op, append([]Buffer{w.Local}, w.More...))
+	work.Inline, work.Remote, work.Access = w.Inline, w.Remote, w.Access
+	work.Imm, work.Invalidate, work.Operand, work.Compare = w.Imm, w.Invalidate, w.Operand, w.Compare
+	work.Fenced, work.Solicited, work.Unsignaled = w.Fenced, w.Solicited, w.Unsignaled
+	if w.Window != nil {
+		work.Window = w.Window.handle
+	}
+	if qp.transport == wire.UD {
+		work.Path, work.QPN, work.QKey = qp.setup.Path, qp.setup.DestQPN, cmp.Or(w.QKey, qp.setup.QKey)
+		if w.Group.IsValid() {
+			work.Path.Dst, work.QPN = w.Group, wire.MulticastQPN
+			if err := qp.t.target.link.Join(w.Group); err != nil {
+				qp.t.Skipf("the peer cannot hear multicast: %v", err)
+			}
+			qp.t.groups = append(qp.t.groups, w.Group)
+		}
+	}
+	qp.note(atAgent, "post %v", p)
+	p.remote = qp.t.call(agent.Call{Verb: agent.PostSend, Object: qp.handle, Work: work}).Remote
+	return p
+}
+
+// PostRecv gives the QP a receive that fills the buffers in turn.
+func (qp *QP) PostRecv(buffers ...Buffer) *Posted { return qp.t.postRecv(qp, qp.handle, buffers) }
+
+func (t *T) postRecv(qp *QP, queue agent.Handle, buffers []Buffer) *Posted {
+	p, work := t.newPosted(qp, verbs.OpRecv, buffers)
+	t.note(atAgent, "post %v", p)
+	t.call(agent.Call{Verb: agent.PostRecv, Object: queue, Work: work})
+	return p
+}
+
+func (t *T) newPosted(qp *QP, op verbs.Op, buffers []Buffer) (*Posted, agent.Work) {
+	p := &Posted{t: t, id: uint64(len(t.posted) + 1), op: op, qp: qp}
+	t.posted = append(t.posted, p)
+	work := agent.Work{ID: p.id, Op: op}
+	for _, b := range buffers {
+		if b.region != nil {
+			p.spans = append(p.spans, b)
+			work.Spans = append(work.Spans, agent.Span{Region: b.region.handle, From: b.from, To: b.to})
+		}
+	}
+	return p, work
+}
+
+// String names the request, as the ladder does.
+func (p *Posted) String() string { return fmt.Sprintf("%v #%d", p.op, p.id) }
+
+// Remote returns how the peer reaches the window that this request binds.
+func (p *Posted) Remote() verbs.Remote { return p.remote }
+
+// Completes requires the next completion of the request's queue to be its own,
+// with one of the statuses. After a failure, what it could write to is undefined.
+func (p *Posted) Completes(statuses ...verbs.Status) verbs.Completion {
+	t := p.t
+	var names []string
+	for _, s := range statuses {
+		names = append(names, s.Error())
+	}
+	expected := fmt.Sprintf("expected %v to complete with %s", p, strings.Join(names, " or "))
+	find := func() int { return slices.IndexFunc(t.completions, p.sharesQueue) }
+	t.Require(t.await(func() bool { return find() >= 0 || t.poll() && find() >= 0 }), "%s, saw nothing", expected)
+	i := find()
+	c := t.completions[i]
+	t.completions = slices.Delete(t.completions, i, i+1)
+	t.Require(c.ID == p.id && slices.Contains(statuses, c.Status), "%s, saw %s", expected, t.describeCompletion(c))
+	t.Require(p.qp == nil || c.QPN == p.qp.number, "%v completed with the number of another QP", p)
+	if c.Status != verbs.Success {
+		p.undefine()
+	} else if c.Op != p.op && (p.op != verbs.OpRecv || c.Op != verbs.OpRecvWrite) {
+		t.Failf("%v completed as a %v", p, c.Op)
+	}
+	return c
+}
+
+// sharesQueue reports whether a completion is ordered with this request's. Those of an SRQ are not.
+func (p *Posted) sharesQueue(c verbs.Completion) bool {
+	other := p.t.postedAs(c.ID)
+	return other == p || other != nil && p.qp != nil && other.qp == p.qp && (other.op == verbs.OpRecv) == (p.op == verbs.OpRecv)
+}
+
+func (p *Posted) undefine() {
+	if slices.Contains([]verbs.Op{verbs.OpRecv, verbs.OpRead, verbs.OpFetchAdd, verbs.OpCompareSwap}, p.op) {
+		for _, b := range p.spans {
+			b.Undefine()
+		}
+	}
+}
+
+// Succeeds is [Posted.Completes] with success.
+func (p *Posted) Succeeds() verbs.Completion { return p.Completes(verbs.Success) }
+
+// Receives requires a receive, a READ or an atomic to succeed, with data in its
+// buffers by then. A datagram's data follows [verbs.GRHLen] bytes that may be anything.
+func (p *Posted) Receives(data []byte) verbs.Completion {
+	c := p.Succeeds()
+	skip := 0
+	if slices.ContainsFunc(p.t.qps, func(qp *QP) bool { return qp.number == c.QPN && qp.transport == wire.UD }) {
+		skip = verbs.GRHLen
+	}
+	if p.op == verbs.OpRecv {
+		p.t.Require(c.Op == verbs.OpRecv, "%v completed as a %v", p, c.Op)
+		p.t.Require(c.Len == skip+len(data), "expected %v to report %d bytes, saw %d", p, skip+len(data), c.Len)
+	}
+	for _, b := range p.spans {
+		header := min(skip, b.Len())
+		n := min(len(data), b.Len()-header)
+		b.Slice(0, header).Undefine()
+		b.Slice(header, b.Len()).define(data[:n])
+		skip, data = skip-header, data[n:]
+		b.check()
+	}
+	return c
+}
+
+// Pending requires that the request has not completed, once the device has answered later markers.
+func (p *Posted) Pending() {
+	p.t.quiet()
+	p.t.poll()
+	for _, c := range p.t.completions {
+		p.t.Require(c.ID != p.id, "expected %v to be pending, saw %s", p, p.t.describeCompletion(c))
+	}
+}
+
+func (t *T) postedAs(id uint64) *Posted {
+	if id == 0 || id > uint64(len(t.posted)) {
+		return nil
+	}
+	return t.posted[id-1]
+}
+
+func (t *T) describeCompletion(c verbs.Completion) string {
+	if p := t.postedAs(c.ID); p != nil {
+		return fmt.Sprintf("%v complete with %v", p, c.Status)
+	}
+	return fmt.Sprintf("the unknown request %d complete with %v", c.ID, c.Status)
+}
+
+// An SRQ is a shared receive queue of the device. [Setup] gives it to a QP.
+type SRQ struct {
+	t      *T
+	handle agent.Handle
+}
+
+// SRQ returns an empty shared receive queue.
+func (t *T) SRQ() *SRQ { return &SRQ{t, t.call(agent.Call{Verb: agent.CreateSRQ}).Object} }
+
+// PostRecv is like [QP.PostRecv].
+func (s *SRQ) PostRecv(buffers ...Buffer) *Posted { return s.t.postRecv(nil, s.handle, buffers) }
+
+// SetLimit asks for an event when fewer receives than that are left.
+func (s *SRQ) SetLimit(limit int) {
+	s.t.note(atAgent, "set the SRQ's limit to %d", limit)
+	s.t.call(agent.Call{Verb: agent.SetLimit, Object: s.handle, Number: limit})
+}
