@@ -281,7 +281,8 @@ func TestThousandConnectionsUnderLoss(t *testing.T) {
 	const connections, atOnce = 1000, 50
 	goroutines := runtime.NumGoroutine()
 	b := newBench(t, emu.Config{Seed: 1, Faults: []string{"drop=10%"}})
-	config := &Config{Depth: 2, MessageSize: 64}
+	// A QP whose peer has closed must keep trying for as long as that peer repeats its DREQ.
+	config := &Config{Depth: 2, MessageSize: 64, Options: verbs.ConnectOptions{Timeout: 2 * time.Second}}
 	l := got(Listen(b.server, b.addr, config))
 
 	// Either end may be the one that closes first, and so not hear the ACK for its last message.

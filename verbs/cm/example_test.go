@@ -40,7 +40,8 @@ func Example() {
 	conn := must(cm.Dial(ctx, client, addr, nil))
 	defer conn.Close()
 	if err := conn.Send(ctx, []byte("RDMA")); err != nil {
-		log.Fatal(err)
+		log.Print(err)
+		return
 	}
 	fmt.Printf("%s\n", must(conn.Recv(ctx)))
 	_, err := conn.Recv(ctx)

@@ -69,7 +69,7 @@ func (l *Listener) answer(device *verbs.Device, config Config, request *cm.Reque
 	select {
 	case l.accepted <- c:
 	case <-l.ctx.Done():
-		c.abort()
+		_ = c.abort()
 	}
 }
 
