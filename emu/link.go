@@ -80,6 +80,7 @@ func (l *Link) Stats() Stats {
 }
 
 // SetRate gives the link a rate other than [Config.Rate], for packets that have yet to reach it.
+// Its device is not told, and so still sends no faster than [Config.Rate].
 func (l *Link) SetRate(bitsPerSecond int64) error {
 	if err := checkRate(bitsPerSecond); err != nil {
 		return err

@@ -80,6 +80,7 @@ func (n *Network) Link(addrs ...netip.Addr) (*Link, error) {
 		Name:      fmt.Sprint("emu", n.made),
 		Addrs:     addrs,
 		MTU:       n.config.MTU,
+		Rate:      n.config.Rate,
 		Scheduler: scheduler{l},
 	}
 	n.made++

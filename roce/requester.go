@@ -60,7 +60,7 @@ func (r *requester) transmit() (end turnEnd) {
 	sent := len(d.batch.packets)
 	for start := d.batch.bytes; ; {
 		w, upTo := r.plan()
-		if w == nil || qp.paused() {
+		if w == nil || qp.paused(asRequester) {
 			end = turnIdle
 			break
 		}

@@ -47,7 +47,7 @@ func (r *responder) hasWork() bool {
 		return true
 	}
 	if r.answering < r.answers.Tail() {
-		return !r.qp.paused()
+		return !r.qp.paused(asResponder)
 	}
 	return r.owes
 }
@@ -60,7 +60,7 @@ func (r *responder) transmit() {
 		switch a := r.answers.At(r.answering); {
 		case a.next == a.to:
 			r.answering++
-		case b.turnIsOver(start) || qp.paused():
+		case b.turnIsOver(start) || qp.paused(asResponder):
 			return
 		default:
 			r.sendAnswer(a)

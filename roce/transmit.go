@@ -95,7 +95,7 @@ func (d *Device) serveRequester() bool {
 
 // schedule puts the QP in line for whatever it can do now, and sets its timer.
 func (qp *QP) schedule() {
-	if !qp.requesting && qp.requester.hasWork() && !qp.paused() {
+	if !qp.requesting && qp.requester.hasWork() && !qp.paused(asRequester) {
 		qp.requesting = true
 		*qp.device.requesters.Push() = qp
 	}
@@ -111,11 +111,7 @@ func (qp *QP) scheduleResponder() {
 }
 
 func (qp *QP) setTimer() {
-	at := qp.requester.deadline
-	if qp.paused() {
-		at = min(at, qp.pacer.nextAt)
-	}
-	qp.device.timers.wakeAt(qp, at)
+	qp.device.timers.wakeAt(qp, min(qp.requester.deadline, qp.pauseEnds()))
 }
 
 // newPacket prepares the device's scratch packet for the QP's peer.
@@ -130,7 +126,7 @@ func (qp *QP) newPacket(code wire.Opcode, seq uint64) *wire.Packet {
 func (qp *QP) emit(p *wire.Packet, n int, fault *memoryFault) []byte {
 	qp.count(PacketsSent, 1)
 	qp.count(BytesSent, n)
-	qp.pace(n)
+	qp.pace(p, n)
 	return qp.device.batch.add(p, n, fault)
 }
 

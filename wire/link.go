@@ -60,6 +60,8 @@ type LinkInfo struct {
 	// end overflows, in bytes, where a packet counts as its payload plus
 	// [PacketCost]. 0 leaves the choice to the device.
 	Window int
+	// Rate is the link's speed in bits a second, or 0 if that is not known. No QP sends faster.
+	Rate int64
 	// SrcPort is the UDP source port that every packet must have. 0 means any.
 	SrcPort uint16
 	// HidesID says that received IPv4 packets have lost their ID, so that
