@@ -162,6 +162,9 @@ func TestClosingReturnsUnreadBuffersToTheSRQ(t *testing.T) {
 func TestMulticast(t *testing.T) {
 	for _, group := range []netip.Addr{netip.MustParseAddr("239.1.2.3"), netip.MustParseAddr("ff0e::123")} {
 		b := newBench(t, emu.Config{})
+		if group.Is6() && len(b.client.Info().Addrs) == 1 {
+			continue // a system's device may have no IPv6
+		}
 		sender, member := got(Join(b.ctx, b.client, group, nil)), got(Join(b.ctx, b.server, group, nil))
 		b.pass(sender, member, "to all")
 		if own := got(sender.Recv(b.ctx)); string(own) != "to all" {
