@@ -23,7 +23,7 @@ while read -r _; do
 	{
 		pair "rping -s -V -C 10 -S 20000" "rping -c -V -C 10 -S 20000 -a 127.0.0.1"
 		pair "ucmatose -c 8" "ucmatose -c 8 -s 127.0.0.1"
-		pair "ibv_srq_pingpong -g 1 -c -n 200 -e" "ibv_srq_pingpong -g 1 -c -n 200 -e 127.0.0.1"
+		pair "ibv_srq_pingpong -g 1 -c -n 200 -q 2 -e" "ibv_srq_pingpong -g 1 -c -n 200 -q 2 -e 127.0.0.1"
 		pair "ib_read_bw -F -n 50 -q 4 -e" "ib_read_bw -F -n 50 -q 4 -e 127.0.0.1"
 		rping -s & server=$!; sleep 0.3; rping -c -a 127.0.0.1 & sleep 0.3; kill -9 $server $!; wait
 	} >/dev/null 2>&1

@@ -7,7 +7,6 @@ import (
 	"net/netip"
 	"os"
 	"slices"
-	"sync/atomic"
 	"syscall"
 
 	"github.com/softrdma/softrdma/internal/devfile"
@@ -36,9 +35,7 @@ type Device struct {
 	contexts map[devfile.ID]*Context
 	pages    devfile.Table[Page]
 
-	serving atomic.Bool   // some goroutine is watching the doorbells
-	work    atomic.Uint64 // grows with every step that achieves something
-	packets uint64        // sent and received, as of the last step
+	server server
 
 	// Scratch space, here so that nothing is allocated for a request.
 	request roce.SendRequest

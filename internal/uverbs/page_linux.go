@@ -7,23 +7,15 @@ import (
 	"os"
 	"sync/atomic"
 	"syscall"
-	"time"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/softrdma/softrdma/internal/devfile"
 	"github.com/softrdma/softrdma/internal/supervisor/shim"
-	"github.com/softrdma/softrdma/roce"
 )
 
-const (
-	maxPages = 1024 // each has two threads
-
-	// serveTime is how long the doorbells are watched after the last work. Within it a request
-	// needs no system call, and beyond it an idle device uses no CPU.
-	serveTime = 200 * time.Microsecond
-)
+const maxPages = 1024 // each has two threads
 
 // A Page is the memory through which one process and its forks ring doorbells and arm CQs. Those
 // name QPs and CQs by handle, so the tables of handles are here.
@@ -115,39 +107,6 @@ func (p *Page) listen() {
 	}
 }
 
-// serve steps the engine until it has been idle for a while, unless another goroutine is doing so.
-func (d *Device) serve() {
-	for d.serving.CompareAndSwap(false, true) {
-		for work, since := d.work.Load(), time.Now(); ; {
-			d.nic.Poll()
-			if now := d.work.Load(); now != work {
-				work, since = now, time.Now()
-			} else if time.Since(since) > serveTime {
-				break
-			} else {
-				_, _, _ = unix.RawSyscall(unix.SYS_SCHED_YIELD, 0, 0, 0) // cannot fail
-			}
-		}
-		d.serving.Store(false)
-		if d.fallAsleep() {
-			d.nic.Resume()
-			return
-		}
-	}
-}
-
-// fallAsleep asks the programs for an alarm, and reports false if a doorbell came too early for one.
-func (d *Device) fallAsleep() bool {
-	d.nic.Lock()
-	defer d.nic.Unlock()
-	quiet := true
-	for p := range d.pages.All() {
-		p.shared.Asleep.Store(1)
-		quiet = quiet && !p.shared.Rung()
-	}
-	return quiet
-}
-
 func (d *Device) answerDoorbells() {
 	for p := range d.pages.All() {
 		p.answerDoorbells()
@@ -167,17 +126,6 @@ func (p *Page) answerDoorbells() bool {
 		}
 	}
 	return true
-}
-
-func (d *Device) noteWork() {
-	if d.pages.Len() == 0 { // as during the first steps, before Open has set d.nic
-		return
-	}
-	counters := d.nic.Engine().Counters()
-	if packets := counters.Get(roce.PacketsSent) + counters.Get(roce.PacketsReceived); packets != d.packets {
-		d.packets = packets
-		d.work.Add(1)
-	}
 }
 
 // progress wakes the threads that have tired of polling an empty CQ.

@@ -50,6 +50,7 @@ enum {
 
 static __thread __attribute__((tls_model("initial-exec"))) struct {
     unsigned empty_polls;
+    bool streaming;        // it has rung since it last polled, so it is not yet waiting for an answer
     int64_t crowded_until; // a yield hands a whole time slice to a stranger until then
 } thread;
 
@@ -88,8 +89,9 @@ void ring(uint32_t handle) {
         syscall(SYS_futex, &page->alarm, FUTEX_WAKE, 1);
     }
     thread.empty_polls = 0;
-    if (page->may_yield)
+    if (page->may_yield && !thread.streaming)
         yield();
+    thread.streaming = true;
 }
 
 // idle follows an empty poll, before which the page's progress was `seen`. It returns false if
@@ -112,6 +114,7 @@ static bool idle(struct context *context, uint32_t seen) {
 
 static int poll_cq(struct cq *cq, int count, void *completions) {
     uint32_t seen = LOAD(page->progress);
+    thread.streaming = false;
     int found = provider.poll_cq(cq, count, completions);
     if (found)
         thread.empty_polls = 0;
@@ -122,6 +125,7 @@ static int poll_cq(struct cq *cq, int count, void *completions) {
 
 static int start_poll(struct cq *cq, void *attributes) {
     uint32_t seen = LOAD(page->progress);
+    thread.streaming = false;
     int result = provider_start_poll(cq, attributes);
     if (result != ENOENT)
         thread.empty_polls = 0;

@@ -1,0 +1,78 @@
+package uverbs
+
+import (
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/softrdma/softrdma/roce"
+)
+
+const (
+	// serveTime is how long the doorbells are watched after the last work. Within it a request
+	// needs no system call, and beyond it an idle device uses no CPU.
+	serveTime = 200 * time.Microsecond
+
+	// A program that spins on its memory keeps a processor that is yielded to it for a whole time
+	// slice, whereas a thread that wakes gets it back at once. So after one slow yield the device
+	// sleeps whenever it is idle, for a while.
+	slowYield   = 500 * time.Microsecond
+	crowdedTime = 20 * time.Millisecond
+)
+
+// A server is the state of whichever goroutine is watching the doorbells.
+type server struct {
+	active       atomic.Bool
+	crowdedUntil time.Duration
+	packets      atomic.Uint64 // sent and received, as of the last step
+}
+
+// serve steps the engine until it has been idle for a while, unless another goroutine is doing so.
+func (d *Device) serve() {
+	s := &d.server
+	for s.active.CompareAndSwap(false, true) {
+		for seen, since := s.packets.Load(), d.nic.Now(); ; {
+			d.nic.Poll()
+			if packets, now := s.packets.Load(), d.nic.Now(); packets != seen {
+				seen, since = packets, now
+			} else if now-since > serveTime || now < s.crowdedUntil {
+				break
+			} else {
+				d.yield(now)
+			}
+		}
+		s.active.Store(false)
+		if d.fallAsleep() {
+			d.nic.Resume()
+			return
+		}
+	}
+}
+
+func (d *Device) yield(start time.Duration) {
+	_, _, _ = unix.RawSyscall(unix.SYS_SCHED_YIELD, 0, 0, 0) // cannot fail
+	if end := d.nic.Now(); end-start > slowYield {
+		d.server.crowdedUntil = end + crowdedTime
+	}
+}
+
+// fallAsleep asks the programs for an alarm, and reports false if a doorbell came too early for one.
+func (d *Device) fallAsleep() bool {
+	d.nic.Lock()
+	defer d.nic.Unlock()
+	quiet := true
+	for p := range d.pages.All() {
+		p.shared.Asleep.Store(1)
+		quiet = quiet && !p.shared.Rung()
+	}
+	return quiet
+}
+
+func (d *Device) noteWork() {
+	if d.pages.Len() == 0 { // as during the first steps, before Open has set d.nic
+		return
+	}
+	counters := d.nic.Engine().Counters()
+	d.server.packets.Store(counters.Get(roce.PacketsSent) + counters.Get(roce.PacketsReceived))
+}
