@@ -188,7 +188,8 @@ func (v *victim) forge(qp *roce.QP) []byte {
 		p.Payload = make([]byte, payload)
 	}
 	permit := choose(v, v.permits...)
-	addr := iova + choose(v, permit.from, permit.from+8, permit.from+4, permit.limit-8, permit.limit-256, permit.limit, permit.from-8, 1<<64-iova-8)
+	permit.key ^= choose[uint32](v, 0, 0, 0, 0, 0, 0, 1, 0x100)
+	addr := iova + choose(v, permit.from, permit.from+8, permit.from+4, permit.limit-8, permit.limit-256, permit.limit-7, permit.limit-255, permit.limit, permit.from-8, 1<<64-iova-8)
 	p.RETH = wire.RETH{Addr: addr, RKey: permit.key, Length: choose(v, payload, payload, 300, 512, 1000, areaLen, areaLen+1, 1<<31, 1<<32-1)}
 	p.AtomicETH, p.IETH, p.DETH.QKey = wire.AtomicETH{Addr: addr, RKey: permit.key}, permit.key, 7
 	p.FETH.Placement = 1
@@ -236,6 +237,15 @@ func (v *victim) withdraw(area int) {
 	mark(v.mayWrite[area*areaLen:][:areaLen], false)
 }
 
+// restart resets every QP, which ends all that earlier packets had opened.
+func (v *victim) restart() {
+	for _, qp := range v.qps {
+		v.connect(qp)
+	}
+	mark(v.mayRead[windowArea*areaLen:], false)
+	mark(v.mayWrite[windowArea*areaLen:], false)
+}
+
 func (v *victim) post(qp *roce.QP) {
 	r := roce.SendRequest{Op: choose(v, roce.OpSend, roce.OpWrite, roce.OpRead, roce.OpRead, roce.OpFetchAdd, roce.OpFlush), FlushPlacement: 1}
 	switch length := choose(v, 0, 44, 256, 300, 1000); r.Op {
@@ -280,6 +290,8 @@ func (v *victim) play(script []byte) {
 		case 25, 26:
 			v.connect(qp)
 		case 27:
+			v.restart()
+		case 28:
 			if v.next() == 1 {
 				check(v.regions[closingArea].Close())
 				v.withdraw(closingArea)
@@ -288,7 +300,7 @@ func (v *victim) play(script []byte) {
 				v.withdraw(windowArea)
 			}
 		}
-		if action != 20 && action != 27 {
+		if action != 20 && action != 28 {
 			v.step()
 		}
 	}
@@ -315,12 +327,15 @@ func FuzzLiveQPs(f *testing.F) {
 	f.Fuzz(func(t *testing.T, script []byte) { newVictim(t).play(script) })
 }
 
-func TestAFloodLeavesNoMemoryBehind(t *testing.T) {
+func TestAFloodGainsNoAccessAndLeavesNoMemory(t *testing.T) {
 	heap := func() int {
 		var stats runtime.MemStats
 		runtime.GC()
 		runtime.ReadMemStats(&stats)
 		return int(stats.HeapAlloc)
+	}
+	for seed := range byte(200) {
+		newVictim(t).play(randomScript(seed, 10000))
 	}
 	v, script := newVictim(t), randomScript(0, 1<<20)
 	before := heap()

@@ -89,7 +89,7 @@ func (f *simFlags) sweep(cmd *cobra.Command) error {
 		return failed(fmt.Errorf("%w\nreplay it with: softrdma sim --seed %d --shrink --trace", err, failure.Seed))
 	}
 	if errors.Is(err, context.Canceled) {
-		return failed(errors.New("interrupted"))
+		return err
 	}
 	return failed(err)
 }
