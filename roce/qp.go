@@ -144,6 +144,14 @@ func (qp *QP) raise(e Event) {
 	}
 }
 
+// announce raises the event of a failure that is about to follow, with its cause ready for [QP.Why].
+func (qp *QP) announce(e Event, why string) {
+	if qp.attr.State != StateError {
+		qp.why = why
+	}
+	qp.raise(e)
+}
+
 func (qp *QP) explain(text string) {
 	if qp.config.Explain != nil {
 		qp.config.Explain(fmt.Sprintf("QP %d %s", qp.number, text))

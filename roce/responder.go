@@ -179,7 +179,7 @@ func (r *responder) fail(seq uint64, no rejection) {
 	case r.holding && no.status != Success:
 		r.failReceive(no.status, no.why)
 	case no.cause != DropReceiveFailed:
-		qp.raise(event)
+		qp.announce(event, no.why)
 	}
 	qp.fail(no.why)
 }
@@ -190,7 +190,7 @@ const faultText = "the memory is no longer mapped, or lacks the permission"
 func (r *responder) reportFault() {
 	if why := r.lostKey; why != "" {
 		r.lostKey = ""
-		r.qp.raise(EventQPAccessError)
+		r.qp.announce(EventQPAccessError, why)
 		r.qp.fail(why)
 	}
 	f := &r.fault

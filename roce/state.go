@@ -46,7 +46,7 @@ func (qp *QP) discardReceives() {
 // breakDown fails the QP for a cause that belongs to no request.
 func (qp *QP) breakDown(why string) {
 	if state := qp.attr.State; state != StateReset && state != StateError {
-		qp.raise(EventQPFatal)
+		qp.announce(EventQPFatal, why)
 		qp.responder.abandonResponses()
 		qp.fail(why)
 	}

@@ -43,7 +43,7 @@ func OpenEngine(link wire.Link, faults []string, seed uint64, recorder wire.Reco
 	e := &Engine{evented: newSignal(), cqs: make(map[*engineCQ]struct{})}
 	n, err := nic.Open(link, nic.Config{
 		Faults: faults, Seed: seed, Recorder: recorder,
-		OnEvent: func(kind roce.Event) { e.raise(Event{Kind: kind}) },
+		OnEvent: e.raiseForDevice,
 	})
 	if err != nil {
 		return nil, err
@@ -132,6 +132,13 @@ func (e *Engine) FaultCounts() []fault.Count {
 	return e.nic.FaultCounts()
 }
 
+func (e *Engine) raiseForDevice(kind roce.Event) {
+	e.raise(Event{Kind: kind})
+	if kind == roce.EventDeviceFatal {
+		e.failIDs()
+	}
+}
+
 func (e *Engine) raise(event Event) {
 	if e.events.Len() == maxEvents {
 		e.events.Take()
@@ -146,7 +153,9 @@ func (e *Engine) NextEvent(ctx context.Context) (event Event, err error) {
 		err = e.do(func() error {
 			if found = e.events.Len() > 0; found {
 				event = e.events.Take()
-				e.explain(&event)
+			}
+			if event.Kind == roce.EventDeviceFatal {
+				event.Why = e.nic.Failure().Error()
 			}
 			return nil
 		})
@@ -156,15 +165,6 @@ func (e *Engine) NextEvent(ctx context.Context) (event Event, err error) {
 		}
 	}
 	return event, err
-}
-
-// explain adds the cause, which is recorded only just after its event is raised.
-func (e *Engine) explain(event *Event) {
-	if qp, ok := event.QP.(*engineQP); ok {
-		event.Why = qp.qp.Why()
-	} else if err := e.nic.Failure(); err != nil && event.Kind == roce.EventDeviceFatal {
-		event.Why = err.Error()
-	}
 }
 
 // Close stops the device and closes its link.

@@ -4,6 +4,7 @@ import (
 	"container/list"
 	"context"
 	"net/netip"
+	"syscall"
 
 	"github.com/softrdma/softrdma/internal/cm"
 	"github.com/softrdma/softrdma/roce"
@@ -38,6 +39,9 @@ func (e *Engine) NewID(transport wire.Transport, options cm.Options, report func
 	err := e.do(func() error {
 		if e.ids.closed {
 			return ErrClosed
+		}
+		if err := e.failure(); err != nil {
+			return err
 		}
 		id, err := e.nic.CM().NewID(space, transport, nil)
 		if err != nil {
@@ -82,6 +86,21 @@ func (e *Engine) closeIDs() {
 		i.release()
 		i.report(CMEvent{Kind: cm.Unreachable, Err: ErrClosed})
 	}
+}
+
+// failIDs wakes those who wait for the peers of a device that has failed, since nothing more will come.
+func (e *Engine) failIDs() {
+	for entry := e.ids.open.Front(); entry != nil; entry = entry.Next() {
+		e.nic.Engine().Commit() // as in end
+		entry.Value.(*engineID).report(CMEvent{Kind: cm.Unreachable, Err: e.failure()})
+	}
+}
+
+func (e *Engine) failure() error {
+	if err := e.nic.Failure(); err != nil {
+		return Refuse(syscall.EIO, "%v", err)
+	}
+	return nil
 }
 
 func (i *engineID) handle(e cm.Event) {

@@ -59,17 +59,23 @@ func (f *cqFeed) Push(c *roce.Completion) bool {
 	if cq.entries.Len() == cq.size && !cq.overran {
 		cq.overran = true
 		cq.engine.raise(Event{Kind: roce.EventCQError, CQ: cq, Why: ErrOverrun.Error()})
+		cq.notify(true) // no later completion can wake the waiter
 	}
 	if cq.overran {
 		return false
 	}
 	*cq.entries.Push() = cqEntry{*c, f.qp.slots}
-	if cq.armed == armedForAll || cq.armed == armedForSolicited && c.Solicited {
+	cq.notify(c.Solicited)
+	return true
+}
+
+// notify makes the event that the queue is armed for, if any.
+func (cq *engineCQ) notify(solicited bool) {
+	if cq.armed == armedForAll || cq.armed == armedForSolicited && solicited {
 		cq.armed = disarmed
 		cq.events++
 		cq.notified.set()
 	}
-	return true
 }
 
 func (f *cqFeed) Publish() {

@@ -59,7 +59,7 @@ func (q *engineQP) raise(kind roce.Event) {
 		q.onFirstPacket()
 		return
 	}
-	q.engine.raise(Event{Kind: kind, QP: q})
+	q.engine.raise(Event{Kind: kind, QP: q, Why: q.qp.Why()})
 }
 
 func (q *engineQP) feed(f *cqFeed, into CQ) bool {
