@@ -109,7 +109,7 @@ func (qp *QP) explainSilence() string {
 	case counts[DropWrongAddress] > 0:
 		return text + ", but packets came by another path: check both ends' addresses (GID indexes)"
 	case counts[PacketsReceived] == 0:
-		return text + ": check that address, that number, and that the QP is in RTR or RTS"
+		return text + ": check that address, that number, and that the QP is in RTR or RTS and expects that PSN"
 	}
 	return text
 }

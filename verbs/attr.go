@@ -49,24 +49,25 @@ type QPAttr struct {
 // An AttrMask selects fields of a [QPAttr]. Its values are those of libibverbs.
 type AttrMask uint32
 
-// The attributes. A device has one port and one partition, so those need no field and no bit.
+// The attributes, with the names that libibverbs and error messages give them.
+// A device has one port and one partition, so those need no field and no bit.
 const (
-	AttrState         AttrMask = 1 << 0
-	AttrCurrentState  AttrMask = 1 << 1
-	AttrNotifyDrained AttrMask = 1 << 2
-	AttrAccess        AttrMask = 1 << 3
-	AttrQKey          AttrMask = 1 << 6
-	AttrPath          AttrMask = 1 << 7
-	AttrMTU           AttrMask = 1 << 8
-	AttrTimeout       AttrMask = 1 << 9
-	AttrRetryCount    AttrMask = 1 << 10
-	AttrRNRRetry      AttrMask = 1 << 11
-	AttrRecvPSN       AttrMask = 1 << 12
-	AttrReadDepth     AttrMask = 1 << 13
-	AttrMinRNRTimer   AttrMask = 1 << 15
-	AttrSendPSN       AttrMask = 1 << 16
-	AttrPeerReadDepth AttrMask = 1 << 17
-	AttrDestQPN       AttrMask = 1 << 20
+	AttrState         AttrMask = 1 << 0  // STATE
+	AttrCurrentState  AttrMask = 1 << 1  // CUR_STATE
+	AttrNotifyDrained AttrMask = 1 << 2  // EN_SQD_ASYNC_NOTIFY
+	AttrAccess        AttrMask = 1 << 3  // ACCESS_FLAGS
+	AttrQKey          AttrMask = 1 << 6  // QKEY
+	AttrPath          AttrMask = 1 << 7  // AV
+	AttrMTU           AttrMask = 1 << 8  // PATH_MTU
+	AttrTimeout       AttrMask = 1 << 9  // TIMEOUT
+	AttrRetryCount    AttrMask = 1 << 10 // RETRY_CNT
+	AttrRNRRetry      AttrMask = 1 << 11 // RNR_RETRY
+	AttrRecvPSN       AttrMask = 1 << 12 // RQ_PSN
+	AttrReadDepth     AttrMask = 1 << 13 // MAX_QP_RD_ATOMIC
+	AttrMinRNRTimer   AttrMask = 1 << 15 // MIN_RNR_TIMER
+	AttrSendPSN       AttrMask = 1 << 16 // SQ_PSN
+	AttrPeerReadDepth AttrMask = 1 << 17 // MAX_DEST_RD_ATOMIC
+	AttrDestQPN       AttrMask = 1 << 20 // DEST_QPN
 )
 
 // Modify makes one transition and sets the attributes in the mask: all of them,

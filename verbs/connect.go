@@ -32,7 +32,8 @@ const (
 // ConnectOptions tune a connection. The zero value suits most.
 type ConnectOptions struct {
 	// Local is what the peer was told, if that was not [QP.Endpoint] as it is:
-	// another of the device's addresses, another PSN or a smaller MTU.
+	// another of the device's addresses, another PSN or a smaller MTU. A field
+	// that is zero keeps its default, but a PSN of 0 counts if QPN is set too.
 	Local Endpoint
 	// TrafficClass is the IP header's DSCP and ECN.
 	TrafficClass uint8
@@ -55,6 +56,7 @@ const (
 	defaultRNRDelay  = 640 * time.Microsecond
 	defaultReadDepth = 16
 	maxRetries       = 7
+	maxTimerCode     = 31
 )
 
 // Init moves a QP of RC or UC from RESET to INIT, so that receives can be posted
@@ -78,6 +80,9 @@ func (qp *QP) Init() error {
 func (qp *QP) Connect(peer Endpoint, options *ConnectOptions) error {
 	if qp.config.Transport == UD {
 		return invalid("connect QP %d: a UD QP has no peer: call Activate, and address each SEND with To", qp.number)
+	}
+	if peer.QPN == 0 {
+		return invalid("connect QP %d: the peer's QPN is 0, which no QP has: pass what Endpoint returned at the other end", qp.number)
 	}
 	a, err := qp.connectAttr(peer, cmp.Or(options, &ConnectOptions{}))
 	if err != nil {
@@ -109,25 +114,38 @@ func (qp *QP) Connect(peer Endpoint, options *ConnectOptions) error {
 func (qp *QP) connectAttr(peer Endpoint, o *ConnectOptions) (QPAttr, error) {
 	info := &qp.pd.device.info
 	local := o.Local
-	if local == (Endpoint{}) {
-		local = Endpoint{PSN: qp.psn}
-		if first := info.Addrs[0]; first.Is4() == peer.Addr.Unmap().Is4() {
-			local.Addr = first
-		}
+	if local.QPN == 0 && local.PSN == 0 {
+		local.PSN = qp.psn
+	}
+	if first := info.Addrs[0]; !local.Addr.IsValid() && first.Is4() == peer.Addr.Unmap().Is4() {
+		local.Addr = first
 	}
 	mtu := cmp.Or(local.MTU, info.MTU)
 	depth := cmp.Or(o.ReadDepth, min(defaultReadDepth, info.MaxReadDepth))
 	return QPAttr{
-			Path: Path{Dst: peer.Addr, Src: local.Addr, TrafficClass: o.TrafficClass},
-			MTU:  min(mtu, cmp.Or(peer.MTU, mtu)), DestQPN: peer.QPN, RecvPSN: peer.PSN, SendPSN: local.PSN,
-			Timeout: timeoutCode(o.Timeout), MinRNRTimer: rnrCode(cmp.Or(o.RNRDelay, defaultRNRDelay)),
-			RetryCount: uint8(max(cmp.Or(o.Retries, maxRetries), 0)), RNRRetry: uint8(max(cmp.Or(o.RNRRetries, maxRetries), 0)),
-			ReadDepth: uint8(depth), PeerReadDepth: uint8(depth),
-		}, cmp.Or(
-			backend.InRange("Retries", o.Retries, NoRetries, maxRetries),
-			backend.InRange("RNRRetries", o.RNRRetries, NoRetries, maxRetries-1),
-			backend.InRange("ReadDepth", depth, 0, info.MaxReadDepth),
-		)
+		Path: Path{Dst: peer.Addr, Src: local.Addr, TrafficClass: o.TrafficClass},
+		MTU:  min(mtu, cmp.Or(peer.MTU, mtu)), DestQPN: peer.QPN, RecvPSN: peer.PSN, SendPSN: local.PSN,
+		Timeout: timeoutCode(o.Timeout), MinRNRTimer: rnrCode(cmp.Or(o.RNRDelay, defaultRNRDelay)),
+		RetryCount: uint8(max(cmp.Or(o.Retries, maxRetries), 0)), RNRRetry: uint8(max(cmp.Or(o.RNRRetries, maxRetries), 0)),
+		ReadDepth: uint8(depth), PeerReadDepth: uint8(depth),
+	}, o.check(info.MaxReadDepth)
+}
+
+// check refuses values that are out of range, and the codes of libibverbs in fields that take none.
+func (o *ConnectOptions) check(maxReadDepth int) error {
+	switch {
+	case o.Timeout > 0 && o.Timeout <= maxTimerCode:
+		return invalid("Timeout is %v: it takes a duration, and the code %[1]d stands for wire.AckTimeout(%[1]d)", o.Timeout)
+	case o.RNRDelay > 0 && o.RNRDelay <= maxTimerCode:
+		return invalid("RNRDelay is %v: it takes a duration, and the code %[1]d stands for wire.RNRDelay(%[1]d)", o.RNRDelay)
+	case o.RNRRetries == maxRetries:
+		return invalid("RNRRetries is 7, and a count goes up to 6: leave it 0 for no limit")
+	}
+	return cmp.Or(
+		backend.InRange("Retries", o.Retries, NoRetries, maxRetries),
+		backend.InRange("RNRRetries", o.RNRRetries, NoRetries, maxRetries-1),
+		backend.InRange("ReadDepth", o.ReadDepth, 0, maxReadDepth),
+	)
 }
 
 func timeoutCode(d time.Duration) (code uint8) {
@@ -137,7 +155,7 @@ func timeoutCode(d time.Duration) (code uint8) {
 	case d == 0:
 		return defaultTimeout
 	}
-	for code = 1; code < 31 && wire.AckTimeout(code) < d; {
+	for code = 1; code < maxTimerCode && wire.AckTimeout(code) < d; {
 		code++
 	}
 	return code
@@ -145,7 +163,7 @@ func timeoutCode(d time.Duration) (code uint8) {
 
 // rnrCode returns the code of the shortest wait that is at least d. Code 0 is the longest.
 func rnrCode(d time.Duration) uint8 {
-	for code := uint8(1); code <= 31; code++ {
+	for code := uint8(1); code <= maxTimerCode; code++ {
 		if wire.RNRDelay(code) >= d {
 			return code
 		}

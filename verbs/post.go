@@ -7,6 +7,7 @@ import (
 
 	"github.com/softrdma/softrdma/internal/backend"
 	"github.com/softrdma/softrdma/roce"
+	"github.com/softrdma/softrdma/wire"
 )
 
 // A translator turns requests into the back end's form, in memory that is used again.
@@ -83,6 +84,9 @@ func (t *translator) send(to *backend.SendRequest, r *SendRequest) (err error) {
 	to.Imm, to.Invalidate = r.imm, r.imm
 	to.RemoteAddr, to.RemoteKey, to.Compare, to.SwapAdd = r.remote.Addr, r.remote.Key, r.compare, r.operand
 	if r.ah != nil {
+		if qpn := r.remote.Addr; qpn > wire.MulticastQPN {
+			return invalid("its destination is QP %#x, but a QP number has 24 bits", qpn)
+		}
 		to.Dest, to.DestQPN, to.QKey = r.ah.backend, uint32(r.remote.Addr), r.remote.Key
 	}
 	switch r.op {
@@ -111,7 +115,7 @@ func bind(to *backend.SendRequest, r *SendRequest) error {
 	to.Window = r.window.backend
 	to.Bind = roce.Bind{Window: r.window.key, Tag: uint8(r.remote.Key), Access: roce.Access(r.operand)}
 	switch {
-	case s.from < 0 || s.Len() < 0 || s.inline != nil:
+	case s.from < 0 || s.Len() < 0 || s.mr == nil && s.Len() > 0:
 		return invalid("a window needs a span of a region")
 	case s.mr != nil:
 		to.Region = s.mr.backend
@@ -141,6 +145,8 @@ func (t *translator) add(s *Span) error {
 	case n == 0: // to an adapter, a length of 0 would mean 2 GiB
 	case s.mr != nil:
 		t.spans = append(t.spans, roce.Span{Addr: s.mr.iova + uint64(s.from), Length: uint32(n), Key: s.mr.lkey})
+	case s.inline == nil:
+		return invalid("the span's region is nil: check the error of Register")
 	case n > roce.MaxInline:
 		return invalid("%d bytes are too many to be inline: register them", n)
 	default:
