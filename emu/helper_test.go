@@ -8,13 +8,6 @@ import (
 	"github.com/softrdma/softrdma/wire"
 )
 
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
-}
-
 // plug returns a network with so many links.
 func plug(config emu.Config, count int) (*emu.Network, []*emu.Link) {
 	network := must(emu.New(config))

@@ -43,7 +43,8 @@ type Link struct {
 	groups  []netip.Addr
 	engine  wire.Engine
 	step    event
-	unready bool // what the engine said after its latest step
+	unready bool      // what the engine said after its latest step
+	giveUp  time.Time // when patience with that ends; zero until a timer is held back
 
 	rate     int64
 	upIdle   time.Duration // when the last packet will have left for the switch

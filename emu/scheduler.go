@@ -25,8 +25,7 @@ type driver struct {
 	sleepers []*sleeper
 	spare    []*sleeper
 
-	unready int       // links whose engine turns a peer away
-	giveUp  time.Time // when patience ends; zero until a timer is held back
+	unready []*Link // those whose engine turns a peer away
 }
 
 type sleeper struct {
@@ -214,21 +213,25 @@ func (n *Network) pause() time.Duration {
 	switch {
 	case e == nil:
 		return wire.Never
-	case n.unready == 0 || e.at <= n.Now() || !n.events.onlySteps():
+	case e.at <= n.Now() || !n.events.onlySteps():
 		return 0
-	case n.giveUp.IsZero():
-		n.giveUp = time.Now().Add(n.config.Patience)
 	}
-	return max(time.Until(n.giveUp), 0)
+	var longest time.Duration
+	for _, l := range n.unready {
+		if l.giveUp.IsZero() {
+			l.giveUp = time.Now().Add(n.config.Patience)
+		}
+		longest = max(longest, time.Until(l.giveUp))
+	}
+	return longest
 }
 
 func (n *Network) setUnready(l *Link, unready bool) {
 	switch {
 	case unready && !l.unready:
-		n.unready++
-		n.giveUp = time.Time{}
+		n.unready, l.giveUp = append(n.unready, l), time.Time{}
 	case !unready && l.unready:
-		n.unready--
+		n.unready = slices.DeleteFunc(n.unready, func(other *Link) bool { return other == l })
 	}
 	l.unready = unready
 }

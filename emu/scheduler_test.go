@@ -90,6 +90,23 @@ func TestPatience(t *testing.T) {
 	}
 }
 
+func TestPatienceWithALinkIsSpentOnce(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		_, links := plug(emu.Config{}, 3)
+		stuck := setAlarm(links[0], time.Millisecond, true)
+		check(stuck.clock.Wait(t.Context(), stuck.rung))
+		start := time.Now()
+		slow, peer := setAlarm(links[1], wire.Never, true), setAlarm(links[2], time.Second, false)
+		time.AfterFunc(time.Second, func() {
+			slow.unready.Store(false)
+			links[1].Wake()
+		})
+		if check(peer.clock.Wait(t.Context(), peer.rung)); time.Since(start) != time.Second {
+			t.Errorf("the timer was held for %v, want only the slow link's second", time.Since(start))
+		}
+	})
+}
+
 func TestPollHoldsTimersAndAdvanceDoesNot(t *testing.T) {
 	network, links := plug(emu.Config{Patience: time.Hour}, 1)
 	a := setAlarm(links[0], time.Second, true)

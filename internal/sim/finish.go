@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/softrdma/softrdma/internal/backend"
 	"github.com/softrdma/softrdma/internal/sim/model"
 	"github.com/softrdma/softrdma/wire"
 )
@@ -55,8 +56,8 @@ func (r *run) finish() {
 	}
 	r.demandIdle("with no objects left")
 	for i, h := range r.hosts {
-		if c := h.engine().Census(); !h.closed && c.IDs+c.Exchanges > 0 {
-			violatef("the connection manager of device %d still holds something: %+v", i, c)
+		if c := h.engine().Census(); !h.closed && c != (backend.Census{}) {
+			violatef("device %d still holds something: %+v", i, c)
 		}
 		check(h.device.Close())
 	}
