@@ -3,12 +3,14 @@ package main
 import (
 	"bufio"
 	"cmp"
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"os"
 	"path/filepath"
+	"runtime/debug"
 	"slices"
 	"strings"
 
@@ -78,6 +80,9 @@ func (f *analyzeFlags) run(cmd *cobra.Command, name string) error {
 		return err
 	}
 
+	// Following packets makes next to no garbage, so a tighter heap costs little time.
+	defer debug.SetGCPercent(debug.SetGCPercent(25))
+
 	out := bufio.NewWriterSize(cmd.OutOrStdout(), 64<<10)
 	style := render.Style(isTerminal(cmd.OutOrStdout()) && os.Getenv("NO_COLOR") == "")
 	options := analyze.Options{Trace: f.html != ""}
@@ -100,6 +105,9 @@ func (f *analyzeFlags) run(cmd *cobra.Command, name string) error {
 	}
 	report, err := analyzer.Run(cmd.Context(), input)
 	input.clearProgress()
+	if errors.Is(err, context.Canceled) {
+		return fmt.Errorf("%s: interrupted before a capture arrived", input.name)
+	}
 	if err != nil {
 		return fmt.Errorf("%s: %w", input.name, err)
 	}

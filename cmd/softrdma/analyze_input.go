@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"sync"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -30,6 +31,9 @@ type captureInput struct {
 }
 
 const (
+	// readSize keeps what was read in the processor's cache until it is checked.
+	readSize = 128 << 10
+
 	progressEvery = 250 * time.Millisecond
 	// lastWords is how long a pipe may still deliver after Ctrl-C, which tcpdump gets too.
 	lastWords = 300 * time.Millisecond
@@ -52,7 +56,9 @@ func isCaptureFile(path string) bool {
 
 func openCapture(cmd *cobra.Command, name string) (*captureInput, error) {
 	c := &captureInput{name: "standard input", in: cmd.InOrStdin(), close: func() {}, shownAt: time.Now()}
-	if name != "-" {
+	if info, err := os.Stat(name); name != "-" && err == nil && info.Mode()&os.ModeNamedPipe != 0 {
+		c.name, c.in = name, namedPipe(sync.OnceValues(func() (*os.File, error) { return os.Open(name) }))
+	} else if name != "-" {
 		file, err := os.Open(name)
 		if err != nil {
 			return nil, err
@@ -75,8 +81,19 @@ func openCapture(cmd *cobra.Command, name string) (*captureInput, error) {
 	return c, nil
 }
 
+// A namedPipe opens at its first read, which Ctrl-C can abandon: opening waits for a writer.
+type namedPipe func() (*os.File, error)
+
+func (open namedPipe) Read(b []byte) (int, error) {
+	file, err := open()
+	if err != nil {
+		return 0, err
+	}
+	return file.Read(b)
+}
+
 func (c *captureInput) Read(b []byte) (int, error) {
-	n, err := c.in.Read(b)
+	n, err := c.in.Read(b[:min(len(b), readSize)])
 	if c.done += int64(n); c.progress != nil && time.Since(c.shownAt) > progressEvery {
 		c.shownAt, c.shown = time.Now(), true
 		fmt.Fprintf(c.progress, "\r\x1b[KRead %s", analyze.Scaled(float64(c.done), "B", "kB", "MB", "GB", "TB"))
@@ -103,6 +120,7 @@ type livePipe struct {
 	buffer  [64 << 10]byte
 	results chan pipeResult
 	waited  time.Duration // since beforeWaiting was last called
+	giveUp  <-chan time.Time
 	err     error
 }
 
@@ -121,7 +139,6 @@ func (p *livePipe) Read(b []byte) (int, error) {
 		p.results <- pipeResult{n, err}
 	}()
 	idle, interrupted := time.After(progressEvery-p.waited), p.ctx.Done()
-	var giveUp <-chan time.Time
 	for {
 		select {
 		case r := <-p.results:
@@ -132,8 +149,10 @@ func (p *livePipe) Read(b []byte) (int, error) {
 				p.input.beforeWaiting()
 			}
 		case <-interrupted:
-			interrupted, giveUp = nil, time.After(lastWords)
-		case <-giveUp:
+			if interrupted = nil; p.giveUp == nil {
+				p.giveUp = time.After(lastWords)
+			}
+		case <-p.giveUp:
 			p.err = p.ctx.Err()
 			return 0, p.err
 		}

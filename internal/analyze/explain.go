@@ -8,14 +8,15 @@ import (
 
 // The variants of a stream's findings: each has another likely cause.
 const (
-	lostAfter  = "after"  // the capture holds the packet
-	lostBefore = "before" // it does not
-	byRule     = "rule"
-	byDamage   = "damage"
-	overtaken  = "overtaken"
-	afterRNR   = "rnr"
-	answerLost = "answer"
-	noAnswer   = "none"
+	lostAfter    = "after"  // the capture holds the packet
+	lostBefore   = "before" // it does not
+	byRule       = "rule"
+	answerByRule = "answer by rule"
+	byDamage     = "damage"
+	overtaken    = "overtaken"
+	afterRNR     = "rnr"
+	answerLost   = "answer"
+	noAnswer     = "none"
 )
 
 // name gives a position both as --packets shows it and as Wireshark does.
@@ -49,6 +50,8 @@ func (s *stream) lossCause(variant string) string {
 	switch variant {
 	case byRule:
 		return "a fault rule dropped or damaged it, as its comment says"
+	case answerByRule:
+		return fmt.Sprintf("a fault rule dropped the answer, as the comment on frame %d says", s.lastDropped.frame)
 	case byDamage:
 		return "it was damaged: its ICRC is wrong"
 	case afterRNR:
@@ -138,9 +141,10 @@ func (s *stream) timeout(before *request, p *sighting) {
 		waited = p.at - max(before.at, s.lastProgressAt)
 	}
 	switch {
+	case variant == noAnswer && before != nil && s.lastDropped.frame > max(before.frame, s.lastResponse.frame):
+		variant = answerByRule
 	case p.pos < s.acked && !s.owed.has(p.pos), !s.lastResponse.syndrome.IsAck() && !s.lastResponse.asked:
 		variant = answerLost
-	case before == nil && p.pos >= s.acked && !s.progressed:
 	case before == nil && s.history.at(p.pos+1) != nil:
 		variant = lostBefore
 	}
@@ -153,9 +157,12 @@ func (s *stream) timeout(before *request, p *sighting) {
 
 func (s *stream) readRetry(before *request, p *sighting) {
 	variant, where := lostAfter, fmt.Sprintf("the capture holds the response, so it was lost or overtaken between there and %s", s.path.from())
-	if s.disordered && !s.owed.has(p.pos) {
+	switch missing := s.owed.has(p.pos); {
+	case s.disordered && !missing:
 		variant, where = overtaken, "a later response overtook an earlier one: the network reorders packets"
-	} else if s.owed.has(p.pos) {
+	case missing && s.lastDropped.frame != 0 && s.lastDropped.pos >= p.pos:
+		variant, where = answerByRule, s.lossCause(answerByRule)
+	case missing:
 		variant, where = lostBefore, fmt.Sprintf("the response was lost between %s and the point of capture", s.path.to())
 	}
 	p.mark = Retry

@@ -119,6 +119,16 @@ var diagnoses = []struct {
 		s.wait(timeout)
 		s.exchange(0)
 	}},
+	{"a dropped ACK with its comment", "injected-fault=1 timeout-retransmit=1", "as the comment on frame 2 says", func(s *script) {
+		s.send(0)
+		s.b(wire.RCAck, 0).comment = "fault: drop (drop,op=ack)"
+		s.wait(timeout)
+		s.exchange(0)
+	}},
+	{"a QP connected to itself", "timeout-retransmit=1", "timed out", func(s *script) {
+		s.retry(2, func() { s.packet(hostA, hostA, qpA, wire.RCSendOnly, 0) })
+		s.packet(hostA, hostA, qpA, wire.RCAck, 0)
+	}},
 	{"a refusal with its comment", "no-response=1 refused=3 timeout-retransmit=2", "refused packets as no-qp", func(s *script) {
 		s.retry(3, func() { s.a(wire.RCSendOnly, 0).comment = "refused: no-qp" })
 	}},
@@ -188,6 +198,20 @@ func TestCostAndFigures(t *testing.T) {
 	}
 	if got != want || *got.FirstPSN != uint32(firstPSN) {
 		t.Errorf("got  %+v\nwant %+v", got, want)
+	}
+}
+
+func TestCostOfATimeoutForAcknowledgedPackets(t *testing.T) {
+	var s script
+	for range 2 {
+		for pos := range 100 {
+			s.send(pos)
+		}
+		s.ack(99)
+		s.wait(timeout)
+	}
+	if f := s.analyze(t).Findings[0]; time.Duration(f.Cost) < timeout {
+		t.Errorf("%+v", f)
 	}
 }
 

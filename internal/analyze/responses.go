@@ -22,6 +22,7 @@ func (s *stream) response(p *sighting) {
 		s.negative(syndrome, p)
 	}
 	if p.lost() {
+		s.lastDropped = response{pos: p.pos, frame: p.frame}
 		return
 	}
 	s.lastResponse, s.silentTimeouts = response{pos: p.pos, frame: p.frame, at: p.at, syndrome: syndrome}, 0

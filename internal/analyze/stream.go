@@ -29,31 +29,38 @@ type stream struct {
 	path   *path // of the requests
 	orphan bool  // it has responses only
 
-	next    int64 // after the furthest request
-	slack   int64 // how much further a READ of unknown extent may reach
-	cursor  int64 // after the latest request: less than next while resending
-	acked   int64 // all before it is acknowledged
-	backTo  int64 // where the sender last went back to
-	backAt  time.Duration
-	skipped gap // what the present resending has passed over
-	history history
-	unseen  gaps // requests that the capture skipped
-	owed    gaps // responses to READs and atomics that it has not had
+	// The requests.
+	next             int64 // after the furthest
+	slack            int64 // how much further a READ of unknown extent may reach
+	cursor           int64 // after the latest: less than next while resending
+	history          history
+	unseen           gaps // those that the capture skipped
+	fetches          bool // there have been READs or atomics
+	lastRequestAt    time.Duration
+	lastRequestFrame int64
 
-	lastRequestAt, lastRepeatAt time.Duration
-	lastRequestFrame            int64
-	lastResponse                response
-	passed                      int64 // responses since the sender last went back have passed all before it
-	disordered                  bool  // and one of them was overtaken
-	answeredTo                  int64 // after the furthest that carries data, ever
-	early                       response
-	earlyRepeats                int
-	naks                        []pendingNak
-	silentTimeouts              int  // since the last response
-	fetches                     bool // it has had READs or atomics
-	progressed, failed          bool
-	lastProgressAt              time.Duration
+	// The responses.
+	acked          int64 // all before it is acknowledged
+	answeredTo     int64 // after the furthest response to a READ or an atomic
+	owed           gaps  // such responses that the capture has not had
+	progressed     bool  // some request in the capture has been acknowledged
+	lastProgressAt time.Duration
+	lastResponse   response
+	lastDropped    response // by a fault rule
+	early          response // the latest, if it is ahead of all requests
+	earlyRepeats   int
 
+	// The sender's last step back, and what since then could explain another.
+	backTo         int64
+	backAt         time.Duration
+	lastRepeatAt   time.Duration
+	skipped        gap   // what the resending has passed over
+	passed         int64 // responses have passed all before it
+	disordered     bool  // a response was overtaken
+	naks           []pendingNak
+	silentTimeouts int // since the last response
+
+	failed   bool // an error has been reported
 	stall    stall
 	stats    Direction
 	rttSum   time.Duration
@@ -170,6 +177,8 @@ func (s *stream) stalled(f *finding, pos int64, now time.Duration) {
 		since := now
 		if r := s.history.at(pos); r != nil {
 			since = min(max(r.at, s.lastProgressAt), now)
+		} else if f.Kind == TimeoutRetransmit {
+			since = min(max(s.lastRequestAt, s.lastProgressAt), now)
 		}
 		*st = stall{blame: f, since: since, charged: since}
 	}

@@ -45,12 +45,12 @@ type pageMark struct {
 }
 
 type pageTrace struct {
-	Connection int                        `json:"connection"`
-	FromB      bool                       `json:"fromB"`
-	From       string                     `json:"from"`
-	To         string                     `json:"to"`
-	Packets    int64                      `json:"packets"`
-	Columns    map[string]json.RawMessage `json:"columns"` // each number is the step from the one before
+	Connection int         `json:"connection"`
+	FromB      bool        `json:"fromB"`
+	From       string      `json:"from"`
+	To         string      `json:"to"`
+	Packets    int64       `json:"packets"`
+	Columns    pageColumns `json:"columns"`
 }
 
 // HTML writes one page that needs no other file. The report must have traces.
@@ -106,7 +106,7 @@ func packData(r *analyze.Report) (string, error) {
 		data.Marks = append(data.Marks, pageMark{mark.String(), shapeOf(mark)})
 	}
 	for _, t := range r.Traces {
-		data.Traces = append(data.Traces, pageTrace{t.Connection, t.FromB, t.From, t.To, t.Packets, columns(t.Points)})
+		data.Traces = append(data.Traces, pageTrace{t.Connection, t.FromB, t.From, t.To, t.Packets, t.Points})
 	}
 	var packed bytes.Buffer
 	zip := gzip.NewWriter(&packed)
@@ -137,26 +137,34 @@ func shapeOf(mark analyze.Mark) string {
 	return ""
 }
 
-func columns(points []analyze.Point) map[string]json.RawMessage {
-	column := func(field func(*analyze.Point) int64) json.RawMessage {
-		b, before := []byte{'['}, int64(0)
+// pageColumns gives points in JSON as an array for each field, in which each number is the step from the one before.
+type pageColumns []analyze.Point
+
+var columns = []struct {
+	name  string
+	field func(*analyze.Point) int64
+}{
+	{"frame", func(p *analyze.Point) int64 { return p.Frame }},
+	{"time", func(p *analyze.Point) int64 { return int64(p.Time) }},
+	{"pos", func(p *analyze.Point) int64 { return p.Position }},
+	{"bytes", func(p *analyze.Point) int64 { return p.Bytes }},
+	{"payload", func(p *analyze.Point) int64 { return int64(p.Payload) }},
+	{"op", func(p *analyze.Point) int64 { return int64(p.Opcode) }},
+	{"detail", func(p *analyze.Point) int64 { return int64(p.Detail) }},
+	{"mark", func(p *analyze.Point) int64 { return int64(p.Mark) }},
+}
+
+// MarshalJSON needs at least one point, which every trace has.
+func (points pageColumns) MarshalJSON() ([]byte, error) {
+	b := []byte{'{'}
+	for _, column := range columns {
+		b = append(strconv.AppendQuote(b, column.name), ":["...)
+		var before int64
 		for i := range points {
-			if i > 0 {
-				b = append(b, ',')
-			}
-			value := field(&points[i])
-			b, before = strconv.AppendInt(b, value-before, 10), value
+			value := column.field(&points[i])
+			b, before = append(strconv.AppendInt(b, value-before, 10), ','), value
 		}
-		return append(b, ']')
+		b = append(b[:len(b)-1], "],"...)
 	}
-	return map[string]json.RawMessage{
-		"frame":   column(func(p *analyze.Point) int64 { return p.Frame }),
-		"time":    column(func(p *analyze.Point) int64 { return int64(p.Time) }),
-		"pos":     column(func(p *analyze.Point) int64 { return p.Position }),
-		"bytes":   column(func(p *analyze.Point) int64 { return p.Bytes }),
-		"payload": column(func(p *analyze.Point) int64 { return int64(p.Payload) }),
-		"op":      column(func(p *analyze.Point) int64 { return int64(p.Opcode) }),
-		"detail":  column(func(p *analyze.Point) int64 { return int64(p.Detail) }),
-		"mark":    column(func(p *analyze.Point) int64 { return int64(p.Mark) }),
-	}
+	return append(b[:len(b)-1], '}'), nil
 }
