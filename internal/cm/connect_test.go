@@ -330,7 +330,7 @@ func TestFloodOfRequestsIsBounded(t *testing.T) {
 		p.requested()
 		p.events[ConnectRequest].Listener.SetHandler(answer)
 		req := p.last(wire.CMReq)
-		for i := range uint32(20_000) {
+		for i := range uint32(3 * maxOrphans) {
 			p.server.Receive(altered(req, func(m *wire.CMMessage) {
 				m.LocalID, m.QPN = i, 1000+i
 				m.Service += wire.ServiceID(i % 2)

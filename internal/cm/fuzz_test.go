@@ -119,7 +119,11 @@ func FuzzManager(f *testing.F) {
 }
 
 func TestRandomScriptsLeaveNothing(t *testing.T) {
-	for seed := range 500 {
+	seeds := 500
+	if testing.Short() {
+		seeds = 50
+	}
+	for seed := range seeds {
 		script := make([]byte, 300)
 		_, _ = rand.NewChaCha8([32]byte{byte(seed), byte(seed >> 8)}).Read(script)
 		if play(t, script); t.Failed() {

@@ -74,8 +74,8 @@ func (l *Listener) enqueue(id backend.CMID, params core.Params) func(backend.CME
 // Addr returns the address that the listener is bound to.
 func (l *Listener) Addr() netip.AddrPort { return l.addr }
 
-// Accept returns the next connection. While it waits it answers every request,
-// so a peer that stalls or vanishes in mid-handshake delays no other.
+// Accept returns the next connection. While it waits it answers up to Backlog
+// requests at once, so a peer that stalls or vanishes in mid-handshake delays no other.
 func (l *Listener) Accept(ctx context.Context) (*Conn, error) {
 	for {
 		var c *Conn
