@@ -14,6 +14,7 @@ func Cases() []Case {
 		accessCases, rnrCases, headerCases, stateCases,
 		sendCases, fetchCases, completionCases, nakCases, lossCases, timerCases, badResponseCases, localErrorCases, orderCases,
 		ucCases, udCases, srqCases, windowCases, wrapCases, oddityCases,
+		passiveCases, activeCases, disconnectCases, lookupCases,
 	)
 }
 

@@ -16,13 +16,17 @@ func (t *T) poll() bool {
 	for _, e := range r.Events {
 		t.note(atAgent, "event: %v", e.Kind)
 	}
+	for _, n := range r.Notices {
+		t.note(atAgent, "told: %s", describeNotice(n))
+	}
+	t.notices = append(t.notices, r.Notices...)
 	if r.Notified {
 		t.note(atAgent, "the receive CQ has an event")
 	}
 	t.completions, t.events = append(t.completions, r.Completions...), append(t.events, r.Events...)
 	t.notified = t.notified || r.Notified
-	t.Require(len(t.completions)+len(t.events) < maxPackets, "the device does not stop giving completions or events")
-	return len(r.Completions)+len(r.Events) > 0 || r.Notified
+	t.Require(len(t.completions)+len(t.events)+len(t.notices) < maxPackets, "the device does not stop giving completions or events")
+	return len(r.Completions)+len(r.Events)+len(r.Notices) > 0 || r.Notified
 }
 
 // ExpectEvent waits for an asynchronous event of the QP. Events that no case asks about are ignored.

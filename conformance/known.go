@@ -35,10 +35,10 @@ func KnownDeviations() []Deviation {
 	return known
 }
 
-// ReadDeviations reads up to 1 MiB of JSON in the form {"version": 1, "deviations": [...]}.
+// ReadDeviations reads up to 1 MiB of JSON in the form {"format": 1, "deviations": [...]}.
 func ReadDeviations(r io.Reader) ([]Deviation, error) {
 	var file struct {
-		Version    int         `json:"version"`
+		Format     int         `json:"format"`
 		Deviations []Deviation `json:"deviations"`
 	}
 	decoder := json.NewDecoder(io.LimitReader(r, 1<<20))
@@ -46,8 +46,8 @@ func ReadDeviations(r io.Reader) ([]Deviation, error) {
 	if err := decoder.Decode(&file); err != nil {
 		return nil, fmt.Errorf("not a list of deviations: %w", err)
 	}
-	if file.Version != 1 {
-		return nil, fmt.Errorf("the list of deviations has version %d, and only 1 is known", file.Version)
+	if file.Format != 1 {
+		return nil, fmt.Errorf("the list of deviations has format %d, and only 1 is known", file.Format)
 	}
 	for i, d := range file.Deviations {
 		if d.Case == "" || d.Driver == "" || d.Reason == "" {

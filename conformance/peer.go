@@ -82,6 +82,10 @@ func (t *T) receive(b []byte) {
 	case a.PKey|0x8000 != wire.DefaultPKey:
 		a.flaw = "its P_Key is not the default partition's"
 	}
+	if a.DestQP == wire.ManagementQPN {
+		t.receiveManagement(a)
+		return
+	}
 	// What is for no QP of this case is left over from an earlier one.
 	for _, qp := range t.qps {
 		if a.DestQP == qp.setup.DestQPN || a.DestQP == wire.MulticastQPN && qp.transport == wire.UD {

@@ -8,8 +8,8 @@ import (
 	"unicode"
 )
 
-// ReportVersion is the version of a [Report]'s JSON. Fields may be added without a new one.
-const ReportVersion = 1
+// FormatVersion is the version of a [Report]'s JSON. Fields may be added without a new one.
+const FormatVersion = 1
 
 // A Verdict is how a case ended.
 type Verdict string
@@ -74,10 +74,10 @@ func plain(text string) string {
 
 // A Report is the outcome of a run.
 type Report struct {
-	Version int        `json:"version"`
-	Target  TargetInfo `json:"target"`
-	Cases   []Result   `json:"cases"`
-	Error   string     `json:"error,omitempty"` // why the run ended early
+	Format int        `json:"format"`
+	Target TargetInfo `json:"target"`
+	Cases  []Result   `json:"cases"`
+	Error  string     `json:"error,omitempty"` // why the run ended early
 }
 
 // Count returns how many cases have a verdict.

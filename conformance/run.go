@@ -49,7 +49,7 @@ func (t *Target) Run(ctx context.Context, cases []Case, options *Options) (*Repo
 		}
 	})()
 	known := append(KnownDeviations(), options.Known...)
-	report := &Report{Version: ReportVersion, Target: t.Info(), Cases: []Result{}}
+	report := &Report{Format: FormatVersion, Target: t.Info(), Cases: []Result{}}
 	for _, c := range cases {
 		run := &T{ctx: ctx, target: t, start: t.now(), patience: basePatience, random: rand.NewChaCha8(sha256.Sum256([]byte(c.Name)))}
 		result, err := run.run(c)
@@ -115,6 +115,9 @@ func (t *T) conclude() {
 	for _, qp := range t.qps {
 		qp.checkInbox()
 	}
+	for _, x := range t.exchanges {
+		x.checkInbox()
+	}
 	for _, c := range t.completions {
 		p := t.postedAs(c.ID)
 		t.Require(p != nil && c.Status == verbs.Flushed, "expected no more completions, saw %s", t.describeCompletion(c))
@@ -126,7 +129,7 @@ func (t *T) conclude() {
 }
 
 func (t *T) cleanUp() {
-	t.qps = nil
+	t.qps, t.exchanges = nil, nil
 	t.packets = t.packets[:min(len(t.packets), maxPackets/2)] // leaves room after a flood
 	for _, group := range t.groups {
 		_ = t.target.link.Leave(group) // no later case listens

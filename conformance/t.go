@@ -27,14 +27,16 @@ type T struct {
 	sendErr error        // the latest that the link gave
 	groups  []netip.Addr // that the link has joined
 
-	qps     []*QP
-	marker  *QP
-	regions []*region
-	arena   Buffer // what is left of the region that Buffer cuts from
+	qps       []*QP
+	exchanges []*Exchange
+	marker    *QP
+	regions   []*region
+	arena     Buffer // what is left of the region that Buffer cuts from
 
 	posted      []*Posted
 	completions []verbs.Completion // not yet claimed
 	events      []agent.Event      // not yet claimed
+	notices     []agent.Notice     // not yet claimed
 	notified    bool
 }
 

@@ -58,6 +58,7 @@ var handlers = map[Verb]func(*Agent, *Call, *Reply) error{
 	CreateSRQ: (*Agent).createSRQ, CreateQP: (*Agent).createQP, PostRecv: on((*Agent).postRecv),
 	Load: on((*Agent).load), Store: on((*Agent).store), SetLimit: on((*Agent).setLimit), Close: on((*Agent).close),
 	Modify: on((*Agent).modify), Query: on((*Agent).query), Attach: on((*Agent).attach), PostSend: on((*Agent).postSend),
+	Listen: (*Agent).listen, Dial: (*Agent).dial, Reject: on((*Agent).reject), Message: on((*Agent).message),
 }
 
 // on makes a handler of a method that takes the call's object.
@@ -136,6 +137,11 @@ var ended = func() context.Context {
 }()
 
 func (a *Agent) poll(_ *Call, r *Reply) error {
+	for _, object := range a.objects {
+		if e, ok := object.(*endpoint); ok {
+			e.poll(r)
+		}
+	}
 	var done [QueueDepth]verbs.Completion
 	for _, cq := range []*verbs.CQ{a.sendCQ, a.recvCQ} {
 		n, err := cq.Poll(done[:])

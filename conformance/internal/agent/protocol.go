@@ -37,6 +37,10 @@ const (
 	PostSend  Verb = "post-send"  // Object, Work
 	PostRecv  Verb = "post-recv"  // Object (a QP or an SRQ), Work
 	Arm       Verb = "arm"        // arms the receive CQ for solicited completions
+	Listen    Verb = "listen"     // Transport, Addr, Data (private), Hold
+	Dial      Verb = "dial"       // Transport, Addr, Data (private), Peer
+	Reject    Verb = "reject"     // Object, Data (private)
+	Message   Verb = "message"    // Object, Data
 )
 
 // A Handle names an object until the next reset. It is never 0.
@@ -54,6 +58,8 @@ type Call struct {
 	Transport wire.Transport `json:",omitzero"`
 	Addr      netip.Addr     `json:",omitzero"`
 	Attr      verbs.QPAttr   `json:",omitzero"`
+	Peer      netip.AddrPort `json:",omitzero"`
+	Hold      bool           `json:",omitzero"`
 	Steps     []Step         `json:",omitzero"`
 	Work      Work           `json:",omitzero"`
 }
@@ -92,6 +98,7 @@ type Reply struct {
 	Unsupported bool   `json:",omitzero"` // the error says that the device lacks a feature
 
 	Object Handle       `json:",omitzero"`
+	Port   uint16       `json:",omitzero"`
 	QPN    uint32       `json:",omitzero"`
 	Remote verbs.Remote `json:",omitzero"`
 	Data   []byte       `json:",omitzero"`
@@ -99,6 +106,7 @@ type Reply struct {
 
 	Completions []verbs.Completion `json:",omitzero"`
 	Events      []Event            `json:",omitzero"`
+	Notices     []Notice           `json:",omitzero"`
 	Notified    bool               `json:",omitzero"` // the armed CQ has had its event
 }
 
@@ -106,6 +114,25 @@ type Reply struct {
 type Event struct {
 	Kind   verbs.EventKind
 	Object Handle
+}
+
+// The kinds of [Notice].
+const (
+	Requested    = "requested"
+	Connected    = "connected"
+	Rejected     = "rejected"
+	Received     = "received"
+	Disconnected = "disconnected"
+	Failed       = "failed"
+)
+
+// A Notice is what the connection manager has told an endpoint.
+type Notice struct {
+	Object Handle
+	Kind   string
+	Data   []byte            `json:",omitzero"` // private data, or a message
+	Reason wire.RejectReason `json:",omitzero"`
+	Text   string            `json:",omitzero"`
 }
 
 // Info describes the device and its host.

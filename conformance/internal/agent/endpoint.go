@@ -1,0 +1,153 @@
+package agent
+
+import (
+	"context"
+	"errors"
+	"io"
+	"net/netip"
+	"time"
+
+	"github.com/softrdma/softrdma/verbs"
+	"github.com/softrdma/softrdma/verbs/cm"
+)
+
+// An endpoint is an application of the connection manager, which listens or
+// dials. It never waits, and goes as far as it can at each poll.
+type endpoint struct {
+	handle   Handle
+	listener *cm.Listener
+	holds    bool // leaves requests unanswered
+	held     []*cm.Request
+	attempt  *cm.Attempt
+	conn     *cm.Conn // the first
+	over     bool     // the end of conn has been reported
+	others   []io.Closer
+}
+
+// cmConfig has an ACK timeout that no case runs into.
+func cmConfig(c *Call) *cm.Config {
+	return &cm.Config{Transport: c.Transport, Private: c.Data, Depth: 4, Options: verbs.ConnectOptions{Local: verbs.Endpoint{Addr: c.Addr}, Timeout: time.Minute}}
+}
+
+func (a *Agent) listen(c *Call, r *Reply) error {
+	l, err := cm.Listen(a.device, netip.AddrPortFrom(c.Addr, 0), cmConfig(c))
+	if err == nil {
+		e := &endpoint{listener: l, holds: c.Hold}
+		e.handle = a.keep(e)
+		r.Object, r.Port = e.handle, l.Addr().Port()
+	}
+	return err
+}
+
+func (a *Agent) dial(c *Call, r *Reply) error {
+	attempt, err := cm.Start(a.device, c.Peer, cmConfig(c))
+	if err == nil {
+		e := &endpoint{attempt: attempt}
+		e.handle = a.keep(e)
+		r.Object = e.handle
+	}
+	return err
+}
+
+func (*Agent) reject(e *endpoint, c *Call, _ *Reply) error {
+	if len(e.held) == 0 {
+		return errors.New("the endpoint holds no request")
+	}
+	request := e.held[0]
+	e.held = e.held[1:]
+	return request.Reject(c.Data)
+}
+
+// An impatient context ends as soon as somebody waits on it. A call then starts
+// its work, which one with an ended context would not, and leaves it to go on.
+type impatient struct {
+	context.Context
+	cancel func()
+}
+
+func (c impatient) Done() <-chan struct{} {
+	c.cancel()
+	return c.Context.Done()
+}
+
+func (*Agent) message(e *endpoint, c *Call, _ *Reply) error {
+	if e.conn == nil {
+		return errors.New("the endpoint has no connection")
+	}
+	ctx, cancel := context.WithCancel(context.Background())
+	defer cancel()
+	if err := e.conn.Send(impatient{ctx, cancel}, c.Data); !errors.Is(err, context.Canceled) {
+		return err
+	}
+	return nil
+}
+
+// Close releases everything, which rejects what is held and disconnects what is connected.
+func (e *endpoint) Close() error {
+	var errs []error
+	for _, request := range e.held {
+		errs = append(errs, request.Reject(nil))
+	}
+	if e.attempt != nil {
+		e.others = append(e.others, e.attempt)
+	}
+	if e.listener != nil {
+		e.others = append(e.others, e.listener)
+	}
+	for _, c := range e.others {
+		errs = append(errs, c.Close())
+	}
+	*e = endpoint{handle: e.handle}
+	return errors.Join(errs...)
+}
+
+func (e *endpoint) poll(r *Reply) {
+	report := func(n Notice) {
+		n.Object = e.handle
+		r.Notices = append(r.Notices, n)
+	}
+	switch conn, request, err := e.next(); {
+	case conn != nil:
+		if e.others = append(e.others, conn); e.conn == nil {
+			e.conn = conn
+		}
+		report(Notice{Kind: Connected, Data: conn.Private()})
+	case request != nil:
+		e.held = append(e.held, request)
+		report(Notice{Kind: Requested, Data: request.Private()})
+	case err != nil && !errors.Is(err, context.Canceled):
+		if rejection, ok := errors.AsType[*cm.RejectError](err); ok {
+			report(Notice{Kind: Rejected, Data: rejection.Private, Reason: rejection.Reason})
+		} else {
+			report(Notice{Kind: Failed, Text: err.Error()})
+		}
+	}
+	if e.conn == nil || e.over {
+		return
+	}
+	switch data, err := e.conn.Recv(ended); {
+	case err == nil:
+		report(Notice{Kind: Received, Data: data})
+	case errors.Is(err, io.EOF):
+		e.over = true
+		report(Notice{Kind: Disconnected})
+	case !errors.Is(err, context.Canceled):
+		e.over = true
+		report(Notice{Kind: Failed, Text: err.Error()})
+	}
+}
+
+func (e *endpoint) next() (conn *cm.Conn, request *cm.Request, err error) {
+	switch {
+	case len(e.others)+len(e.held) >= MaxObjects:
+	case e.attempt != nil:
+		if conn, err = e.attempt.Wait(ended); !errors.Is(err, context.Canceled) {
+			e.attempt = nil
+		}
+	case e.listener != nil && e.holds:
+		request, err = e.listener.Next(ended)
+	case e.listener != nil:
+		conn, err = e.listener.Accept(ended)
+	}
+	return conn, request, err
+}
