@@ -24,7 +24,7 @@ var mistakes = []struct{ rule, why, nearest string }{
 	{"drop,ack", `"ack" is no action or selector`, "drop,op=ack"},
 	{"drop,in", `"in" is no action or selector`, "drop,dir=in"},
 	{"drop,op=akc,nht=3", "op takes kinds of packet", "drop,op=ack,nth=3"},
-	{"drop,op=read-respone+ack", "op takes kinds of packet", "drop,op=read-response+ack"},
+	{"drop,op=raed-response+ack", "op takes kinds of packet", "drop,op=read-response+ack"},
 	{"drop,dir=tx", "dir takes in, out or both", "drop,dir=out"},
 	{"drop,nth=0", "nth takes a number from 1", "drop,nth=1"},
 	{"drop,psn=5-2", "psn takes a number from 0", "drop,psn=1"},
