@@ -2,9 +2,7 @@ package supervisor
 
 import (
 	"encoding/binary"
-	"errors"
 	"fmt"
-	"net"
 	"os"
 	"syscall"
 
@@ -18,15 +16,11 @@ import (
 // A caller is a process in the middle of one call, which has a connection to itself.
 type caller struct {
 	process
-	conn *net.UnixConn
+	conn int
 	page uint32
 }
 
-func (r *run) answer(conn *net.UnixConn) {
-	pid, err := peer(conn)
-	if err != nil {
-		return
-	}
+func (r *run) answer(conn, pid int) {
 	c := &caller{process: process{pid: pid}, conn: conn}
 	message := make([]byte, binary.Size(shim.Request{}))
 	n, fd, err := c.receive(message)
@@ -45,23 +39,6 @@ func (r *run) answer(conn *net.UnixConn) {
 		r.log.say(fmt.Sprintf("%v: %v", c.process, err))
 	}
 	_ = c.order(shim.Order{Kind: shim.Return, Value: int32(devfile.Errno(err))}, nil) // it may have died
-}
-
-// peer returns the ID of the process at the other end.
-func peer(conn *net.UnixConn) (pid int, err error) {
-	raw, err := conn.SyscallConn()
-	if err != nil {
-		return 0, err
-	}
-	var cred *unix.Ucred
-	failure := raw.Control(func(fd uintptr) { cred, err = unix.GetsockoptUcred(int(fd), unix.SOL_SOCKET, unix.SO_PEERCRED) })
-	if err := errors.Join(failure, err); err != nil {
-		return 0, err
-	}
-	if int(cred.Uid) != os.Geteuid() && cred.Uid != 0 {
-		return 0, syscall.EACCES
-	}
-	return int(cred.Pid), nil
 }
 
 func (r *run) dispatch(c *caller, request *shim.Request, fd int) error {
@@ -110,7 +87,11 @@ func (r *run) open(c *caller, request *shim.Request) (*os.File, error) {
 // receive reads one message, and the descriptor that came with it or -1.
 func (c *caller) receive(message []byte) (n, fd int, err error) {
 	control := make([]byte, unix.CmsgSpace(4))
-	n, controlLen, _, _, err := c.conn.ReadMsgUnix(message, control)
+	var controlLen int
+	err = uninterrupted(func() (err error) {
+		n, controlLen, _, _, err = unix.Recvmsg(c.conn, message, control, unix.MSG_CMSG_CLOEXEC)
+		return err
+	})
 	if err != nil {
 		return 0, -1, err
 	}
@@ -133,10 +114,7 @@ func (c *caller) order(order shim.Order, attached *os.File) error {
 	if attached != nil {
 		control = unix.UnixRights(int(attached.Fd()))
 	}
-	if _, _, err := c.conn.WriteMsgUnix(devfile.Encode(order), control, nil); err != nil {
-		return syscall.EPIPE
-	}
-	return nil
+	return uninterrupted(func() error { return unix.Sendmsg(c.conn, devfile.Encode(order), control, nil, unix.MSG_NOSIGNAL) })
 }
 
 // Install implements [devfile.Caller].

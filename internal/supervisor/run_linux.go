@@ -2,13 +2,13 @@ package supervisor
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
-	"io"
-	"net"
 	"runtime"
 	"sync"
+	"syscall"
 	"time"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/softrdma/softrdma/internal/fault"
 	"github.com/softrdma/softrdma/internal/supervisor/shim"
@@ -49,16 +49,14 @@ func Run(link wire.Link, config Config) (result Result, err error) {
 		return result, err
 	}
 	defer startJanitor(r.folder).stop()
-	defer r.folder.remove()
+	defer r.removeFolder()
 	if err := r.openDevice(link, config); err != nil {
 		return result, err
 	}
 	defer func() { result.Faults = r.closeDevice() }()
-	closeSockets, err := r.furnish()
-	if err != nil {
+	if err := r.furnish(); err != nil {
 		return result, fmt.Errorf("preparing %s: %w", r.folder.path, err)
 	}
-	defer closeSockets()
 
 	if why := unreachable(path); why != "" {
 		r.log.say(fmt.Sprintf("%s %s, so it will not see the device; programs that it starts may", config.Command[0], why))
@@ -98,12 +96,12 @@ func (r *run) closeDevice() []fault.Count {
 }
 
 // furnish fills the folder and starts to serve its sockets.
-func (r *run) furnish() (closeSockets func(), err error) {
+func (r *run) furnish() error {
 	library, err := shim.Library(runtime.GOARCH, r.folder.path)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	err = cmp.Or(
+	return cmp.Or(
 		r.folder.write(libraryName, library, 0o555),
 		r.folder.write("dev/infiniband/uverbs0", nil, shim.ModeVerbs),
 		r.folder.write("dev/infiniband/rdma_cm", nil, shim.ModeCM),
@@ -113,26 +111,26 @@ func (r *run) furnish() (closeSockets func(), err error) {
 		}),
 		r.writeSysfs(r.verbs.Sysfs()),
 		r.refresh(),
+		r.listen(shim.SocketName, unix.SOCK_SEQPACKET, r.answer),
+		r.listen(statusSocket, unix.SOCK_STREAM, r.sendStatus),
 	)
-	if err != nil {
-		return nil, err
-	}
-	calls, err := r.serve("unixpacket", shim.SocketName, r.answer)
-	if err != nil {
-		return nil, err
-	}
-	status, err := r.serve("unix", statusSocket, r.sendStatus)
-	if err != nil {
-		calls.Close()
-		return nil, err
-	}
-	return func() { calls.Close(); status.Close() }, nil
+}
+
+// removeFolder also keeps a process that outlives the command from bringing the folder back.
+func (r *run) removeFolder() {
+	r.sysfsLock.Lock()
+	defer r.sysfsLock.Unlock()
+	r.sysfs = nil
+	r.folder.remove()
 }
 
 // refresh brings the files of sysfs that change up to date.
 func (r *run) refresh() error {
 	r.sysfsLock.Lock()
 	defer r.sysfsLock.Unlock()
+	if r.sysfs == nil {
+		return syscall.ENODEV
+	}
 	return r.writeSysfs(r.verbs.SysfsLive())
 }
 
@@ -151,30 +149,4 @@ func (r *run) writeSysfs(files map[string]string) error {
 		}
 	}
 	return nil
-}
-
-// serve answers each connection to a socket in the folder, whose permissions keep other users out.
-func (r *run) serve(network, name string, answer func(*net.UnixConn)) (io.Closer, error) {
-	listener, err := net.ListenUnix(network, &net.UnixAddr{Name: r.folder.join(name)})
-	if err != nil {
-		return nil, err
-	}
-	go func() {
-		for {
-			conn, err := listener.AcceptUnix()
-			switch {
-			case errors.Is(err, net.ErrClosed):
-				return
-			case err != nil:
-				r.log.post(fmt.Sprintf("calls are waiting: %v", err))
-				time.Sleep(100 * time.Millisecond)
-			default:
-				go func() {
-					defer conn.Close()
-					answer(conn)
-				}()
-			}
-		}
-	}()
-	return listener, nil
 }

@@ -9,6 +9,8 @@ import (
 	"slices"
 	"time"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/softrdma/softrdma/internal/stat"
 	"github.com/softrdma/softrdma/roce"
 )
@@ -18,9 +20,14 @@ const (
 	statusTime   = 2 * time.Second // for a run to answer; one that is stopped never does
 )
 
-func (r *run) sendStatus(conn *net.UnixConn) {
-	if _, err := peer(conn); err == nil && conn.SetDeadline(time.Now().Add(10*statusTime)) == nil {
-		_ = json.NewEncoder(conn).Encode(r.status()) // the reader may have left
+func (r *run) sendStatus(conn, _ int) {
+	text, err := json.Marshal(r.status())
+	for err == nil && len(text) > 0 {
+		err = uninterrupted(func() error {
+			n, err := unix.SendmsgN(conn, text, nil, nil, unix.MSG_NOSIGNAL)
+			text = text[max(n, 0):]
+			return err
+		})
 	}
 }
 

@@ -31,6 +31,7 @@ func Library(goarch, folder string) ([]byte, error) {
 	if len(folder) > MaxFolder {
 		return nil, fmt.Errorf("the folder name %q is longer than %d bytes", folder, MaxFolder)
 	}
-	copy(library[bytes.Index(library, []byte(folderMark)):], folder+"\x00")
+	before, _, _ := bytes.Cut(library, []byte(folderMark))
+	copy(library[len(before):], folder+"\x00")
 	return library, nil
 }
