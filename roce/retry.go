@@ -54,16 +54,21 @@ func (r *requester) impliedNak() {
 }
 
 func (r *requester) waitForReceiver(timerCode uint8) {
-	if limit := int(r.qp.attr.RNRRetry); limit != rnrForever {
-		if r.rnrRetries++; r.rnrRetries > limit {
-			r.halt(RNRRetryExceeded, fmt.Sprintf("%s of PSN %v, and the peer had no receive posted: post it sooner or raise the RNR retry count",
-				sends(r.rnrRetries), psnOf(r.acked)))
-			return
-		}
+	r.rnrRetries++
+	if limit := int(r.qp.attr.RNRRetry); limit != rnrForever && r.rnrRetries > limit {
+		r.halt(RNRRetryExceeded, fmt.Sprintf("%s of PSN %v, and the peer had no receive posted: post it sooner or raise the RNR retry count",
+			sends(r.rnrRetries), psnOf(r.acked)))
+		return
 	}
 	r.goBack()
 	r.retries = 0 // the peer is alive
 	r.waitingRNR, r.deadline = true, r.qp.device.now+wire.RNRDelay(timerCode)
+}
+
+// AwaitsReceive reports whether the oldest send request is held up because the peer has no receive for it.
+func (qp *QP) AwaitsReceive() bool {
+	r := &qp.requester
+	return r.rnrRetries > 0 && r.queue.Len() > 0
 }
 
 // expire handles the end of the ACK timer or the RNR timer.

@@ -41,6 +41,7 @@ func (cq *CQ) Poll(done []Completion) (int, error) {
 }
 
 // Wait is Poll that blocks until there is at least one completion or the context ends.
+// Test its error with [errors.Is]: to a deadline it may add what holds a request up.
 func (cq *CQ) Wait(ctx context.Context, done []Completion) (int, error) {
 	if len(done) == 0 {
 		return 0, invalid("wait for completions: the slice has no room for one")

@@ -1,9 +1,11 @@
 package verbs_test
 
 import (
+	"context"
 	"syscall"
 	"testing"
 
+	"github.com/softrdma/softrdma/emu"
 	"github.com/softrdma/softrdma/verbs"
 )
 
@@ -49,4 +51,18 @@ func TestADatagramsQPNumberHas24Bits(t *testing.T) {
 	ah := try(a.pd.CreateAH(verbs.Path{Dst: b.qp.Endpoint().Addr}))(t)
 	swapped := verbs.Send(a.mr.Slice(0, 8)).To(ah, 0x11111111, b.qp.Number())
 	refused(t, second(a.qp.PostSend(swapped)), syscall.EINVAL, "24 bits")
+}
+
+func TestAWaitThatTimesOutNamesTheMissingReceive(t *testing.T) {
+	r := emulatedRig(t, emu.Config{})
+	a, b := r.pair(verbs.RC)
+	expired, cancel := context.WithTimeout(t.Context(), 0)
+	defer cancel()
+	a.post(verbs.Send(a.mr.Slice(0, 8)).WithID(1))
+	r.pause()
+	refused(t, second(a.sendCQ.Next(expired)), context.DeadlineExceeded, "no receive posted")
+
+	b.postRecv(2, 0, 8)
+	a.sent(1)
+	equal(t, "the error once nothing is held up", second(a.sendCQ.Next(expired)), context.DeadlineExceeded)
 }

@@ -2,6 +2,9 @@ package backend
 
 import (
 	"context"
+	"errors"
+	"fmt"
+	"slices"
 	"sync/atomic"
 	"syscall"
 
@@ -22,6 +25,7 @@ type engineCQ struct {
 	size    int
 	entries ring.Ring[cqEntry]
 	users   int
+	senders map[*engineQP]struct{}
 	overran bool
 	armed   arming
 	events  int
@@ -42,6 +46,7 @@ func (e *Engine) CreateCQ(size int) (CQ, error) {
 		return nil, err
 	}
 	cq := &engineCQ{engineObject: engineObject{engine: e}, size: size, ready: newSignal(), notified: newSignal()}
+	cq.senders = make(map[*engineQP]struct{})
 	if err := e.do(func() error { e.cqs[cq] = struct{}{}; return nil }); err != nil {
 		return nil, err
 	}
@@ -111,7 +116,29 @@ func (cq *engineCQ) Poll(out []roce.Completion) (n int, err error) {
 	return n, nil
 }
 
-func (cq *engineCQ) Wait(ctx context.Context) error { return cq.engine.nic.Wait(ctx, cq.ready) }
+func (cq *engineCQ) Wait(ctx context.Context) error {
+	err := cq.engine.nic.Wait(ctx, cq.ready)
+	if errors.Is(err, context.DeadlineExceeded) {
+		return cq.explainTimeout(err)
+	}
+	return err
+}
+
+// explainTimeout adds the one cause that no completion will report, since a QP may wait for a receive for ever.
+func (cq *engineCQ) explainTimeout(err error) error {
+	cq.engine.nic.Lock()
+	defer cq.engine.nic.Unlock()
+	var held []uint32
+	for q := range cq.senders {
+		if q.qp.AwaitsReceive() {
+			held = append(held, q.Number())
+		}
+	}
+	if len(held) == 0 {
+		return err
+	}
+	return fmt.Errorf("%w: QP %d is still sending to a peer that has no receive posted", err, slices.Min(held))
+}
 
 func (cq *engineCQ) Arm(solicitedOnly bool) error {
 	how := armedForAll

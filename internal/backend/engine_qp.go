@@ -49,6 +49,7 @@ func (p *enginePD) CreateQP(config QPConfig) (QP, error) {
 	if err != nil {
 		return nil, err
 	}
+	q.send.cq.senders[q] = struct{}{}
 	q.send.cq.users++
 	q.recv.cq.users++
 	return q, nil
@@ -159,6 +160,7 @@ func (q *engineQP) Close() error {
 	return q.close(func() error {
 		err := q.qp.Close()
 		if err == nil {
+			delete(q.send.cq.senders, q)
 			q.send.cq.users--
 			q.recv.cq.users--
 		}
