@@ -106,7 +106,7 @@ func (f *analyzeFlags) run(cmd *cobra.Command, name string) error {
 	report, err := analyzer.Run(cmd.Context(), input)
 	input.clearProgress()
 	if errors.Is(err, context.Canceled) {
-		return fmt.Errorf("%s: interrupted before a capture arrived", input.name)
+		return context.Canceled
 	}
 	if err != nil {
 		return fmt.Errorf("%s: %w", input.name, err)
@@ -169,6 +169,7 @@ func (f *analyzeFlags) conclude(stderr io.Writer, report *analyze.Report, name s
 	switch damage := report.Capture.Damage; {
 	case report.Capture.Interrupted:
 		fmt.Fprintf(stderr, "softrdma: interrupted after %s\n", analyze.Count(report.Packets.Total, "frame"))
+		return context.Canceled
 	case damage != nil && damage.CutShort:
 		fmt.Fprintf(stderr, "softrdma: %s: %s, as when its writer is killed; all before it was read\n", name, damage.Message)
 	case damage != nil:

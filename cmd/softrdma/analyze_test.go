@@ -5,6 +5,7 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
+	"errors"
 	"io"
 	"os"
 	"path/filepath"
@@ -116,6 +117,7 @@ func TestAnalyzeLivePipe(t *testing.T) {
 	cmd := analyzeCommand()
 	cmd.SetArgs([]string{"--packets", "-"})
 	cmd.SetIn(stdin)
+	cmd.SilenceUsage = true
 	cmd.SetOut(stdout)
 	cmd.SetErr(&stderr)
 	ctx, interrupt := context.WithCancel(t.Context())
@@ -129,7 +131,7 @@ func TestAnalyzeLivePipe(t *testing.T) {
 		lines.Scan()
 	}
 	interrupt()
-	if err := <-done; err != nil || !strings.Contains(stderr.String(), "interrupted after 11 frames") {
+	if err := <-done; !errors.Is(err, context.Canceled) || !strings.Contains(stderr.String(), "interrupted after 11 frames") {
 		t.Errorf("%v, %q", err, &stderr)
 	}
 }

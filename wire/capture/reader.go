@@ -87,7 +87,7 @@ func NewReader(in io.Reader) (*Reader, error) {
 	}
 	switch {
 	case err != nil && !errors.Is(err, io.EOF):
-		return nil, err
+		return nil, &DamageError{Err: err}
 	case len(magic) == 4 && le.Uint32(magic) == blockSection:
 		r.format, r.order, r.read, err = "pcapng", le, r.readPcapng, nil
 	case len(magic) == 4 && r.recognisePcap(magic):
