@@ -36,7 +36,7 @@ type MR struct {
 func (pd *PD) Register(buf []byte, access Access) (*MR, error) { return pd.register(buf, nil, access) }
 
 // RegisterAt is Register with the address by which peers name the region's first
-// byte. An adapter may need that to lie as far into a page as buf does.
+// byte. A system's device needs that to lie as far into a page as buf does.
 func (pd *PD) RegisterAt(buf []byte, iova uint64, access Access) (*MR, error) {
 	return pd.register(buf, &iova, access)
 }

@@ -36,7 +36,8 @@ func (pd *PD) AllocMW(t WindowType) (*MW, error) {
 
 // Bind returns a request that opens the window on a span, whose region needs
 // [WindowBind], and how a peer will then reach the span's first byte. Post a
-// window's requests in the order in which they were made.
+// window's requests in the order in which they were made, and close a
+// window whose bind has failed: a system's device may take no other.
 func (mw *MW) Bind(s Span, access Access) (SendRequest, Remote) {
 	remote := Remote{Key: mw.key&^0xff | (mw.key+mw.binds.Add(1))&0xff}
 	if s.mr != nil && access&ZeroBased == 0 {

@@ -108,6 +108,7 @@ func (qp *QP) DetachMulticast(group netip.Addr) error {
 
 // Close detaches the QP from its groups and destroys it. Its requests end
 // without completions: to get them back as flushed, move it to [StateError] first.
+// A system's device may refuse with EBUSY while windows of type 2 are bound through the QP.
 func (qp *QP) Close() error {
 	qp.mu.Lock()
 	defer qp.mu.Unlock()

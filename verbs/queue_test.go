@@ -3,9 +3,12 @@ package verbs_test
 import (
 	"context"
 	"errors"
+	"runtime"
 	"slices"
+	"sync"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/softrdma/softrdma/verbs"
 )
@@ -154,5 +157,61 @@ func TestCloseWakesWaiters(t *testing.T) {
 	ok(t, device.Close())
 	for range 6 {
 		refused(t, <-results, verbs.ErrClosed, "")
+	}
+}
+
+func TestEveryWaiterGetsACompletion(t *testing.T) {
+	const waiters = 8
+	a, b := newRig(t).pair(verbs.RC)
+	ctx, results := a.context(), make(chan error)
+	for range 20 {
+		for range waiters {
+			go func() { results <- second(a.sendCQ.Next(ctx)) }()
+		}
+		// One who gives up must not take another's turn with it.
+		brief, cancel := context.WithTimeout(ctx, time.Millisecond)
+		refused(t, second(a.sendCQ.Next(brief)), context.DeadlineExceeded, "")
+		cancel()
+		a.post(slices.Repeat([]verbs.SendRequest{verbs.Write(a.mr.Slice(0, 8), b.mr.Remote(0))}, waiters)...)
+		for range waiters {
+			ok(t, <-results)
+		}
+	}
+}
+
+func TestClosingWhileInUse(t *testing.T) {
+	for i := range 4 {
+		a, b := newRig(t).pair(verbs.UD)
+		path := verbs.Path{Dst: b.qp.Endpoint().Addr}
+		ah := try(a.pd.CreateAH(path))(t)
+		send := verbs.Send(a.mr.Slice(0, 8)).To(ah, b.qp.Number(), testQKey)
+		var started, users sync.WaitGroup
+		for _, use := range []func() error{
+			func() error { return second(a.qp.PostSend(send, send)) },
+			func() error { return second(a.sendCQ.Poll(make([]verbs.Completion, 64))) },
+			func() error { return second(a.qp.Query()) },
+			func() error { return second(a.mr.WriteAt([]byte{1}, 0)) },
+			func() error {
+				qp, err := a.pd.CreateQP(verbs.QPConfig{SendCQ: a.recvCQ, SendDepth: 1, RecvDepth: 1})
+				if err != nil {
+					return err
+				}
+				return qp.Close()
+			},
+		} {
+			started.Add(1)
+			users.Go(func() {
+				err := use()
+				for started.Done(); !errors.Is(err, verbs.ErrClosed); err = use() {
+					runtime.Gosched()
+				}
+			})
+		}
+		started.Wait()
+		if i%2 == 1 {
+			ok(t, errors.Join(ah.Close(), a.qp.Close(), a.mr.Close(), a.sendCQ.Close()))
+		}
+		ok(t, a.dev.Close())
+		users.Wait()
 	}
 }

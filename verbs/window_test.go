@@ -1,6 +1,7 @@
 package verbs_test
 
 import (
+	"syscall"
 	"testing"
 
 	"github.com/softrdma/softrdma/verbs"
@@ -21,12 +22,29 @@ func TestWindowsGrantOnlyTheirRange(t *testing.T) {
 		a.do(verbs.Write(a.mr.Slice(0, 100), remote), verbs.Success)
 		a.do(verbs.Write(a.mr.Slice(0, 100), remote.Add(1)), verbs.RemoteAccessError)
 		b.holdsOnly(100, a.original[:100])
-		if b.mr.Close() == nil {
-			t.Fatal("a region was closed under its window")
-		}
+	}
+}
+
+func TestAWindowKeepsItsRegionOpen(t *testing.T) {
+	for _, kind := range []verbs.WindowType{verbs.WindowType1, verbs.WindowType2} {
+		_, b := newRig(t).pair(verbs.RC)
+		mw := try(b.pd.AllocMW(kind))(t)
+		b.bind(mw, 100, 200, verbs.RemoteWrite)
+		refused(t, b.mr.Close(), syscall.EBUSY, "windows are bound")
 		ok(t, mw.Close())
 		ok(t, b.mr.Close())
 	}
+}
+
+func TestClosingTheDeviceClosesWhatAWindowHolds(t *testing.T) {
+	r := newRig(t)
+	pd := try(r.device().AllocPD())(t)
+	mw := try(pd.AllocMW(verbs.WindowType2))(t) // before the region and the QP that it will hold
+	a, b := r.end(verbs.QPConfig{}), r.endIn(pd, verbs.QPConfig{})
+	connect(a, b, verbs.ConnectOptions{})
+	b.bind(mw, 0, 8, verbs.RemoteRead)
+	ok(t, b.dev.Close())
+	refused(t, second(b.mr.ReadAt(make([]byte, 1), 0)), verbs.ErrClosed, "")
 }
 
 func TestRebindingWithdrawsTheOldKey(t *testing.T) {

@@ -192,7 +192,8 @@ func (s *system) Close() error {
 	s.mu.Lock()
 	objects := slices.Collect(maps.Values(s.objects))
 	s.mu.Unlock()
-	// An object is younger than those that it needs, except that a window may hold any region.
+	// An object is younger than those that it needs, except that a window may hold any region or QP.
+	// Those get a second turn, when the windows are gone.
 	slices.SortFunc(objects, func(a, b *systemObject) int { return cmp.Compare(b.serial, a.serial) })
 	objects = slices.DeleteFunc(objects, closes)
 	var failures []error

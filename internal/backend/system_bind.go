@@ -72,7 +72,11 @@ func (i *systemID) create(addr *C.struct_sockaddr) error {
 	pinner.Pin(addr)
 	defer pinner.Unpin()
 	info := C.struct_rdma_addrinfo{
-		ai_flags: C.RAI_PASSIVE, ai_qp_type: C.int(qpTypes[i.transport]), ai_port_space: portSpaces[i.transport], ai_src_addr: addr,
+		ai_flags: C.RAI_PASSIVE, ai_qp_type: C.int(qpTypes[i.transport]), ai_port_space: portSpaces[i.transport],
+		ai_src_addr: addr, ai_src_len: unix.SizeofSockaddrInet6,
+	}
+	if addr.sa_family == unix.AF_INET {
+		info.ai_src_len = unix.SizeofSockaddrInet4
 	}
 	var id *C.struct_rdma_cm_id
 	if result, errno := C.rdma_create_ep(&id, &info, nil, nil); result != 0 {

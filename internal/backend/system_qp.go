@@ -110,7 +110,8 @@ func (q *systemQP) release() error {
 	for group := range q.groups {
 		_ = q.detach(group) // if that matters, the next call fails too
 	}
-	return check(fmt.Sprintf("close QP %d", q.number), C.ibv_destroy_qp(q.qp), nil)
+	return check(fmt.Sprintf("close QP %d", q.number), C.ibv_destroy_qp(q.qp),
+		hints{syscall.EBUSY: "windows of type 2 are bound through it: invalidate or close them first"})
 }
 
 func (q *systemQP) Number() uint32                   { return q.number }

@@ -2,6 +2,6 @@
 //
 // Its pairing tests run every operation between the engine and a second device.
 // That is another engine, unless SOFTRDMA_TEST_DEVICE names a device of the system and
-// SOFTRDMA_TEST_TAP the TAP that it is on. TestOnRxe and TestUnderRun build those tests, and
-// those of the Go API, with -tags ibverbs, and run them on a device that libibverbs sees.
+// SOFTRDMA_TEST_TAP the TAP that it is on. TestSystemBackEnd builds those tests, and
+// those of the Go API, with -tags ibverbs, and runs them on devices that libibverbs sees.
 package systemtest

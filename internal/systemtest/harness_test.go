@@ -122,10 +122,10 @@ func newEnd(t *testing.T, device *verbs.Device, transport wire.Transport, family
 	e.sendCQ, e.recvCQ = try(device.CreateCQ(256))(t), try(device.CreateCQ(256))(t)
 	e.qp = try(e.pd.CreateQP(verbs.QPConfig{Transport: transport, SendCQ: e.sendCQ, RecvCQ: e.recvCQ}))(t)
 	t.Cleanup(func() {
-		ok(t, e.qp.Close())
 		for _, mw := range e.windows {
 			ok(t, mw.Close())
 		}
+		ok(t, e.qp.Close())
 		if e.ah != nil {
 			ok(t, e.ah.Close())
 		}

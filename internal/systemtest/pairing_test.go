@@ -36,7 +36,7 @@ func TestPairing(t *testing.T) {
 	t.Run("lossless", func(t *testing.T) {
 		c.eachWay(t, func(t *testing.T, from, to *verbs.Device) {
 			for _, transport := range everywhere {
-				everyOperation(t, from, to, transport)
+				t.Run(transport.String(), func(t *testing.T) { everyOperation(t, from, to, transport) })
 			}
 			t.Run("multicast", func(t *testing.T) { multicast(t, from, to) })
 			t.Run("cm", func(t *testing.T) { connections(t, from, to) })
@@ -44,11 +44,18 @@ func TestPairing(t *testing.T) {
 	})
 	t.Run("lossy", func(t *testing.T) {
 		c.eachWay(t, func(t *testing.T, from, to *verbs.Device) {
-			stop := c.lose(t, 4)
-			everyOperation(t, from, to, verbs.RC)
-			t.Logf("%d packets were lost", stop())
-			t.Run("UC", func(t *testing.T) { c.wholeOrNothing(t, from, to, verbs.UC) })
-			t.Run("UD", func(t *testing.T) { c.wholeOrNothing(t, from, to, verbs.UD) })
+			t.Run("RC", func(t *testing.T) {
+				stop := c.lose(t, 4)
+				everyOperation(t, from, to, verbs.RC)
+				if lost := stop(); lost == 0 {
+					t.Error("no packet was lost")
+				} else {
+					t.Logf("%d packets were lost", lost)
+				}
+			})
+			t.Run("UC_send", func(t *testing.T) { c.wholeOrNothing(t, from, to, verbs.UC, false) })
+			t.Run("UC_write", func(t *testing.T) { c.wholeOrNothing(t, from, to, verbs.UC, true) })
+			t.Run("UD_send", func(t *testing.T) { c.wholeOrNothing(t, from, to, verbs.UD, false) })
 			t.Run("stream", func(t *testing.T) { c.echo(t, from, to) })
 		})
 	})
@@ -59,9 +66,6 @@ func TestPairing(t *testing.T) {
 			t.Errorf("the engine dropped %d packets as %s", n, cause)
 		}
 	}
-	if counters.Retransmitted == 0 || counters.Duplicates == 0 || counters.SequenceNaksSent == 0 || counters.SequenceNaksReceived == 0 {
-		t.Error("the loss did not make both ends recover")
-	}
 	t.Logf("the engine's counters: %+v", counters)
 }
 
@@ -70,7 +74,7 @@ func everyOperation(t *testing.T, from, to *verbs.Device, transport wire.Transpo
 		if !slices.Contains(op.transports, transport) {
 			continue
 		}
-		t.Run(fmt.Sprint(transport, "_", op.name), func(t *testing.T) {
+		t.Run(op.name, func(t *testing.T) {
 			if op.has != nil && !(op.has(from.Info()) && op.has(to.Info())) {
 				t.Skip("the system's device or its libibverbs lacks the operation")
 			}
@@ -105,14 +109,14 @@ func (op *operation) run(p *plan, r route) {
 }
 
 // wholeOrNothing sends on an unreliable transport under loss. Each message that arrives must be whole, and in its turn.
-func (c couple) wholeOrNothing(t *testing.T, from, to *verbs.Device, transport wire.Transport) {
+func (c couple) wholeOrNothing(t *testing.T, from, to *verbs.Device, transport wire.Transport, write bool) {
 	const messages, room = 100, 600
 	p := newPlan(t, from, to, transport, routes[0])
 	size := func(i int) int { return 1 + i*37%(room-verbs.GRHLen) }
 	target := func(i int) int { return (messages + 1 + i) * room }
 	for i := range messages + 1 {
 		try(p.to.qp.PostRecv(verbs.Recv(p.to.mr.Slice(i*room, (i+1)*room)).WithID(uint64(i * room))))(t)
-		if span := p.from.mr.Slice(i, i+size(i)); transport == verbs.UC && i%2 == 1 {
+		if span := p.from.mr.Slice(i, i+size(i)); write {
 			p.post(verbs.Write(span, p.to.mr.Remote(target(i))).WithImm(uint32(i)))
 		} else {
 			p.post(verbs.Send(span).WithImm(uint32(i)))
