@@ -16,7 +16,7 @@ const reportVersion = 1
 
 // A Report is the outcome of a run.
 type Report struct {
-	Version int      `json:"version"`
+	Version int      `json:"format"`
 	Machine string   `json:"machine"`
 	Rows    []Result `json:"rows"`
 }
