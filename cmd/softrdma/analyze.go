@@ -84,7 +84,7 @@ func (f *analyzeFlags) run(cmd *cobra.Command, name string) error {
 	defer debug.SetGCPercent(debug.SetGCPercent(25))
 
 	out := bufio.NewWriterSize(cmd.OutOrStdout(), 64<<10)
-	style := render.Style(isTerminal(cmd.OutOrStdout()) && os.Getenv("NO_COLOR") == "")
+	style := render.Style(wantsColour(cmd.OutOrStdout()))
 	options := analyze.Options{Trace: f.html != ""}
 	if f.packets {
 		list := render.PacketList{Out: out, Style: style}

@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/term"
 
 	"github.com/softrdma/softrdma/internal/analyze"
 	"github.com/softrdma/softrdma/wire/capture"
@@ -38,11 +37,6 @@ const (
 	// lastWords is how long a pipe may still deliver after Ctrl-C, which tcpdump gets too.
 	lastWords = 300 * time.Millisecond
 )
-
-func isTerminal(stream any) bool {
-	file, ok := stream.(*os.File)
-	return ok && term.IsTerminal(int(file.Fd()))
-}
 
 func isCaptureFile(path string) bool {
 	file, err := os.Open(path)

@@ -31,11 +31,11 @@ func benchCommand() *cobra.Command {
 		Use:   "bench",
 		Short: "Measure softrdma beside its baselines on this machine (Linux only)",
 		Long: `Measures each row in turns with its baseline, in a private network namespace, and prints the
-medians with their spread. All rows take about five minutes, and want an idle machine with at least two
-CPUs. A row whose programs are not installed is named and skipped. The exit status is 1 if a row
+medians with their spread. All rows take about five minutes, and want an idle machine with at least
+two CPUs. A row whose programs are not installed is named and skipped. The exit status is 1 if a row
 failed or its data arrived wrong; a missed target does not count.
 
-The rows: ` + strings.Join(bench.Names(), ", ") + ".",
+` + wrap("The rows: "+strings.Join(bench.Names(), ", ")+"."),
 		Example: `  softrdma bench
   softrdma bench --run '^udp' --json
   softrdma bench --run udp-write-4096 --cpu-profile write.prof`,

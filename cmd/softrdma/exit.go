@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"errors"
 	"fmt"
 )
@@ -26,13 +27,21 @@ func failed(err error) error {
 	return &exitError{status: exitFailed, err: err}
 }
 
-// exitStatus returns the status for a command's result, and what to print.
-func exitStatus(err error) (int, error) {
+// exitStatus returns the status for a command's result, and what to print. A command that a signal
+// cut short has neither failed nor been misused. One that runs until it is stopped returns no error.
+func exitStatus(ctx context.Context, err error) (int, error) {
+	if err == nil {
+		return 0, nil
+	}
+	status := exitUsage
 	if exit, ok := errors.AsType[*exitError](err); ok {
-		return exit.status, exit.err
+		status, err = exit.status, exit.err
 	}
-	if err != nil {
-		return exitUsage, err
+	if signal, ok := errors.AsType[interruption](context.Cause(ctx)); ok && status != 0 {
+		if errors.Is(err, context.Canceled) && !errors.Is(err, signal) {
+			err = signal
+		}
+		return signal.status(), err
 	}
-	return 0, nil
+	return status, err
 }

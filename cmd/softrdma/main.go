@@ -6,8 +6,8 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"os/signal"
-	"syscall"
+	"runtime"
+	"slices"
 
 	"github.com/spf13/cobra"
 )
@@ -16,32 +16,61 @@ import (
 var commands []func() *cobra.Command
 
 func main() {
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	status := execute(ctx, os.Args[1:], os.Stdout, os.Stderr)
-	stop()
-	os.Exit(status)
+	enableEscapes()
+	ctx, stop := context.WithCancelCause(context.Background())
+	catch := func() { catchInterrupts(stop) }
+	os.Exit(executeRoot(ctx, rootCommand(runtime.GOOS, catch), os.Args[1:], os.Stdout, os.Stderr))
 }
 
-// execute runs one command line and returns its exit status.
-func execute(ctx context.Context, args []string, stdout, stderr io.Writer) int {
-	root := &cobra.Command{
-		Use:           "softrdma",
-		Short:         "An RDMA network card made of software",
-		SilenceUsage:  true,
-		SilenceErrors: true,
-	}
-	for _, command := range commands {
-		root.AddCommand(command())
-	}
-	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
-		return fmt.Errorf("%w: see '%s --help'", err, cmd.CommandPath())
-	})
+// executeRoot runs one command line and returns its exit status.
+func executeRoot(ctx context.Context, root *cobra.Command, args []string, stdout, stderr io.Writer) int {
 	root.SetArgs(args)
 	root.SetOut(stdout)
 	root.SetErr(stderr)
-	status, err := exitStatus(root.ExecuteContext(ctx))
+	status, err := exitStatus(ctx, root.ExecuteContext(ctx))
 	if err != nil {
 		fmt.Fprintln(stderr, "softrdma:", err)
 	}
 	return status
+}
+
+// linuxOnly lists the commands that other systems cannot run.
+var linuxOnly = []string{"run", "stat", "lab", "bench"}
+
+// rootCommand returns all the commands as they are on the system goos. It calls catchSignals
+// before one that stops when its context ends.
+func rootCommand(goos string, catchSignals func()) *cobra.Command {
+	var showVersion bool
+	root := &cobra.Command{
+		Use:           "softrdma",
+		Short:         "An RDMA network card made of software",
+		Long:          introduction,
+		Example:       firstSteps,
+		SilenceUsage:  true,
+		SilenceErrors: true,
+		PersistentPreRunE: func(cmd *cobra.Command, _ []string) error {
+			if goos != "linux" && slices.Contains(linuxOnly, cmd.Name()) {
+				return fmt.Errorf("%s works on Linux only: 'softrdma --help' shows what works here", cmd.Name())
+			}
+			// Under run, signals are the program's: a shell or a debugger takes any number of Ctrl-Cs.
+			if cmd.Name() != "run" {
+				catchSignals()
+			}
+			return nil
+		},
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			if !showVersion {
+				return cmd.Help()
+			}
+			_, err := fmt.Fprintln(cmd.OutOrStdout(), version())
+			return err
+		},
+	}
+	root.Flags().BoolVar(&showVersion, "version", false, "print the version, and how it was built")
+	for _, command := range commands {
+		root.AddCommand(command())
+	}
+	addHelp(root)
+	addCompletions(root)
+	return root
 }

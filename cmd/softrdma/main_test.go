@@ -1,6 +1,9 @@
 package main
 
 import (
+	"context"
+	"io"
+	"runtime"
 	"strings"
 	"testing"
 )
@@ -9,6 +12,11 @@ import (
 type transcript struct {
 	status         int
 	stdout, stderr string
+}
+
+// execute runs a command line in this process, whose signals it leaves alone.
+func execute(ctx context.Context, args []string, stdout, stderr io.Writer) int {
+	return executeRoot(ctx, rootCommand(runtime.GOOS, func() {}), append([]string{}, args...), stdout, stderr)
 }
 
 func invoke(t *testing.T, args ...string) transcript {
@@ -33,6 +41,12 @@ func (r transcript) want(t *testing.T, status int, texts ...string) {
 func TestBadUsage(t *testing.T) {
 	for line, text := range map[string]string{
 		"dmeo":                          "demo",
+		"frobnicate":                    "'softrdma --help'",
+		"help dmeo":                     "demo",
+		"demo now":                      "demo takes no arguments",
+		"pingpong a b":                  "'softrdma pingpong --help'",
+		"completion":                    "bash, zsh, fish or powershell",
+		"completion csh":                "bash, zsh, fish or powershell",
 		"demo --speed":                  "--help",
 		"demo --fault dorp":             `"drop"`,
 		"demo --pcap /no/such/folder/x": "/no/such/folder/x",
@@ -46,5 +60,15 @@ func TestBadUsage(t *testing.T) {
 		"pingpong --tap tap0":           "needs --addr",
 	} {
 		t.Run(line, func(t *testing.T) { invoke(t, strings.Fields(line)...).want(t, exitUsage, text) })
+	}
+}
+
+func TestLinuxOnlyCommandsSaySo(t *testing.T) {
+	for _, goos := range []string{"darwin", "windows"} {
+		for _, name := range linuxOnly {
+			var stderr strings.Builder
+			status := executeRoot(t.Context(), rootCommand(goos, func() {}), []string{name}, io.Discard, &stderr)
+			transcript{status: status, stderr: stderr.String()}.want(t, exitUsage, name+" works on Linux only")
+		}
 	}
 }

@@ -20,7 +20,7 @@ func runCommand() *cobra.Command {
 	var o runOptions
 	cmd := &cobra.Command{
 		Use:   "run [flags] -- COMMAND...",
-		Short: "Give an unmodified program an RDMA device, with no root and no kernel module (Linux only)",
+		Short: "Give an unmodified program an RDMA device, with no root (Linux only)",
 		Long: `Runs COMMAND, and every process that it starts, with the RDMA device rxe0. They use their own
 libibverbs and librdmacm, and need rdma-core's rxe provider (Debian's ibverbs-providers).
 

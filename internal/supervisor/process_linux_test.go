@@ -59,30 +59,10 @@ func TestInputAndSignalsPassThrough(t *testing.T) {
 	j.finish()
 }
 
-func openTerminal(t *testing.T) (keyboard, tty *os.File) {
-	keyboard, err := os.OpenFile("/dev/ptmx", os.O_RDWR|unix.O_NOCTTY, 0)
-	if err != nil {
-		testenv.Missing(t, "a pseudo-terminal (%v)", err)
-	}
-	t.Cleanup(func() { keyboard.Close() })
-	n, err := unix.IoctlGetUint32(int(keyboard.Fd()), unix.TIOCGPTN)
-	if err == nil {
-		err = unix.IoctlSetPointerInt(int(keyboard.Fd()), unix.TIOCSPTLCK, 0)
-	}
-	if err == nil {
-		tty, err = os.OpenFile(fmt.Sprint("/dev/pts/", n), os.O_RDWR|unix.O_NOCTTY, 0)
-	}
-	if err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(func() { tty.Close() })
-	return keyboard, tty
-}
-
 // The command leaves the terminal's process group, so it hears only what the supervisor relays.
 func TestCtrlCIsNotRelayedAndKillIs(t *testing.T) {
 	testenv.Programs(t, "setsid")
-	keyboard, tty := openTerminal(t)
+	keyboard, tty := testenv.Terminal(t)
 	cmd := newUser(t).softrdma("run", "setsid", "sh", "-c",
 		`for s in INT TERM; do trap "echo $s" $s; done; trap 'exit 0' HUP; echo ready; while kill -0 $PPID; do sleep 0.02; done`)
 	cmd.Stdin, cmd.SysProcAttr.Setctty = tty, true
