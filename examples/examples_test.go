@@ -68,6 +68,9 @@ func apart(ctx context.Context, t *testing.T, program string, clients int) strin
 	if clients > 1 {
 		args = append(args, "-clients", strconv.Itoa(clients))
 	}
+	if filepath.Base(program) == "pingpong" {
+		args = append(args, "-port", "0") // its port is TCP's, which the whole host shares
+	}
 	server := exec.CommandContext(ctx, program, args...)
 	pipe, err := server.StdoutPipe()
 	server.Stderr = server.Stdout
@@ -84,7 +87,7 @@ func apart(ctx context.Context, t *testing.T, program string, clients int) strin
 	outputs := make(chan []byte, clients)
 	for range clients {
 		go func() {
-			out, err := exec.CommandContext(ctx, program, "-connect", addr.Addr().String()).CombinedOutput()
+			out, err := exec.CommandContext(ctx, program, "-connect", addr.Addr().String(), "-port", strconv.Itoa(int(addr.Port()))).CombinedOutput()
 			if err != nil {
 				t.Errorf("client: %v\n%s", err, out)
 			}
