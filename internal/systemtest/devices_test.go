@@ -97,7 +97,7 @@ type device struct {
 // test wants a suite's known deviations to fail as recorded, and all its other tests to pass.
 func (d device) test(t *testing.T, suite, tests string, env ...string) {
 	run := func(env []string, args ...string) (string, error) {
-		program := []string{filepath.Join(d.dir, suite+".test"), "-test.v", "-test.timeout=5m"}
+		program := []string{filepath.Join(d.dir, suite+".test"), "-test.v", "-test.short", "-test.timeout=5m"} // the long tests boot guests
 		out, err := d.execute(t.Context(), slices.Concat([]string{"env"}, env, program, args))
 		return string(out), err
 	}
