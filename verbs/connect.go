@@ -18,9 +18,10 @@ type Endpoint struct {
 }
 
 // Endpoint returns this end, with the device's first address and a random starting PSN.
+// A move to RESET draws a new one, so tell the peer again after that.
 func (qp *QP) Endpoint() Endpoint {
 	info := &qp.pd.device.info
-	return Endpoint{Addr: info.Addrs[0], QPN: qp.number, PSN: qp.psn, MTU: info.MTU}
+	return Endpoint{Addr: info.Addrs[0], QPN: qp.number, PSN: qp.firstPSN(), MTU: info.MTU}
 }
 
 // Values for [ConnectOptions], where zero means the default.
@@ -115,7 +116,7 @@ func (qp *QP) connectAttr(peer Endpoint, o *ConnectOptions) (QPAttr, error) {
 	info := &qp.pd.device.info
 	local := o.Local
 	if local.QPN == 0 && local.PSN == 0 {
-		local.PSN = qp.psn
+		local.PSN = qp.firstPSN()
 	}
 	if first := info.Addrs[0]; !local.Addr.IsValid() && first.Is4() == peer.Addr.Unmap().Is4() {
 		local.Addr = first
@@ -182,5 +183,5 @@ func (qp *QP) Activate(qkey uint32) error {
 	if err := qp.SetState(StateRTR); err != nil {
 		return err
 	}
-	return qp.Modify(QPAttr{State: StateRTS, SendPSN: qp.psn}, AttrState|AttrSendPSN)
+	return qp.Modify(QPAttr{State: StateRTS, SendPSN: qp.firstPSN()}, AttrState|AttrSendPSN)
 }

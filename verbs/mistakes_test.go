@@ -2,8 +2,10 @@ package verbs_test
 
 import (
 	"context"
+	"errors"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/softrdma/softrdma/emu"
 	"github.com/softrdma/softrdma/verbs"
@@ -65,4 +67,17 @@ func TestAWaitThatTimesOutNamesTheMissingReceive(t *testing.T) {
 	b.postRecv(2, 0, 8)
 	a.sent(1)
 	equal(t, "the error once nothing is held up", second(a.sendCQ.Next(expired)), context.DeadlineExceeded)
+}
+
+func TestAPacketFromBeforeAResetIsNotTakenForANewOne(t *testing.T) {
+	r := emulatedRig(t, emu.Config{})
+	a, b := r.end(verbs.QPConfig{}), r.end(verbs.QPConfig{})
+	for _, text := range []string{"old", "new"} {
+		ok(t, errors.Join(a.qp.SetState(verbs.StateReset), b.qp.SetState(verbs.StateReset)))
+		ok(t, errors.Join(a.qp.Connect(b.qp.Endpoint(), nil), b.qp.Connect(a.qp.Endpoint(), nil)))
+		a.post(verbs.Write(verbs.Inline([]byte(text)), b.mr.Remote(0)).WithID(1))
+		r.network.Advance(time.Microsecond) // it has left, and not arrived
+	}
+	a.sent(1)
+	b.holds(0, []byte("new"))
 }

@@ -5,6 +5,7 @@ import (
 	"net/netip"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/softrdma/softrdma/internal/backend"
 	"github.com/softrdma/softrdma/wire"
@@ -41,7 +42,7 @@ type QP struct {
 	backend backend.QP
 	config  QPConfig
 	number  uint32
-	psn     wire.PSN // the first that it sends, unless told otherwise
+	psn     atomic.Uint32 // the first that it sends, unless told otherwise
 
 	mu     sync.Mutex
 	groups []netip.Addr
@@ -71,9 +72,15 @@ func (pd *PD) CreateQP(config QPConfig) (*QP, error) {
 	config.SendDepth, config.RecvDepth = c.SendDepth, c.RecvDepth
 	config.SendSpans, config.RecvSpans, config.MaxInline = c.SendSpans, c.RecvSpans, c.MaxInline
 	d := pd.device
-	qp := &QP{pd: pd, backend: b, config: config, number: b.Number(), psn: wire.PSN(d.backend.Random()) & wire.MaxPSN}
+	qp := &QP{pd: pd, backend: b, config: config, number: b.Number()}
+	qp.drawPSN()
 	return remember(d, d.qps, b, qp), nil
 }
+
+// drawPSN keeps the packets of an earlier connection from passing for those of the next.
+func (qp *QP) drawPSN() { qp.psn.Store(uint32(qp.pd.device.backend.Random())) }
+
+func (qp *QP) firstPSN() wire.PSN { return wire.PSN(qp.psn.Load()) & wire.MaxPSN }
 
 // Number returns the QP's number.
 func (qp *QP) Number() uint32 { return qp.number }
