@@ -205,9 +205,10 @@ func TestFindingsMatchTheEngine(t *testing.T) {
 		for kind, want := range r.engineCounts() {
 			counted[kind], found[kind] = counted[kind]+want, found[kind]+got[kind]
 			least, most := want-obscuring, want+obscuring
-			if kind == analyze.ReadRetry {
+			switch kind {
+			case analyze.ReadRetry:
 				least -= 1 + want/4
-			} else if kind == analyze.BadICRC {
+			case analyze.BadICRC:
 				least, most = want, want
 			}
 			if got[kind] < least || got[kind] > most {

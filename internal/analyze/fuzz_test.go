@@ -88,7 +88,7 @@ func FuzzPackets(f *testing.F) {
 	random := rand.NewChaCha8([32]byte{})
 	for i := range 60 {
 		choices := make([]byte, 32*i)
-		random.Read(choices)
+		must(random.Read(choices))
 		f.Add(choices)
 	}
 	f.Fuzz(func(t *testing.T, choices []byte) { checkReport(t, nonsense(choices)) })

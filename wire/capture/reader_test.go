@@ -100,7 +100,7 @@ func (b builder) pcap(magic, linkType uint32) []byte {
 func zipped(b []byte) []byte {
 	var out bytes.Buffer
 	w := gzip.NewWriter(&out)
-	w.Write(b)
+	_, _ = w.Write(b)
 	w.Close()
 	return out.Bytes()
 }

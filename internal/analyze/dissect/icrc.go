@@ -45,7 +45,7 @@ func (d *Dissector) check() Check {
 // and otherwise only its virtual lane does.
 func (d *Dissector) checkInfiniBand() Check {
 	headers := d.packet[:len(d.packet)-len(d.transport)]
-	b := append(d.scratch[:0], "\xff\xff\xff\xff\xff\xff\xff\xff"...)
+	b := be.AppendUint64(d.scratch[:0], ^uint64(0))
 	if len(headers) == lrhLen {
 		copy(b, headers)
 		b[0] |= 0xf0

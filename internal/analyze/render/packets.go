@@ -46,8 +46,9 @@ func (l *PacketList) Add(p *analyze.Line) {
 	for b[len(b)-1] == ' ' {
 		b = b[:len(b)-1]
 	}
-	l.line = append(b, '\n')
-	_, _ = l.Out.Write(l.line)
+	b = append(b, '\n')
+	_, _ = l.Out.Write(b)
+	l.line = b
 }
 
 func (l *PacketList) name(host netip.Addr) string {
