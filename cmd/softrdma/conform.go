@@ -2,18 +2,15 @@ package main
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"fmt"
 	"io"
 	"os"
 	"regexp"
 	"slices"
-	"syscall"
 	"time"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/term"
 
 	"github.com/softrdma/softrdma/conformance"
 )
@@ -48,13 +45,7 @@ failed. A known deviation of the target is no failure.`,
   softrdma conform --target 198.18.0.2 --tap tap0 --addr 198.18.0.3/24 --json
   softrdma conform --list --run '^uc/'`,
 		Args: cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			err := o.run(cmd)
-			if cmd.Context().Err() != nil && errors.Is(err, context.Canceled) {
-				return &exitError{status: 128 + int(syscall.SIGINT)}
-			}
-			return err
-		},
+		RunE: func(cmd *cobra.Command, _ []string) error { return o.run(cmd) },
 	}
 	flags := cmd.Flags()
 	flags.StringVar(&o.target, "target", "", "test this `TARGET`: self, rxe or an agent's HOST[:PORT]")
@@ -167,8 +158,7 @@ type conformProgress struct {
 }
 
 func newConformProgress(out io.Writer, total int) *conformProgress {
-	f, isFile := out.(*os.File)
-	return &conformProgress{out: out, terminal: isFile && term.IsTerminal(int(f.Fd())), total: total, last: time.Now()}
+	return &conformProgress{out: out, terminal: isTerminal(out), total: total, last: time.Now()}
 }
 
 func (p *conformProgress) add(r conformance.Result) {

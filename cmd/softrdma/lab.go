@@ -47,7 +47,7 @@ fails the other is stopped. The exit status is that of the first to fail.`,
 			if !(o.loss >= 0 && o.loss <= 100) {
 				return fmt.Errorf("--loss is a percentage from 0 to 100, not %v", o.loss)
 			}
-			return labResult(cmd.Context(), o.run(cmd, args))
+			return labResult(o.run(cmd, args))
 		},
 	}
 	flags := cmd.Flags()
@@ -126,15 +126,12 @@ func (o *labOptions) runCommands(cmd *cobra.Command, l *lab.Lab, args []string) 
 }
 
 // labResult gives the exit statuses that a shell would.
-func labResult(ctx context.Context, err error) error {
+func labResult(err error) error {
 	if exit, ok := errors.AsType[*lab.ExitError](err); ok {
 		return &exitError{status: exit.Status}
 	}
 	if _, ok := errors.AsType[*lab.StartError](err); ok {
 		return &exitError{status: 127, err: err}
-	}
-	if ctx.Err() != nil && errors.Is(err, context.Canceled) {
-		return &exitError{status: 128 + int(syscall.SIGINT)}
 	}
 	return err
 }

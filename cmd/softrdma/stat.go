@@ -4,11 +4,9 @@ import (
 	"context"
 	"encoding/json"
 	"io"
-	"os"
 	"time"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/term"
 
 	"github.com/softrdma/softrdma/internal/stat"
 	"github.com/softrdma/softrdma/internal/supervisor"
@@ -67,7 +65,7 @@ func (o *statOptions) write(out io.Writer, report stat.Report) error {
 		return json.NewEncoder(out).Encode(report)
 	}
 	text := report.String()
-	if file, ok := out.(*os.File); o.watch && ok && term.IsTerminal(int(file.Fd())) {
+	if o.watch && isTerminal(out) {
 		text = "\x1b[H\x1b[2J" + text
 	} else if o.watch {
 		text += "\n"
