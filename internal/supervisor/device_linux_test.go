@@ -46,6 +46,8 @@ func TestChecks(t *testing.T) {
 		})
 	}
 
+	t.Run("busy polling", func(t *testing.T) { u.with(t).run("--busy-poll", checks, "transfer") })
+
 	t.Run("port events", func(t *testing.T) {
 		contains(t, u.with(t).run("--fault", "down=20ms,op=write,nth=1", checks, "port_events"), "fired once")
 	})
