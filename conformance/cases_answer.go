@@ -128,6 +128,12 @@ var answerCases = []Case{
 		qp.Inject(flush(0, t.Buffer(8).Remote(), 8))
 		refuses(qp, 0, wire.NakRemoteAccess)
 	}},
+	{"responder/flush/not-allowed", "A QP that does not allow flushes refuses one, whatever its key allows.", func(t *T) {
+		b := t.Region(8, RegionConfig{Access: FullAccess | verbs.FlushGlobal})
+		qp := t.RC()
+		qp.Inject(flush(0, b.Remote(), 8))
+		refuses(qp, 0, wire.NakInvalidRequest, wire.NakRemoteAccess)
+	}},
 }
 
 func mayFlush(s *Setup) { s.Access |= verbs.FlushGlobal }

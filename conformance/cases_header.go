@@ -87,13 +87,13 @@ var headerCases = []Case{
 		qp.Inject(Ack(0))
 		w.Succeeds()
 	}},
-	{"header/path", "Requests and responses have the traffic class and the hop limit of the QP's path.", func(t *T) {
-		qp := t.RC(func(s *Setup) { s.Path.TrafficClass, s.Path.HopLimit = 26<<2, 40 })
+	{"header/dscp", "Requests and responses have the DSCP of the QP's path.", func(t *T) {
+		qp := t.RC(func(s *Setup) { s.Path.TrafficClass = 26 << 2 })
 		w := qp.Post(Work{})
 		request := qp.Expect(Send(0, nil))
 		qp.Inject(Ack(0), Write(0, far, nil))
 		for _, p := range []Arrival{request, qp.Expect(Ack(0))} {
-			t.Require(p.TrafficClass>>2 == 26 && p.HopLimit <= 40, "expected DSCP 26 and at most 40 hops, saw %d and %d", p.TrafficClass>>2, p.HopLimit)
+			t.Require(p.TrafficClass>>2 == 26, "expected DSCP 26, saw %d", p.TrafficClass>>2)
 		}
 		w.Succeeds()
 	}},

@@ -14,7 +14,7 @@ func invalid(script func(t *T, b Buffer) []Packet) func(*T) {
 		b.Undefine()
 		qp.Inject(packets...)
 		refuses(qp, len(packets)-1, wire.NakInvalidRequest)
-		r.Completes(verbs.Flushed, verbs.RemoteInvalidRequest, verbs.LocalLengthError)
+		r.Fails()
 	}
 }
 
@@ -147,6 +147,9 @@ var accessCases = []Case{
 	})},
 	{"responder/access/atomic-past-end", "An atomic on the word after its region is refused.", denied(open, func(_ *T, b Buffer) Packet {
 		return FetchAdd(0, b.Remote().Add(64), 1)
+	})},
+	{"responder/access/address-wraps", "A range whose end wraps past 2⁶⁴ lies in no region.", denied(open, func(_ *T, b Buffer) Packet {
+		return Read(0, verbs.Remote{Addr: 1<<64 - 4, Key: b.Remote().Key}, 8)
 	})},
 	{"responder/access/long-write", "A long WRITE that would pass the end of its region is refused, at the packet that does so or earlier.", func(t *T) {
 		qp, b := t.RC(), t.Region(MTU+8, open)

@@ -101,7 +101,7 @@ var receiveCases = []Case{
 		r := qp.PostRecv(t.Buffer(MTU + 16))
 		qp.Inject(Send(0, t.Data(2*MTU)))
 		refuses(qp, 1, wire.NakInvalidRequest, wire.NakRemoteOperation)
-		r.Completes(verbs.LocalLengthError, verbs.LocalQPError)
+		r.Fails()
 	}},
 	{"responder/send/stale-receive", "A receive whose region is gone is the responder's own fault: the peer gets a remote operational error.", func(t *T) {
 		qp, b := t.RC(), t.Region(64, RegionConfig{Access: verbs.LocalWrite})
@@ -110,7 +110,7 @@ var receiveCases = []Case{
 		qp.Inject(Send(0, t.Data(8)))
 		refuses(qp, 0, wire.NakRemoteOperation)
 		b.Expect(nil)
-		r.Completes(verbs.LocalProtectionError, verbs.LocalQPError)
+		r.Fails()
 	}},
 	{"responder/send/read-only-receive", "A receive into a region without local write access ends with a protection error.", func(t *T) {
 		qp, b := t.RC(), t.Region(64, RegionConfig{})

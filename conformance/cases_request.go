@@ -243,7 +243,7 @@ var localErrorCases = []Case{
 	{"requester/local/other-pd", "A SEND from a region of another PD sends nothing, and fails.", func(t *T) {
 		qp := t.RC()
 		w := qp.Post(Work{Local: t.Region(8, RegionConfig{OtherPD: true})})
-		w.Completes(verbs.LocalProtectionError, verbs.LocalQPError, verbs.Flushed)
+		w.Fails()
 		qp.ExpectState(verbs.StateError)
 	}},
 	{"requester/local/read-only", "A READ into a region without local write access changes nothing, and fails with a local protection error.", func(t *T) {

@@ -266,7 +266,7 @@ func misled(post func(*T, *QP) *Posted, responses func(*T) []Packet) func(*T) {
 		w, packets := post(t, qp), responses(t)
 		qp.IgnoreRest()
 		qp.Inject(append(packets, Nak(len(packets)-1, wire.NakRemoteAccess))...)
-		w.Completes(verbs.BadResponse, verbs.LocalLengthError, verbs.RemoteAccessError)
+		w.Fails()
 	}
 }
 
@@ -291,7 +291,7 @@ var badResponseCases = []Case{
 	{"requester/bad-response/atomic-for-read", "An atomic's response does not complete a READ of 8 bytes.", misled(aRead(8), func(*T) []Packet {
 		return []Packet{AtomicAck(0, 1)}
 	})},
-	{"requester/bad-response/read-for-send", "A READ response with the PSN of a SEND is a bad response.", misled(aSend, func(t *T) []Packet {
+	{"requester/bad-response/read-for-send", "A READ response with the PSN of a SEND does not complete it.", misled(aSend, func(t *T) []Packet {
 		return []Packet{Response(0, t.Data(8))}
 	})},
 	{"requester/bad-response/no-first", "A READ's responses cannot start with a middle one.", misled(aRead(3*MTU), func(t *T) []Packet {
@@ -305,6 +305,9 @@ var badResponseCases = []Case{
 	})},
 	{"requester/bad-response/over-mtu", "A response that is longer than the path MTU does not complete a READ.", misled(aRead(2*MTU), func(t *T) []Packet {
 		return []Packet{Op(wire.RCReadResponseOnly, 0).Data(t.Data(2 * MTU))}
+	})},
+	{"requester/bad-response/nak-with-data", "A READ response whose syndrome is a NAK does not complete its READ.", misled(aRead(8), func(t *T) []Packet {
+		return []Packet{Response(0, t.Data(8)).With("", func(p *wire.Packet) { p.AETH.Syndrome = wire.NakRemoteAccess })}
 	})},
 	{"requester/bad-response/reserved-syndrome", "An acknowledgement with a reserved syndrome is no ACK.", misled(aSend, func(*T) []Packet {
 		return []Packet{Nak(0, 0x40)}

@@ -144,13 +144,21 @@ var duplicateCases = []Case{
 	}},
 	{"responder/duplicate/read", "A duplicate READ reads memory again, and the expected PSN stays where it was.", func(t *T) {
 		qp, b := t.RC(), t.Buffer(2*MTU)
-		qp.Inject(Read(0, b.Remote(), b.Len()), Write(2, far, nil))
-		qp.Expect(Response(0, b.Bytes()), Ack(2))
+		qp.Inject(Read(0, b.Remote(), b.Len()))
+		qp.Expect(Response(0, b.Bytes()))
+		alive(t, qp, 2)
 		b.Store(t.Data(b.Len()))
 		qp.Inject(Read(0, b.Remote(), b.Len()))
 		qp.Expect(Response(0, b.Bytes()))
 		qp.Inject(Write(3, far, nil))
 		qp.Expect(Ack(3).MSN(3))
+	}},
+	{"responder/duplicate/read-after-empty", "A duplicate READ is answered from its own RETH, whatever the length of the request after it was.", func(t *T) {
+		qp, b := t.RC(), t.Buffer(8)
+		qp.Inject(Read(0, b.Remote(), 8), Write(1, far, nil))
+		qp.Expect(Response(0, b.Bytes()), Ack(1))
+		qp.Inject(Read(0, b.Remote(), 8))
+		qp.Expect(Response(0, b.Bytes()))
 	}},
 	{"responder/duplicate/read-rest", "A READ that is retried from its middle is answered from there, as a message of its own with a first response.", func(t *T) {
 		qp, b := t.RC(), t.Buffer(3*MTU+8)
@@ -220,6 +228,13 @@ var duplicateCases = []Case{
 		qp.Inject(FetchAdd(0, t.Buffer(8).Remote(), 1))
 		alive(t, qp, 1)
 	}},
+	{"responder/duplicate/atomic-for-read", "An atomic with the PSN of an earlier READ has no saved result either, and gets no answer made from that READ.", func(t *T) {
+		qp, b := t.RC(), t.Buffer(8)
+		qp.Inject(Read(0, b.Remote(), 8))
+		qp.Expect(Response(0, b.Bytes()))
+		qp.Inject(FetchAdd(0, b.Remote(), 1))
+		alive(t, qp, 1)
+	}},
 	{"responder/duplicate/atomic-write", "A duplicate ATOMIC WRITE is answered and not stored again.", func(t *T) {
 		needsAtomicWrite(t)
 		qp, b := t.RC(), t.Buffer(8)
@@ -255,7 +270,9 @@ var rnrCases = []Case{
 		qp := t.RC()
 		qp.Inject(Send(0, nil))
 		qp.Expect(Nak(0, wire.RNRNak(qp.Setup().MinRNRTimer)))
-		qp.Inject(Write(1, t.Buffer(8).Remote(), t.Data(8)), Send(0, nil))
+		qp.Inject(Write(1, t.Buffer(8).Remote(), t.Data(8)))
+		t.Settle()
+		qp.Inject(Send(0, nil))
 		qp.Expect(Nak(0, wire.RNRNak(qp.Setup().MinRNRTimer)))
 	}},
 	{"responder/rnr/write-immediate", "A WRITE with immediate data needs a receive too.", func(t *T) {

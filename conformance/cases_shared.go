@@ -113,6 +113,15 @@ func shut(t *T, qp *QP, psn int, at verbs.Remote) {
 	refuses(qp, psn, wire.NakRemoteAccess)
 }
 
+// cannotInvalidate proves that a SEND with invalidate fails its receive and the QP.
+func cannotInvalidate(qp *QP, key uint32) {
+	r := qp.PostRecv()
+	qp.IgnoreRest() // the SEND may be acknowledged before its key is looked at
+	qp.Inject(Send(0, nil).Invalidate(key))
+	r.Fails()
+	qp.ExpectState(verbs.StateError)
+}
+
 // windowCases are about memory windows.
 var windowCases = []Case{
 	{"window/bind", "A window gives rights that its region's own key lacks. Binding it sends nothing and takes no PSN.", func(t *T) {
@@ -157,6 +166,11 @@ var windowCases = []Case{
 		binder, other := t.RC(), t.RC()
 		shut(t, other, 0, bind(binder, t.Window(verbs.WindowType2), bindable(t), verbs.RemoteWrite))
 	}},
+	{"window/type-2/still-bound", "A window of type 2 cannot be bound again before it has been invalidated.", func(t *T) {
+		qp, w, b := t.RC(), t.Window(verbs.WindowType2), bindable(t)
+		bind(qp, w, b, verbs.RemoteWrite)
+		qp.Post(Work{Op: verbs.OpBind, Window: w, Local: b, Access: verbs.RemoteRead}).Fails()
+	}},
 	{"window/invalidate/local", "After a local invalidate, the window's key is refused.", func(t *T) {
 		qp := t.RC()
 		at := bind(qp, t.Window(verbs.WindowType2), bindable(t), verbs.RemoteWrite)
@@ -179,12 +193,22 @@ var windowCases = []Case{
 		t.Require(c.HasInvalidated && c.Invalidated == at.Key, "expected the completion to name the invalidated key, saw that it does not")
 	}},
 	{"window/invalidate/unknown-key", "A SEND that would invalidate an unknown key does not succeed, and breaks the QP.", func(t *T) {
+		cannotInvalidate(t.RC(), far.Key)
+	}},
+	{"window/invalidate/other-qp", "Only the peer of the QP that bound a window can invalidate it.", func(t *T) {
+		binder, other, b := t.RC(), t.RC(), bindable(t)
+		at := bind(binder, t.Window(verbs.WindowType2), b, verbs.RemoteWrite)
+		cannotInvalidate(other, at.Key)
+		opens(t, binder, 0, at, b)
+	}},
+	{"window/invalidate/type-1", "A peer cannot invalidate a window of type 1.", func(t *T) {
 		qp := t.RC()
-		r := qp.PostRecv()
-		qp.IgnoreRest() // the SEND may be acknowledged before its key is looked at
-		qp.Inject(Send(0, nil).Invalidate(far.Key))
-		r.Completes(verbs.LocalAccessError, verbs.LocalProtectionError, verbs.RemoteInvalidRequest, verbs.WindowBindError)
-		qp.ExpectState(verbs.StateError)
+		cannotInvalidate(qp, bind(qp, t.Window(verbs.WindowType1), bindable(t), verbs.RemoteWrite).Key)
+	}},
+	{"window/invalidate/region", "A peer cannot invalidate a region that the application registered in the ordinary way.", func(t *T) {
+		b := t.Buffer(8)
+		cannotInvalidate(t.RC(), b.Remote().Key)
+		opens(t, t.RC(), 0, b.Remote(), b)
 	}},
 	{"window/invalidate/rebind", "A window of type 2 that has been invalidated can be bound again, under a new key.", func(t *T) {
 		qp, w, b := t.RC(), t.Window(verbs.WindowType2), bindable(t)

@@ -65,6 +65,7 @@ var stateCases = []Case{
 	{"state/sqd/holds", "Work that is posted in SQD waits, and starts at the return to RTS.", func(t *T) {
 		qp := t.RC(in(verbs.StateSQD))
 		w := qp.Post(Work{})
+		qp.ExpectEvent(verbs.EventSQDrained)
 		qp.ExpectNothing()
 		qp.MoveTo(verbs.StateRTS)
 		qp.Expect(Send(0, nil))
@@ -117,7 +118,6 @@ var stateCases = []Case{
 	}},
 	{"state/reset/forgets", "RESET forgets the message in progress, the MSN and both PSNs, so the QP can be connected anew.", func(t *T) {
 		qp, b, data := t.RC(), t.Buffer(2*MTU), t.Data(MTU)
-		sends(t, qp, 0, 8)
 		qp.Inject(Write(0, far, nil), Op(wire.RCWriteFirst, 1).At(b.Remote(), 2*MTU).Data(data).AckReq(true))
 		qp.Expect(Ack(1))
 		b.Expect(data)
@@ -125,6 +125,15 @@ var stateCases = []Case{
 		qp.MoveTo(verbs.StateRTS, func(s *Setup) { s.RecvPSN, s.SendPSN = 77, 99 })
 		qp.Inject(Write(0, far, nil))
 		qp.Expect(Ack(0).MSN(1))
+		w, _ := sends(t, qp, 0, 8)
+		qp.Inject(Ack(0))
+		w.Succeeds()
+	}},
+	{"state/reset/discards-sends", "RESET discards a request in progress without a completion, and the next connection sends nothing of it.", func(t *T) {
+		qp := t.RC()
+		sends(t, qp, 0, 8)
+		qp.MoveTo(verbs.StateReset)
+		qp.MoveTo(verbs.StateRTS)
 		w, _ := sends(t, qp, 0, 8)
 		qp.Inject(Ack(0))
 		w.Succeeds()

@@ -86,6 +86,18 @@ var timerCases = []Case{
 		first.Succeeds()
 		second.Succeeds()
 	}},
+	{"requester/timeout/restarted", "An ACK that makes progress gives the next packet a whole timeout.", func(t *T) {
+		qp, timeout := timed(t, timeoutLong, 7), wire.AckTimeout(timeoutLong)
+		_, message := sends(t, qp, 0, 2*MTU)
+		t.Sleep(timeout / 2)
+		start := t.Now()
+		qp.Inject(Ack(0))
+		qp.IgnoreRest()
+		// A retry from the first packet shows nothing: the ACK may have come too late.
+		if choice, again := qp.ExpectAny(message); choice == 1 {
+			t.Took(again.Time-start, timeout, 4*timeout)
+		}
+	}},
 	{"requester/timeout/read", "A READ whose last response is lost is asked for again when the timer runs out.", func(t *T) {
 		qp, data := timed(t, timeoutLong, 7), t.Data(2*MTU)
 		w, responses := reads(t, qp, 0, len(data)), qp.Cut(Response(0, data))

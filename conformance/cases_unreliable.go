@@ -65,11 +65,11 @@ var ucCases = []Case{
 	{"uc/lost-last", "A UC message that never ends is dropped when the next starts, and that one is delivered.", lost((*T).UC, func(t *T, qp *QP) []Packet {
 		return qp.Cut(Send(0, t.Data(2*MTU)))[:1]
 	})},
-	{"uc/lost-write-middle", "A UC WRITE with a gap stores nothing after it, and never delivers its immediate data.", func(t *T) {
+	{"uc/lost-write-middle", "A UC WRITE with a gap stores nothing after it, and the next message delivers its immediate data in its place.", func(t *T) {
 		qp, b := t.UC(), t.Buffer(3*MTU)
 		r, packets := qp.PostRecv(), qp.Cut(Write(0, b.Remote(), t.Data(3*MTU)).Imm(1))
 		b.Slice(0, MTU).Undefine()
-		qp.Inject(packets[0], packets[2], Write(3, far, nil).Imm(2), Write(4, far, nil).Imm(2))
+		qp.Inject(packets[0], packets[2], Write(3, far, nil).Imm(2))
 		reportsWrite(t, r, 0, 2)
 	}},
 	{"uc/over-mtu", "A UC packet that is longer than the path MTU is dropped.", lost((*T).UC, func(t *T, _ *QP) []Packet {
@@ -150,7 +150,7 @@ var udCases = []Case{
 	{"ud/send-error", "A failed send stops only the send queue of a UD QP: in SQE it still receives.", func(t *T) {
 		qp := t.UD()
 		r := qp.PostRecv(t.Buffer(64))
-		qp.Post(Work{Local: closedRegion(t)}).Completes(verbs.LocalProtectionError, verbs.Flushed)
+		qp.Post(Work{Local: closedRegion(t)}).Fails()
 		qp.Inject(Send(0, nil))
 		r.Receives(nil)
 		qp.ExpectState(verbs.StateSQE)

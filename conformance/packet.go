@@ -210,6 +210,9 @@ func (p Packet) mismatch(a *Arrival) (detail string, differs bool) {
 		changed := a.Packet
 		f.set(&changed)
 		if changed.IP != a.IP || !bytes.Equal(changed.AppendHeaders(nil), a.AppendHeaders(nil)) {
+			if f.plain {
+				return "", true
+			}
 			return ", which lacks " + f.text, true
 		}
 	}

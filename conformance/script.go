@@ -84,7 +84,7 @@ func (qp *QP) Expect(packets ...Packet) (last Arrival) {
 	return last
 }
 
-// ExpectAny requires the next packet to be one of several single packets, and says which it was.
+// ExpectAny requires the next packet to be one of several, and says which it was. Each packet of a message is a choice.
 func (qp *QP) ExpectAny(choices ...Packet) (index int, seen Arrival) {
 	choices = qp.Cut(choices...)
 	var texts []string

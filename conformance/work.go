@@ -100,18 +100,26 @@ func (p *Posted) Remote() verbs.Remote { return p.remote }
 // Completes requires the next completion of the request's queue to be its own,
 // with one of the statuses. After a failure, what it could write to is undefined.
 func (p *Posted) Completes(statuses ...verbs.Status) verbs.Completion {
-	t := p.t
 	var names []string
 	for _, s := range statuses {
 		names = append(names, s.Error())
 	}
-	expected := fmt.Sprintf("expected %v to complete with %s", p, strings.Join(names, " or "))
+	return p.await("complete with "+strings.Join(names, " or "), func(s verbs.Status) bool { return slices.Contains(statuses, s) })
+}
+
+// Fails is [Posted.Completes] with any status but success.
+func (p *Posted) Fails() verbs.Completion {
+	return p.await("fail", func(s verbs.Status) bool { return s != verbs.Success })
+}
+
+func (p *Posted) await(outcome string, suits func(verbs.Status) bool) verbs.Completion {
+	t, expected := p.t, fmt.Sprintf("expected %v to %s", p, outcome)
 	find := func() int { return slices.IndexFunc(t.completions, p.sharesQueue) }
 	t.Require(t.await(func() bool { return find() >= 0 || t.poll() && find() >= 0 }), "%s, saw nothing", expected)
 	i := find()
 	c := t.completions[i]
 	t.completions = slices.Delete(t.completions, i, i+1)
-	t.Require(c.ID == p.id && slices.Contains(statuses, c.Status), "%s, saw %s", expected, t.describeCompletion(c))
+	t.Require(c.ID == p.id && suits(c.Status), "%s, saw %s", expected, t.describeCompletion(c))
 	t.Require(p.qp == nil || c.QPN == p.qp.number, "%v completed with the number of another QP", p)
 	if c.Status != verbs.Success {
 		p.undefine()
