@@ -37,6 +37,8 @@ func setUpGuest(r *setUpRequest) (facts, error) {
 	if err != nil {
 		return facts{}, fmt.Errorf("no %s: the kernel needs virtio_net (%w)", GuestInterface, err)
 	}
+	// Debian's default, fq_codel, drops packets that have queued for long, as they do whenever QEMU is kept waiting.
+	_ = sysctl("net/core/default_qdisc", "pfifo_fast") // a kernel without the setting has no such queue
 	if err := configure(link, GuestIP, GuestIP6); err != nil {
 		return facts{}, err
 	}

@@ -54,7 +54,7 @@ func shell(t *testing.T, l *lab.Lab, script string) string {
 }
 
 func testDevice(t *testing.T, l *lab.Lab) {
-	out := shell(t, l, "uname -r; ibv_devinfo -v; ls /sys/module")
+	out := shell(t, l, "uname -r; ibv_devinfo -v; ls /sys/module; cat /proc/sys/net/core/default_qdisc")
 	for _, want := range []string{
 		l.KernelVersion() + "\nhca_id:\trxe0",
 		"PORT_ACTIVE",
@@ -62,6 +62,7 @@ func testDevice(t *testing.T, l *lab.Lab) {
 		fmt.Sprintf("GID[%3d]:\t\t::ffff:%s,", l.GIDIndex(), lab.GuestIP),
 		fmt.Sprintf("GID[%3d]:\t\t%s,", l.GIDIndex6(), lab.GuestIP6),
 		"\nveth\n",
+		"\npfifo_fast\n",
 	} {
 		if !strings.Contains(out, want) {
 			t.Errorf("no %q in:\n%s", want, out)
