@@ -35,7 +35,8 @@ func conformCommand() *cobra.Command {
   self          softrdma itself, in virtual time. --fault, --seed and --pcap apply to it
   rxe           Linux's rxe, in the lab. Needs Linux and a build with -tags ibverbs
   HOST[:PORT]   the device of "softrdma agent" there, whose token is in $` + tokenVariable + `.
-                --addr, --tap and their like describe the peer's link; the default is a UDP socket
+                --addr, --tap and their like describe the peer's link; the default is a UDP socket.
+                Some packets are malformed, so choose a machine that a driver's bug may crash
 
 A failure prints the last packets as a ladder, and saves a capture. The exit status is 1 if a case
 failed. A known deviation of the target is no failure.`,

@@ -26,7 +26,8 @@ type endpoint struct {
 
 // cmConfig has an ACK timeout that no case runs into.
 func cmConfig(c *Call) *cm.Config {
-	return &cm.Config{Transport: c.Transport, Private: c.Data, Depth: 4, Options: verbs.ConnectOptions{Local: verbs.Endpoint{Addr: c.Addr}, Timeout: time.Minute}}
+	options := verbs.ConnectOptions{Local: verbs.Endpoint{Addr: c.Addr}, Timeout: time.Minute}
+	return &cm.Config{Transport: c.Transport, Private: c.Data, Depth: 4, Options: options}
 }
 
 func (a *Agent) listen(c *Call, r *Reply) error {

@@ -1,0 +1,119 @@
+package main
+
+import (
+	"bufio"
+	"context"
+	"encoding/json"
+	"errors"
+	"io"
+	"os"
+	"os/exec"
+	"strings"
+	"testing"
+
+	"github.com/softrdma/softrdma/conformance"
+	"github.com/softrdma/softrdma/internal/lab"
+	"github.com/softrdma/softrdma/internal/lab/labtest"
+	"github.com/softrdma/softrdma/internal/testenv"
+	"github.com/softrdma/softrdma/verbs"
+)
+
+func TestConformSelf(t *testing.T) {
+	t.Chdir(t.TempDir())
+	invoke(t, "conform", "--target", "self").want(t, 0, " 0 failed, 0 known deviations, 0 skipped")
+	invoke(t, "conform", "--list", "--run", "^uc/lost-first").want(t, 0, "without its first packet")
+	if files, _ := os.ReadDir("."); len(files) > 0 {
+		t.Errorf("a clean run left %v", files)
+	}
+
+	broken := []string{"conform", "--target", "self", "--run", "gap/nak$", "--fault", "drop,op=nak"}
+	invoke(t, append(broken, "--junit", "report.xml")...).want(t, 1, "peer --> device  RC_WRITE_ONLY psn=3", "saw nothing")
+	invoke(t, "analyze", "conform-failures/responder-gap-nak.pcapng").want(t, 0)
+	if junit, _ := os.ReadFile("report.xml"); !strings.Contains(string(junit), `failures="1"`) {
+		t.Errorf("the JUnit report is %s", junit)
+	}
+
+	known := `{"format": 1, "deviations": [{"case": "responder/gap/nak", "driver": "softrdma", "symptom": "saw nothing", "reason": "It is lost."}]}`
+	if err := os.WriteFile("known.json", []byte(known), 0o666); err != nil {
+		t.Fatal(err)
+	}
+	invoke(t, append(broken, "--known", "known.json", "--json")...).want(t, 0, `"result": "known"`, "It is lost.")
+}
+
+func TestConformBadUsage(t *testing.T) {
+	t.Chdir(t.TempDir())
+	for line, text := range map[string]string{
+		"conform":                       "needs --target",
+		"conform --target self --run (": "--run",
+		"conform --target self --run nothing-at-al": "--list",
+		"conform --target self --tap tap0":          "--tap does not apply",
+		"conform --target self --fault sometimes":   "sometimes",
+		"conform --target self --known missing":     "missing",
+		"conform --target self --junit no/such.xml": "no/such.xml",
+		"conform --target rxe --fault drop":         "--fault does not apply",
+		"agent --tap tap0":                          "add --soft",
+	} {
+		invoke(t, strings.Fields(line)...).want(t, 2, text)
+	}
+	if _, err := verbs.OpenSystem("\n"); errors.Is(err, errors.ErrUnsupported) {
+		invoke(t, "agent").want(t, 2, "-tags ibverbs")
+		invoke(t, "conform", "--target", "rxe").want(t, 2, "-tags ibverbs")
+	}
+}
+
+func TestConformAgainstAnAgent(t *testing.T) {
+	testenv.Linux(t)
+	t.Setenv(tokenVariable, "sixteen or more characters")
+	ctx, stop := context.WithCancel(t.Context())
+	said, stdout := io.Pipe()
+	status := make(chan int)
+	go func() {
+		code := execute(ctx, []string{"agent", "--soft", "--listen", "127.0.0.1:0"}, stdout, stdout)
+		stdout.Close()
+		status <- code
+	}()
+	line, _ := bufio.NewReader(said).ReadString('\n')
+	_, address, _ := strings.Cut(strings.TrimSpace(line), "listens on ")
+	if !strings.HasPrefix(address, "127.0.0.1:") {
+		t.Fatalf("the agent said %q", line)
+	}
+	args := []string{"conform", "--target", address, "--run", "^responder/gap/", "--out", t.TempDir()}
+	invoke(t, args...).want(t, 0, " 0 failed, 0 known deviations, 0 skipped")
+	t.Setenv(tokenVariable, "")
+	invoke(t, args...).want(t, 2, "token is wrong or missing")
+	if stop(); <-status != 0 {
+		t.Error("the agent did not stop cleanly")
+	}
+}
+
+func TestAnOpenAgentNeedsAToken(t *testing.T) {
+	if !testenv.InNamespace(t) {
+		return
+	}
+	t.Setenv(tokenVariable, "")
+	invoke(t, "agent", "--soft", "--listen", "0.0.0.0").want(t, 2, "needs a token", tokenVariable)
+}
+
+// TestConformRxe runs the whole suite. SOFTRDMA_LAB_KERNEL=6.1 has it check that kernel's deviations.
+func TestConformRxe(t *testing.T) {
+	labtest.Needs(t, lab.Config{}, "gcc")
+	testenv.File(t, "/usr/include/infiniband/verbs.h", "libibverbs-dev")
+	testenv.File(t, "/usr/include/rdma/rdma_cma.h", "librdmacm-dev")
+	cmd := exec.CommandContext(t.Context(), testenv.Binary(t, "ibverbs"), "conform", "--target", "rxe", "--json", "--out", t.TempDir())
+	var stderr strings.Builder
+	cmd.Stderr = &stderr
+	testenv.LockGuest(t)
+	out, err := cmd.Output()
+	var report conformance.Report
+	if bad := json.Unmarshal(out, &report); err != nil || bad != nil {
+		t.Errorf("%v\n%s", errors.Join(err, bad), &stderr)
+	}
+	for _, r := range report.Cases {
+		if r.Verdict == conformance.Fail || r.Fixed {
+			t.Error(r)
+		}
+	}
+	if skipped := report.Count(conformance.Skip); report.Target.Driver != "rxe" || len(report.Cases) != len(conformance.Cases()) || skipped > 10 {
+		t.Errorf("%v ran %d cases and skipped %d", report.Target, len(report.Cases), skipped)
+	}
+}
