@@ -52,7 +52,7 @@ func TestSeedsReplay(t *testing.T) {
 	}
 }
 
-// Each file in testdata is named for a rule, and fails on an engine that breaks it.
+// Each file in testdata is named for a rule that the engine or the model could easily get wrong.
 func TestKeptScenarios(t *testing.T) {
 	files, _ := filepath.Glob("testdata/*.json")
 	if len(files) == 0 {

@@ -47,10 +47,11 @@ func (e *End) Ended(how string, timedOut bool) {
 	})
 }
 
-// checkTold demands that an end knows that its peer has left, unless a fault may have hidden that.
+// checkTold demands that an end knows that its peer has left, unless a fault may have
+// hidden that. A peer that timed out had said its last word before it left.
 func (e *End) checkTold() {
 	c, peer := &e.connection, &e.peer.connection
-	if peer.left && peer.harmsAtLeaving == e.model.harms && !e.model.allows(ForcedFailure) && c.established && !c.over && !c.left {
+	if peer.left && !peer.over && peer.harmsAtLeaving == e.model.harms && !e.model.allows(ForcedFailure) && c.established && !c.over && !c.left {
 		e.failf("its peer has left, and nothing says so")
 	}
 }
