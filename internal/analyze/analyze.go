@@ -136,15 +136,13 @@ func (a *Analyzer) add(frame *capture.Record) {
 		a.addOther(content, frame, &sighting{frame: a.report.Packets.Total, at: at})
 		return
 	}
-	for {
+	for a.dissector.More() {
 		if a.read-a.taken == lookahead {
 			a.followNext()
 		}
 		p := &a.window[a.read%lookahead]
 		*p = sighting{frame: a.report.Packets.Total, at: at, comment: frame.Comment}
-		if !a.dissector.Next(&p.Packet) {
-			return
-		}
+		a.dissector.Next(&p.Packet)
 		a.read++
 		a.sort(p)
 		p.Payload = nil

@@ -36,6 +36,8 @@ func (a *Analyzer) pathOf(src, dst netip.Addr) *path {
 	key := hosts{src, dst}
 	if last := a.lastPath; last != nil && last.hosts == key {
 		return last
+	} else if last != nil && last.reverse.hosts == key {
+		return last.reverse
 	}
 	p := a.paths[key]
 	if p == nil {

@@ -116,13 +116,12 @@ func (d *Dissector) readGRH(b []byte) {
 	}
 }
 
-// Next fills p with the frame's next packet, and reports whether there was one.
-// A frame holds several if it was captured before a UDP socket's segmentation
-// offload or after its receive offload.
-func (d *Dissector) Next(p *Packet) bool {
-	if d.packet == nil && !d.nextSegment() {
-		return false
-	}
+// More reports whether the frame has another packet. It holds several if it was
+// captured before a UDP socket's segmentation offload or after its receive offload.
+func (d *Dissector) More() bool { return d.packet != nil || d.nextSegment() }
+
+// Next fills p with the packet that [Dissector.More] has announced.
+func (d *Dissector) Next(p *Packet) {
 	p.ICRC = d.check()
 	if p.ICRC > Valid && d.split() {
 		p.ICRC = d.check()
@@ -138,5 +137,4 @@ func (d *Dissector) Next(p *Packet) bool {
 	p.Payload = p.Payload[:min(p.PayloadLen, len(p.Payload))]
 	p.Congested = p.FECN || d.content == RoCEv2 && d.outer.TrafficClass&3 == wire.ECNCongested
 	d.packet = nil
-	return true
 }

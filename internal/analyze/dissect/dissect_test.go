@@ -36,7 +36,9 @@ func behind(header string, packet []byte) []byte {
 func dissectAll(linkType uint16, data []byte) (content dissect.Content, packets []dissect.Packet) {
 	var d dissect.Dissector
 	content = d.Open(&capture.Record{LinkType: linkType, Data: data})
-	for p := (dissect.Packet{}); d.Next(&p); {
+	for d.More() {
+		var p dissect.Packet
+		d.Next(&p)
 		packets = append(packets, p)
 	}
 	return content, packets
