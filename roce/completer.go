@@ -23,7 +23,8 @@ func (r *requester) receive(p *wire.Packet) Counter {
 	case p.Opcode == wire.RCAck && len(p.Payload) > 0:
 		return DropMalformed
 	case p.Opcode == wire.RCAck && syndrome.IsAck():
-		if !r.acknowledge(seq + 1) {
+		// The ACK of a duplicate has the responder's latest PSN, and so overtakes answers that are still to be repeated.
+		if !r.acknowledge(seq+1) && seq >= r.repeatsEnd {
 			r.impliedNak()
 		}
 		return accepted

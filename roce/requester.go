@@ -33,9 +33,10 @@ type requester struct {
 
 	deadline   time.Duration // of the ACK timer or, if waitingRNR, of the RNR timer
 	waitingRNR bool
-	recovering bool // has gone back, and nothing has been acknowledged since
-	halted     bool // the request that holds acked has failed
-	retries    int  // since the last progress
+	recovering bool   // has gone back, and nothing has been acknowledged since
+	halted     bool   // the request that holds acked has failed
+	repeatsEnd uint64 // high, as it was at the last retry
+	retries    int    // since the last progress
 	rnrRetries int
 }
 

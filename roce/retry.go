@@ -120,7 +120,7 @@ func (qp *QP) explainSilence() string {
 }
 
 func (r *requester) goBack() {
-	r.next, r.sending = r.acked, r.acking
+	r.next, r.sending, r.repeatsEnd = r.acked, r.acking, r.high
 	r.reads, r.recovering, r.deadline = 0, true, wire.Never
 	r.setInFlight(0)
 	r.window.shrink()

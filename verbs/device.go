@@ -105,7 +105,8 @@ func (d *Device) Info() DeviceInfo {
 // PortUp reports whether the port is active.
 func (d *Device) PortUp() (bool, error) { return d.backend.PortUp() }
 
-// Close closes the device and all its objects. Requests in progress end without completions.
+// Close closes the device and all its objects. Requests in progress end without
+// completions. Call it before the program exits: it sends the ACKs that are still owed.
 func (d *Device) Close() error { return d.backend.Close() }
 
 // A FaultCount says how many packets a fault rule has acted on.

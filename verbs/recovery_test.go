@@ -34,6 +34,17 @@ func TestAReadResumesFromTheMiddle(t *testing.T) {
 	equal(t, "the responses", b.counters().PacketsSent, 14)
 }
 
+func TestOneLostResponseCostsOneRetry(t *testing.T) {
+	a, b := faulty(t, "drop,op=read-response,nth=1", "rate=1gbit").pair(verbs.RC)
+	for range 5 {
+		a.post(verbs.Read(a.mr.Slice(0, 8), b.mr.Remote(0)), verbs.Write(a.mr.Slice(8, 1000), b.mr.Remote(8)))
+	}
+	for range 10 {
+		a.sent(0)
+	}
+	equal(t, "the retries", a.counters().ImpliedNaks+a.counters().Timeouts, 1)
+}
+
 func TestADuplicateAtomicRunsOnce(t *testing.T) {
 	a, b := faulty(t, "drop,op=atomic-ack,nth=1-3").pair(verbs.RC)
 	try(b.mr.WriteAt(word(10), 0))(t)
