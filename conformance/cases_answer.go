@@ -6,41 +6,61 @@ import (
 )
 
 // answerCases are about the requests that have a response of their own.
-var answerCases = []Case{
-	{"responder/read/only", "A READ that fits one packet gets one padded response, with the request's PSN.", func(t *T) {
+var answerCases = []Case{{
+	Name: "responder/read/only",
+	Rule: "A READ that fits one packet gets one padded response, with the request's PSN.",
+	Run: func(t *T) {
 		qp, b := t.RC(), t.Buffer(64).Slice(1, 22)
 		qp.Inject(Read(0, b.Remote(), b.Len()))
 		qp.Expect(Response(0, b.Bytes()))
-	}},
-	{"responder/read/segments", "A long READ is answered by first, middle and last responses, all full but the last.", func(t *T) {
+	},
+}, {
+	Name: "responder/read/segments",
+	Rule: "A long READ is answered by first, middle and last responses, all full but the last.",
+	Run: func(t *T) {
 		qp, b := t.RC(), t.Buffer(3*MTU+5)
 		qp.Inject(Read(0, b.Remote(), b.Len()))
 		qp.Expect(Response(0, b.Bytes()))
-	}},
-	{"responder/read/psns", "A READ takes one PSN for each response, and a multiple of the MTU needs no empty one.", func(t *T) {
+	},
+}, {
+	Name: "responder/read/psns",
+	Rule: "A READ takes one PSN for each response, and a multiple of the MTU needs no empty one.",
+	Run: func(t *T) {
 		qp, b := t.RC(), t.Buffer(2*MTU)
 		qp.Inject(Read(0, b.Remote(), b.Len()))
 		qp.Expect(Response(0, b.Bytes()))
 		alive(t, qp, 2)
-	}},
-	{"responder/read/empty", "A READ of no bytes gets one empty response, and its key is not checked.", func(t *T) {
+	},
+}, {
+	Name: "responder/read/empty",
+	Rule: "A READ of no bytes gets one empty response, and its key is not checked.",
+	Run: func(t *T) {
 		qp := t.RC()
 		qp.Inject(Read(0, far, 0))
 		qp.Expect(Response(0, nil))
 		alive(t, qp, 1)
-	}},
-	{"responder/read/path-mtu", "Responses are cut at the QP's path MTU, whatever the port's is.", func(t *T) {
+	},
+}, {
+	Name: "responder/read/path-mtu",
+	Rule: "Responses are cut at the QP's path MTU, whatever the port's is.",
+	Run: func(t *T) {
 		qp, b := t.RC(func(s *Setup) { s.MTU = 1024 }), t.Buffer(1500)
 		qp.Inject(Read(0, b.Remote(), b.Len()))
 		qp.Expect(Response(0, b.Bytes()))
-	}},
-	{"responder/read/after-write", "A READ sees what the WRITE before it wrote.", func(t *T) {
+	},
+}, {
+	Name: "responder/read/after-write",
+	Rule: "A READ sees what the WRITE before it wrote.",
+	Run: func(t *T) {
 		qp, b, data := t.RC(), t.Buffer(32), t.Data(32)
 		qp.Inject(Write(0, b.Remote(), data), Read(1, b.Remote(), 32))
 		qp.Expect(Response(1, data))
 		b.Expect(data)
-	}},
-	{"responder/read/pipelined", "As many READs as the QP's depth may be in progress, and they are answered in order.", func(t *T) {
+	},
+}, {
+	Name: "responder/read/pipelined",
+	Rule: "As many READs as the QP's depth may be in progress, and they are answered in order.",
+	Run: func(t *T) {
 		qp, b := t.RC(), t.Buffer(2*MTU)
 		var requests, responses []Packet
 		for i := range 4 {
@@ -50,15 +70,21 @@ var answerCases = []Case{
 		}
 		qp.Inject(requests...)
 		qp.Expect(responses...)
-	}},
-	{"responder/read/depth-reused", "A READ that has been answered no longer counts against the depth.", func(t *T) {
+	},
+}, {
+	Name: "responder/read/depth-reused",
+	Rule: "A READ that has been answered no longer counts against the depth.",
+	Run: func(t *T) {
 		qp, b := t.RC(func(s *Setup) { s.PeerReadDepth = 1 }), t.Buffer(8)
 		for psn := range 4 {
 			qp.Inject(Read(psn, b.Remote(), 8))
 			qp.Expect(Response(psn, b.Bytes()))
 		}
-	}},
-	{"responder/read/too-many", "READs beyond the depth are served if the responder has kept up, and else are invalid. None is lost or reordered.", func(t *T) {
+	},
+}, {
+	Name: "responder/read/too-many",
+	Rule: "READs beyond the depth are served if the responder has kept up, and else are invalid. None is lost or reordered.",
+	Run: func(t *T) {
 		qp, b := t.RC(func(s *Setup) { s.PeerReadDepth = 1 }), t.Buffer(8)
 		qp.Inject(Read(0, b.Remote(), 8), Read(1, b.Remote(), 8), Read(2, b.Remote(), 8))
 		qp.Expect(Response(0, b.Bytes()))
@@ -68,73 +94,106 @@ var answerCases = []Case{
 				return
 			}
 		}
-	}},
-	{"responder/read/no-depth", "A QP with no room for READs calls one an invalid request.", func(t *T) {
+	},
+}, {
+	Name: "responder/read/no-depth",
+	Rule: "A QP with no room for READs calls one an invalid request.",
+	Run: func(t *T) {
 		qp := t.RC(func(s *Setup) { s.PeerReadDepth = 0 })
 		qp.Inject(Read(0, t.Buffer(8).Remote(), 8))
 		refuses(qp, 0, wire.NakInvalidRequest)
-	}},
-	{"responder/atomic/fetch-add", "Fetch and add returns the old value and stores the sum, which wraps at 64 bits.", func(t *T) {
+	},
+}, {
+	Name: "responder/atomic/fetch-add",
+	Rule: "Fetch and add returns the old value and stores the sum, which wraps at 64 bits.",
+	Run: func(t *T) {
 		qp, b := t.RC(), word(t, 0xfedcba98_ffffffff)
 		qp.Inject(FetchAdd(0, b.Remote(), 0x10000000_00000002))
 		qp.Expect(AtomicAck(0, 0xfedcba98_ffffffff))
 		b.Expect(t.Word(0x0edcba99_00000001))
-	}},
-	{"responder/atomic/swap", "Compare and swap stores its value if the word is equal, and returns the old one.", func(t *T) {
+	},
+}, {
+	Name: "responder/atomic/swap",
+	Rule: "Compare and swap stores its value if the word is equal, and returns the old one.",
+	Run: func(t *T) {
 		qp, b := t.RC(), word(t, 0x01020304_05060708)
 		qp.Inject(CompareSwap(0, b.Remote(), 0x01020304_05060708, 0x11121314_15161718))
 		qp.Expect(AtomicAck(0, 0x01020304_05060708))
 		b.Expect(t.Word(0x11121314_15161718))
-	}},
-	{"responder/atomic/no-swap", "Compare and swap leaves a word alone that differs in any of its 64 bits, and still succeeds.", func(t *T) {
+	},
+}, {
+	Name: "responder/atomic/no-swap",
+	Rule: "Compare and swap leaves a word alone that differs in any of its 64 bits, and still succeeds.",
+	Run: func(t *T) {
 		qp, b := t.RC(), word(t, 1<<63|5)
 		qp.Inject(CompareSwap(0, b.Remote(), 5, 6))
 		qp.Expect(AtomicAck(0, 1<<63|5))
-	}},
-	{"responder/atomic/order", "An atomic sees the effect of the WRITEs and atomics before it.", func(t *T) {
+	},
+}, {
+	Name: "responder/atomic/order",
+	Rule: "An atomic sees the effect of the WRITEs and atomics before it.",
+	Run: func(t *T) {
 		qp, b := t.RC(), t.Buffer(8)
 		qp.Inject(Write(0, b.Remote(), t.Word(40)), FetchAdd(1, b.Remote(), 2), CompareSwap(2, b.Remote(), 42, 7))
 		qp.Expect(AtomicAck(1, 40), AtomicAck(2, 42))
 		b.Expect(t.Word(7))
-	}},
-	{"responder/atomic/misaligned", "An atomic on an address that is no multiple of 8 is an invalid request.", func(t *T) {
+	},
+}, {
+	Name: "responder/atomic/misaligned",
+	Rule: "An atomic on an address that is no multiple of 8 is an invalid request.",
+	Run: func(t *T) {
 		qp := t.RC()
 		qp.Inject(FetchAdd(0, t.Buffer(16).Remote().Add(4), 1))
 		refuses(qp, 0, wire.NakInvalidRequest)
-	}},
-	{"responder/atomic-write/stores", "An ATOMIC WRITE stores its 8 bytes, and is answered by an empty READ response.", func(t *T) {
+	},
+}, {
+	Name: "responder/atomic-write/stores",
+	Rule: "An ATOMIC WRITE stores its 8 bytes, and is answered by an empty READ response.",
+	Run: func(t *T) {
 		needsAtomicWrite(t)
 		qp, b, data := t.RC(), t.Buffer(8), t.Data(8)
 		qp.Inject(Op(wire.RCAtomicWrite, 0).At(b.Remote(), 8).Data(data))
 		qp.Expect(Response(0, nil))
 		b.Expect(data)
-	}},
-	{"responder/atomic-write/length", "An ATOMIC WRITE of other than 8 bytes is an invalid request.", func(t *T) {
+	},
+}, {
+	Name: "responder/atomic-write/length",
+	Rule: "An ATOMIC WRITE of other than 8 bytes is an invalid request.",
+	Run: func(t *T) {
 		needsAtomicWrite(t)
 		qp := t.RC()
 		qp.Inject(Op(wire.RCAtomicWrite, 0).At(t.Buffer(8).Remote(), 4).Data(t.Data(4)))
 		refuses(qp, 0, wire.NakInvalidRequest)
-	}},
-	{"responder/flush/answered", "A FLUSH takes one PSN, however long its range, and is answered by an empty READ response.", func(t *T) {
+	},
+}, {
+	Name: "responder/flush/answered",
+	Rule: "A FLUSH takes one PSN, however long its range, and is answered by an empty READ response.",
+	Run: func(t *T) {
 		b := t.Region(4*MTU, RegionConfig{Access: FullAccess | verbs.FlushGlobal})
 		qp := t.RC(mayFlush)
 		qp.Inject(flush(0, b.Remote(), b.Len()))
 		qp.Expect(Response(0, nil))
 		alive(t, qp, 1)
-	}},
-	{"responder/flush/no-right", "A FLUSH needs the right to flush on its own key.", func(t *T) {
+	},
+}, {
+	Name: "responder/flush/no-right",
+	Rule: "A FLUSH needs the right to flush on its own key.",
+	Run: func(t *T) {
 		t.Region(8, RegionConfig{Access: FullAccess | verbs.FlushGlobal})
 		qp := t.RC(mayFlush)
 		qp.Inject(flush(0, t.Buffer(8).Remote(), 8))
 		refuses(qp, 0, wire.NakRemoteAccess)
-	}},
-	{"responder/flush/not-allowed", "A QP that does not allow flushes refuses one, whatever its key allows.", func(t *T) {
+	},
+}, {
+	Name: "responder/flush/not-allowed",
+	Rule: "A QP that does not allow flushes refuses one, whatever its key allows.",
+	Run: func(t *T) {
 		b := t.Region(8, RegionConfig{Access: FullAccess | verbs.FlushGlobal})
 		qp := t.RC()
 		qp.Inject(flush(0, b.Remote(), 8))
 		refuses(qp, 0, wire.NakInvalidRequest, wire.NakRemoteAccess)
-	}},
-}
+	},
+}}
 
 func mayFlush(s *Setup) { s.Access |= verbs.FlushGlobal }
 
@@ -143,8 +202,10 @@ func flush(psn int, at verbs.Remote, n int) Packet {
 }
 
 // ackCases are about when a responder acknowledges, and what its MSN counts.
-var ackCases = []Case{
-	{"responder/ack/asked", "A packet that asks for an ACK gets one, in the middle of a message too.", func(t *T) {
+var ackCases = []Case{{
+	Name: "responder/ack/asked",
+	Rule: "A packet that asks for an ACK gets one, in the middle of a message too.",
+	Run: func(t *T) {
 		qp, b, data := t.RC(), t.Buffer(3*MTU), t.Data(3*MTU)
 		packets := qp.Cut(Write(0, b.Remote(), data))
 		qp.Inject(packets[0], packets[1].AckReq(true))
@@ -152,20 +213,29 @@ var ackCases = []Case{
 		qp.Inject(packets[2])
 		qp.Expect(Ack(2))
 		b.Expect(data)
-	}},
-	{"responder/ack/not-asked", "A message that asks for no ACK is delivered all the same, and a later ACK covers it.", func(t *T) {
+	},
+}, {
+	Name: "responder/ack/not-asked",
+	Rule: "A message that asks for no ACK is delivered all the same, and a later ACK covers it.",
+	Run: func(t *T) {
 		qp, data := t.RC(), t.Data(8)
 		r := qp.PostRecv(t.Buffer(8))
 		qp.Inject(Send(0, data).AckReq(false))
 		r.Receives(data)
 		alive(t, qp, 1)
-	}},
-	{"responder/ack/after-responses", "Responses leave in the order of their requests, so an ACK waits for the READ before it.", func(t *T) {
+	},
+}, {
+	Name: "responder/ack/after-responses",
+	Rule: "Responses leave in the order of their requests, so an ACK waits for the READ before it.",
+	Run: func(t *T) {
 		qp, b := t.RC(), t.Buffer(4*MTU)
 		qp.Inject(Read(0, b.Remote(), b.Len()), Write(4, far, nil))
 		qp.Expect(Response(0, b.Bytes()), Ack(4))
-	}},
-	{"responder/msn/messages", "The MSN starts at 0, and counts each SEND and each WRITE.", func(t *T) {
+	},
+}, {
+	Name: "responder/msn/messages",
+	Rule: "The MSN starts at 0, and counts each SEND and each WRITE.",
+	Run: func(t *T) {
 		qp := t.RC()
 		r := qp.PostRecv()
 		qp.Inject(Send(0, nil))
@@ -173,8 +243,11 @@ var ackCases = []Case{
 		qp.Inject(Write(1, far, nil))
 		qp.Expect(Ack(1).MSN(2))
 		r.Receives(nil)
-	}},
-	{"responder/msn/not-packets", "The MSN counts a long message once, at its last packet.", func(t *T) {
+	},
+}, {
+	Name: "responder/msn/not-packets",
+	Rule: "The MSN counts a long message once, at its last packet.",
+	Run: func(t *T) {
 		qp, b, data := t.RC(), t.Buffer(2*MTU), t.Data(2*MTU)
 		packets := qp.Cut(Write(0, b.Remote(), data))
 		qp.Inject(packets[0].AckReq(true))
@@ -182,8 +255,11 @@ var ackCases = []Case{
 		qp.Inject(packets[1])
 		qp.Expect(Ack(1).MSN(1))
 		b.Expect(data)
-	}},
-	{"responder/msn/read", "A READ counts once in the MSN, by its last response at the latest.", func(t *T) {
+	},
+}, {
+	Name: "responder/msn/read",
+	Rule: "A READ counts once in the MSN, by its last response at the latest.",
+	Run: func(t *T) {
 		qp, b := t.RC(), t.Buffer(2*MTU)
 		responses := qp.Cut(Response(0, b.Bytes()))
 		qp.Inject(Read(0, b.Remote(), b.Len()))
@@ -191,16 +267,22 @@ var ackCases = []Case{
 		qp.Expect(responses[1].MSN(1))
 		qp.Inject(Write(2, far, nil))
 		qp.Expect(Ack(2).MSN(2))
-	}},
-	{"responder/msn/atomic", "An atomic counts in the MSN of its own response.", func(t *T) {
+	},
+}, {
+	Name: "responder/msn/atomic",
+	Rule: "An atomic counts in the MSN of its own response.",
+	Run: func(t *T) {
 		qp, b := t.RC(), word(t, 3)
 		qp.Inject(FetchAdd(0, b.Remote(), 0))
 		qp.Expect(AtomicAck(0, 3).MSN(1))
-	}},
-	{"responder/msn/nak", "A NAK carries the MSN too, which does not count what was turned away.", func(t *T) {
+	},
+}, {
+	Name: "responder/msn/nak",
+	Rule: "A NAK carries the MSN too, which does not count what was turned away.",
+	Run: func(t *T) {
 		qp := t.RC()
 		alive(t, qp, 0)
 		qp.Inject(Write(2, far, nil))
 		qp.Expect(Nak(1, wire.NakSequence).MSN(1))
-	}},
-}
+	},
+}}

@@ -47,6 +47,7 @@ func carries(t *T, app *App, x *Exchange) {
 	app.ExpectMessage(in)
 	app.Send(out)
 	qp.Inject(Ack(qp.Expect(Send(0, out)).Seq))
+	qp.IgnoreRest() // the application's QP has an ACK timer
 }
 
 // The timeout code of a REQ whose REP is to be repeated: 268 ms.
@@ -57,8 +58,10 @@ func answersWithin(code, retries uint8) func(*wire.CMMessage) {
 }
 
 // passiveCases are about a device that listens.
-var passiveCases = []Case{
-	{"cm/passive/handshake", "A REQ gets a REP with its transaction and its ID, and the application is connected only at the RTU.", func(t *T) {
+var passiveCases = []Case{{
+	Name: "cm/passive/handshake",
+	Rule: "A REQ gets a REP with its transaction and its ID, and the application is connected only at the RTU.",
+	Run: func(t *T) {
 		app := t.Listen(AppConfig{})
 		x := app.Exchange()
 		x.Inject(wire.CMReq)
@@ -66,12 +69,18 @@ var passiveCases = []Case{
 		app.ExpectNothing()
 		x.Inject(wire.CMRTU)
 		app.ExpectConnected(nil)
-	}},
-	{"cm/passive/psns", "The PSN in a REQ is the first that the passive side sends, and the one in its REP the first that it receives.", func(t *T) {
+	},
+}, {
+	Name: "cm/passive/psns",
+	Rule: "The PSN in a REQ is the first that the passive side sends, and the one in its REP the first that it receives.",
+	Run: func(t *T) {
 		app, x := accepted(t)
 		carries(t, app, x)
-	}},
-	{"cm/passive/private-data", "A REQ carries 56 bytes of private data after its addressing header, and a REP 196.", func(t *T) {
+	},
+}, {
+	Name: "cm/passive/private-data",
+	Rule: "A REQ carries 56 bytes of private data after its addressing header, and a REP 196.",
+	Run: func(t *T) {
 		in, out := t.Data(56), t.Data(196)
 		app := t.Listen(AppConfig{Private: out})
 		x := app.Exchange()
@@ -79,18 +88,27 @@ var passiveCases = []Case{
 		hasPrivate(t, x.Expect(wire.CMRep).Private, out)
 		x.Inject(wire.CMRTU)
 		app.ExpectConnected(in)
-	}},
-	{"cm/passive/mtu", "The passive side's QP takes its path MTU from the REQ.", func(t *T) {
+	},
+}, {
+	Name: "cm/passive/mtu",
+	Rule: "The passive side's QP takes its path MTU from the REQ.",
+	Run: func(t *T) {
 		app, x := accepted(t, func(m *wire.CMMessage) { m.MTU = 2 })
 		carries(t, app, x)
-	}},
-	{"cm/passive/depths", "A REP does not offer to issue more READs than the REQ offers to serve.", func(t *T) {
+	},
+}, {
+	Name: "cm/passive/depths",
+	Rule: "A REP does not offer to issue more READs than the REQ offers to serve.",
+	Run: func(t *T) {
 		x := t.Listen(AppConfig{}).Exchange()
 		x.Inject(wire.CMReq, func(m *wire.CMMessage) { m.ResponderResources, m.InitiatorDepth = 1, 3 })
 		rep := x.Expect(wire.CMRep)
 		t.Require(rep.InitiatorDepth <= 1, "expected an initiator depth of at most 1, saw %d", rep.InitiatorDepth)
-	}},
-	{"cm/passive/rnr-count", "The RNR retry count in a REQ limits the sends of the passive side.", func(t *T) {
+	},
+}, {
+	Name: "cm/passive/rnr-count",
+	Rule: "The RNR retry count in a REQ limits the sends of the passive side.",
+	Run: func(t *T) {
 		app, x := accepted(t, func(m *wire.CMMessage) { m.RNRRetry = 1 })
 		qp, data := x.QP(), t.Data(8)
 		app.Send(data)
@@ -99,8 +117,11 @@ var passiveCases = []Case{
 		qp.Inject(Nak(0, wire.RNRNak(rnrShort)))
 		qp.ExpectNothing()
 		x.Count(wire.CMDReq) // a device may disconnect a QP that has failed
-	}},
-	{"cm/passive/ipv6", "A connection can be made over IPv6, whose addresses fill the GIDs and the addressing header.", func(t *T) {
+	},
+}, {
+	Name: "cm/passive/ipv6",
+	Rule: "A connection can be made over IPv6, whose addresses fill the GIDs and the addressing header.",
+	Run: func(t *T) {
 		app := t.Listen(AppConfig{IPv6: true})
 		x := app.Exchange()
 		x.Inject(wire.CMReq)
@@ -108,11 +129,17 @@ var passiveCases = []Case{
 		x.Inject(wire.CMRTU)
 		app.ExpectConnected(nil)
 		carries(t, app, x)
-	}},
-	{"cm/passive/vendor-options", "A REQ that offers a vendor's options (ECE) is accepted by a device that knows none of them.", func(t *T) {
+	},
+}, {
+	Name: "cm/passive/vendor-options",
+	Rule: "A REQ that offers a vendor's options (ECE) is accepted by a device that knows none of them.",
+	Run: func(t *T) {
 		accepted(t, func(m *wire.CMMessage) { m.Modifier = 0x30000002 })
-	}},
-	{"cm/passive/data-before-rtu", "Data that overtakes the RTU is acknowledged and delivered, and the late RTU does no harm.", func(t *T) {
+	},
+}, {
+	Name: "cm/passive/data-before-rtu",
+	Rule: "Data that overtakes the RTU is acknowledged and delivered, and the late RTU does no harm.",
+	Run: func(t *T) {
 		app, data := t.Listen(AppConfig{}), t.Data(8)
 		x := app.Exchange()
 		x.Inject(wire.CMReq)
@@ -123,52 +150,73 @@ var passiveCases = []Case{
 		x.Inject(wire.CMRTU)
 		app.ExpectConnected(nil)
 		app.ExpectMessage(data)
-	}},
-	{"cm/passive/no-listener", "A REQ for a port where nothing listens is rejected for its service ID.", func(t *T) {
+	},
+}, {
+	Name: "cm/passive/no-listener",
+	Rule: "A REQ for a port where nothing listens is rejected for its service ID.",
+	Run: func(t *T) {
 		app := t.Listen(AppConfig{})
 		app.Close()
 		x := app.Exchange()
 		x.Inject(wire.CMReq)
 		rejects(t, x, wire.RejectInvalidService)
-	}},
-	{"cm/passive/refused", "An application's refusal is a REJ with the consumer's reason and up to 148 bytes of private data.", func(t *T) {
+	},
+}, {
+	Name: "cm/passive/refused",
+	Rule: "An application's refusal is a REJ with the consumer's reason and up to 148 bytes of private data.",
+	Run: func(t *T) {
 		app, data := t.Listen(AppConfig{Hold: true}), t.Data(148)
 		x := app.Exchange()
 		x.Inject(wire.CMReq)
 		app.ExpectRequest(nil)
 		app.Reject(data)
 		hasPrivate(t, rejects(t, x, wire.RejectConsumer).Private, data)
-	}},
-	{"cm/passive/wrong-qkey", "QP 1 drops a datagram that lacks its well-known Q_Key.", func(t *T) {
+	},
+}, {
+	Name: "cm/passive/wrong-qkey",
+	Rule: "QP 1 drops a datagram that lacks its well-known Q_Key.",
+	Run: func(t *T) {
 		app, data := t.Listen(AppConfig{Hold: true}), t.Data(8)
 		app.Exchange().InjectWith(wire.CMReq, func(p *wire.Packet) { p.DETH.QKey++ })
 		app.Exchange().Inject(wire.CMReq, private(data))
 		app.ExpectRequest(data)
 		app.ExpectNothing()
-	}},
-	{"cm/passive/duplicate-held", "A REQ that comes again while the application holds it is not a second request.", func(t *T) {
+	},
+}, {
+	Name: "cm/passive/duplicate-held",
+	Rule: "A REQ that comes again while the application holds it is not a second request.",
+	Run: func(t *T) {
 		app := t.Listen(AppConfig{Hold: true})
 		x := app.Exchange()
 		x.Inject(wire.CMReq)
 		app.ExpectRequest(nil)
 		x.Inject(wire.CMReq)
 		app.ExpectNothing()
-	}},
-	{"cm/passive/duplicate-late", "A REQ that comes again after the RTU neither makes a new connection nor harms the old.", func(t *T) {
+	},
+}, {
+	Name: "cm/passive/duplicate-late",
+	Rule: "A REQ that comes again after the RTU neither makes a new connection nor harms the old.",
+	Run: func(t *T) {
 		app, x := accepted(t)
 		x.Inject(wire.CMReq)
 		app.ExpectNothing()
 		carries(t, app, x)
-	}},
-	{"cm/passive/stale", "A new REQ from a QP that is still connected is rejected as a stale connection.", func(t *T) {
+	},
+}, {
+	Name: "cm/passive/stale",
+	Rule: "A new REQ from a QP that is still connected is rejected as a stale connection.",
+	Run: func(t *T) {
 		var qpn uint32
 		app, old := accepted(t, func(m *wire.CMMessage) { qpn = m.QPN })
 		x := app.Exchange()
 		x.Inject(wire.CMReq, func(m *wire.CMMessage) { m.QPN = qpn })
 		rejects(t, x, wire.RejectStale)
 		old.Expect(wire.CMDReq)
-	}},
-	{"cm/passive/rep-repeated", "A REP with no RTU is repeated after the REQ's timeout, and no more often than the REQ allows.", func(t *T) {
+	},
+}, {
+	Name: "cm/passive/rep-repeated",
+	Rule: "A REP with no RTU is repeated after the REQ's timeout, and no more often than the REQ allows.",
+	Run: func(t *T) {
 		app, timeout := t.Listen(AppConfig{}), wire.AckTimeout(repeatCode)
 		x, start := app.Exchange(), t.Now()
 		x.Inject(wire.CMReq, answersWithin(repeatCode, 1))
@@ -177,8 +225,11 @@ var passiveCases = []Case{
 		t.Sleep(4 * timeout)
 		t.Require(x.Count(wire.CMRep) == 0, "expected two REPs, saw more")
 		app.ExpectNothing()
-	}},
-	{"cm/passive/mra", "An MRA for the REP stops its repeats for the time that the MRA asks for.", func(t *T) {
+	},
+}, {
+	Name: "cm/passive/mra",
+	Rule: "An MRA for the REP stops its repeats for the time that the MRA asks for.",
+	Run: func(t *T) {
 		app := t.Listen(AppConfig{})
 		x := app.Exchange()
 		x.Inject(wire.CMReq, answersWithin(repeatCode, 15))
@@ -189,8 +240,11 @@ var passiveCases = []Case{
 		t.Require(x.Count(wire.CMRep) == 0, "expected no REP after the MRA, saw one")
 		x.Inject(wire.CMRTU)
 		app.ExpectConnected(nil)
-	}},
-	{"cm/passive/rep-rejected", "A REJ for the REP ends the attempt, so a later RTU connects nothing.", func(t *T) {
+	},
+}, {
+	Name: "cm/passive/rep-rejected",
+	Rule: "A REJ for the REP ends the attempt, so a later RTU connects nothing.",
+	Run: func(t *T) {
 		app := t.Listen(AppConfig{})
 		x := app.Exchange()
 		x.Inject(wire.CMReq)
@@ -199,12 +253,14 @@ var passiveCases = []Case{
 		app.ExpectNothing()
 		x.Inject(wire.CMRTU)
 		app.ExpectNothing()
-	}},
-}
+	},
+}}
 
 // activeCases are about a device that dials.
-var activeCases = []Case{
-	{"cm/active/request", "A REQ names the port, the transport and both addresses, in its path and in its addressing header.", func(t *T) {
+var activeCases = []Case{{
+	Name: "cm/active/request",
+	Rule: "A REQ names the port, the transport and both addresses, in its path and in its addressing header.",
+	Run: func(t *T) {
 		data := t.Data(56)
 		app, x := t.Dial(AppConfig{Private: data})
 		req, path := x.Expect(wire.CMReq), app.Path()
@@ -214,26 +270,38 @@ var activeCases = []Case{
 		t.Require(req.Path.Local == path.Src && req.Path.Remote == path.Dst, "expected the path %v, saw %v", path, req.Path)
 		t.Require(req.Transport == wire.RC && req.PKey == wire.DefaultPKey, "expected RC and the default P_Key, saw %v and %#x", req.Transport, req.PKey)
 		hasPrivate(t, rest, data)
-	}},
-	{"cm/active/handshake", "A REP gets an RTU with the REQ's transaction, and its private data reaches the application.", func(t *T) {
+	},
+}, {
+	Name: "cm/active/handshake",
+	Rule: "A REP gets an RTU with the REQ's transaction, and its private data reaches the application.",
+	Run: func(t *T) {
 		app, x := t.Dial(AppConfig{})
 		data := t.Data(196)
 		x.Expect(wire.CMReq)
 		x.Inject(wire.CMRep, private(data))
 		x.Expect(wire.CMRTU)
 		app.ExpectConnected(data)
-	}},
-	{"cm/active/psns", "The active side receives from the PSN in its own REQ, and sends from the one in the REP.", func(t *T) {
+	},
+}, {
+	Name: "cm/active/psns",
+	Rule: "The active side receives from the PSN in its own REQ, and sends from the one in the REP.",
+	Run: func(t *T) {
 		app, x := dialled(t)
 		carries(t, app, x)
-	}},
-	{"cm/active/rtu-lost", "A REP that comes again shows that the RTU was lost, and gets another.", func(t *T) {
+	},
+}, {
+	Name: "cm/active/rtu-lost",
+	Rule: "A REP that comes again shows that the RTU was lost, and gets another.",
+	Run: func(t *T) {
 		app, x := dialled(t)
 		x.Inject(wire.CMRep)
 		x.Expect(wire.CMRTU)
 		app.ExpectNothing()
-	}},
-	{"cm/active/req-repeated", "A REQ with no answer is repeated unchanged, no sooner than the time that it gives its receiver.", func(t *T) {
+	},
+}, {
+	Name: "cm/active/req-repeated",
+	Rule: "A REQ with no answer is repeated unchanged, no sooner than the time that it gives its receiver.",
+	Run: func(t *T) {
 		start := t.Now()
 		app, x := t.Dial(AppConfig{})
 		first := x.Expect(wire.CMReq)
@@ -245,40 +313,54 @@ var activeCases = []Case{
 		x.Inject(wire.CMRep)
 		x.Expect(wire.CMRTU)
 		app.ExpectConnected(nil)
-	}},
-	{"cm/active/rejected", "A REJ ends the dial, and its reason and private data reach the application.", func(t *T) {
+	},
+}, {
+	Name: "cm/active/rejected",
+	Rule: "A REJ ends the dial, and its reason and private data reach the application.",
+	Run: func(t *T) {
 		app, x := t.Dial(AppConfig{})
 		data := t.Data(148)
 		x.Expect(wire.CMReq)
 		x.Inject(wire.CMRej, private(data))
 		reason := app.ExpectRejected(data)
 		t.Require(reason == wire.RejectConsumer, "expected the consumer's reason, saw: %v", reason)
-	}},
-	{"cm/active/abandoned", "An application that gives up before the REP has its device send a REJ.", func(t *T) {
+	},
+}, {
+	Name: "cm/active/abandoned",
+	Rule: "An application that gives up before the REP has its device send a REJ.",
+	Run: func(t *T) {
 		app, x := t.Dial(AppConfig{})
 		x.Expect(wire.CMReq)
 		app.Close()
 		x.Expect(wire.CMRej)
-	}},
-}
+	},
+}}
 
 // disconnectCases are about the end of a connection.
-var disconnectCases = []Case{
-	{"cm/disconnect/by-peer", "A DREQ is reported to the application, and gets a DREP with its transaction by the time that has closed.", func(t *T) {
+var disconnectCases = []Case{{
+	Name: "cm/disconnect/by-peer",
+	Rule: "A DREQ is reported to the application, and gets a DREP with its transaction by the time that has closed.",
+	Run: func(t *T) {
 		app, x := accepted(t)
 		x.Inject(wire.CMDReq)
 		app.ExpectDisconnected()
 		app.Close()
 		x.Expect(wire.CMDRep)
-	}},
-	{"cm/disconnect/by-device", "An application that closes has its device send a DREQ, which names the receiver's QP.", func(t *T) {
+	},
+}, {
+	Name: "cm/disconnect/by-device",
+	Rule: "An application that closes has its device send a DREQ, which names the receiver's QP.",
+	Run: func(t *T) {
 		app, x := dialled(t)
 		app.Close()
 		qpn := x.Expect(wire.CMDReq).QPN
 		t.Require(qpn == x.QP().Setup().DestQPN, "expected the DREQ to name the peer's QP, saw another")
 		x.Inject(wire.CMDRep)
-	}},
-	{"cm/disconnect/drep-lost", "A DREQ that comes again after the connection has gone gets another DREP.", func(t *T) {
+	},
+}, {
+	Name: "cm/disconnect/drep-lost",
+	Rule: "A DREQ that comes again after the connection has gone gets another DREP.",
+	Run: func(t *T) {
 		app, x := accepted(t)
 		x.Inject(wire.CMDReq)
 		app.ExpectDisconnected()
@@ -286,26 +368,34 @@ var disconnectCases = []Case{
 		x.Expect(wire.CMDRep)
 		x.Inject(wire.CMDReq)
 		x.Expect(wire.CMDRep)
-	}},
-	{"cm/disconnect/crossed", "When two DREQs cross, the peer's still gets its DREP.", func(t *T) {
+	},
+}, {
+	Name: "cm/disconnect/crossed",
+	Rule: "When two DREQs cross, the peer's still gets its DREP.",
+	Run: func(t *T) {
 		app, x := accepted(t)
 		app.Close()
 		x.Expect(wire.CMDReq)
 		x.Inject(wire.CMDReq)
 		x.Expect(wire.CMDRep)
-	}},
-	{"cm/disconnect/wrong-qp", "A DREQ with the right IDs that names another QP does not end the connection.", func(t *T) {
+	},
+}, {
+	Name: "cm/disconnect/wrong-qp",
+	Rule: "A DREQ with the right IDs that names another QP does not end the connection.",
+	Run: func(t *T) {
 		app, x := accepted(t)
 		x.Inject(wire.CMDReq, func(m *wire.CMMessage) { m.QPN ^= 1 })
 		app.ExpectNothing()
 		x.Count(wire.CMDRep) // it may be answered as one for a connection that is gone
 		carries(t, app, x)
-	}},
-}
+	},
+}}
 
 // lookupCases are about finding the QP of a datagram service.
-var lookupCases = []Case{
-	{"cm/lookup/found", "A SIDR_REQ gets the number and the Q_Key of a QP that takes datagrams, with private data each way.", func(t *T) {
+var lookupCases = []Case{{
+	Name: "cm/lookup/found",
+	Rule: "A SIDR_REQ gets the number and the Q_Key of a QP that takes datagrams, with private data each way.",
+	Run: func(t *T) {
 		in, out, data := t.Data(180), t.Data(136), t.Data(8)
 		app := t.Listen(AppConfig{Datagram: true, Private: out})
 		x := app.Exchange()
@@ -316,16 +406,22 @@ var lookupCases = []Case{
 		app.ExpectConnected(in)
 		x.QP().Inject(Send(0, data))
 		app.ExpectMessage(data)
-	}},
-	{"cm/lookup/no-listener", "A SIDR_REQ for a port where nothing listens is told that the service is not supported.", func(t *T) {
+	},
+}, {
+	Name: "cm/lookup/no-listener",
+	Rule: "A SIDR_REQ for a port where nothing listens is told that the service is not supported.",
+	Run: func(t *T) {
 		app := t.Listen(AppConfig{Datagram: true})
 		app.Close()
 		x := app.Exchange()
 		x.Inject(wire.CMSIDRReq)
 		result := x.Expect(wire.CMSIDRRep).Result
 		t.Require(result == wire.SIDRUnsupported, "expected the status 1, saw: %v", result)
-	}},
-	{"cm/lookup/active", "After its own lookup, the device sends to the QP and with the Q_Key that the SIDR_REP gave.", func(t *T) {
+	},
+}, {
+	Name: "cm/lookup/active",
+	Rule: "After its own lookup, the device sends to the QP and with the Q_Key that the SIDR_REP gave.",
+	Run: func(t *T) {
 		app, x := t.Dial(AppConfig{Datagram: true})
 		var qkey uint32
 		x.Expect(wire.CMSIDRReq)
@@ -335,5 +431,5 @@ var lookupCases = []Case{
 		app.Send(t.Data(8))
 		seen := qp.Next()
 		t.Require(seen.Opcode == wire.UDSendOnly && seen.DETH.QKey == qkey, "expected a datagram with the Q_Key %#x, saw %v", qkey, seen)
-	}},
-}
+	},
+}}

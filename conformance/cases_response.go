@@ -6,15 +6,20 @@ import (
 )
 
 // completionCases are about what an ACK completes.
-var completionCases = []Case{
-	{"requester/ack/needed", "A SEND does not complete before it is acknowledged.", func(t *T) {
+var completionCases = []Case{{
+	Name: "requester/ack/needed",
+	Rule: "A SEND does not complete before it is acknowledged.",
+	Run: func(t *T) {
 		qp := t.RC()
 		w, _ := sends(t, qp, 0, 8)
 		w.Pending()
 		qp.Inject(Ack(0))
 		w.Succeeds()
-	}},
-	{"requester/ack/coalesced", "One ACK completes all the requests up to its PSN, in order, and none beyond.", func(t *T) {
+	},
+}, {
+	Name: "requester/ack/coalesced",
+	Rule: "One ACK completes all the requests up to its PSN, in order, and none beyond.",
+	Run: func(t *T) {
 		qp := t.RC()
 		first, _ := sends(t, qp, 0, 8)
 		second, _ := sends(t, qp, 1, 2*MTU)
@@ -23,14 +28,20 @@ var completionCases = []Case{
 		first.Succeeds()
 		second.Succeeds()
 		outstanding(qp, third, 3)
-	}},
-	{"requester/ack/partial", "An ACK for part of a message does not complete it.", func(t *T) {
+	},
+}, {
+	Name: "requester/ack/partial",
+	Rule: "An ACK for part of a message does not complete it.",
+	Run: func(t *T) {
 		qp := t.RC()
 		w, _ := sends(t, qp, 0, 3*MTU)
 		qp.Inject(Ack(0), Ack(1))
 		outstanding(qp, w, 2)
-	}},
-	{"requester/ack/duplicate", "An ACK that comes again, or late, completes nothing and causes no retry.", func(t *T) {
+	},
+}, {
+	Name: "requester/ack/duplicate",
+	Rule: "An ACK that comes again, or late, completes nothing and causes no retry.",
+	Run: func(t *T) {
 		qp := t.RC()
 		first, _ := sends(t, qp, 0, 2*MTU)
 		second, _ := sends(t, qp, 2, 8)
@@ -38,44 +49,59 @@ var completionCases = []Case{
 		first.Succeeds()
 		qp.ExpectNothing()
 		outstanding(qp, second, 2)
-	}},
-	{"requester/ack/ghost", "An ACK for a PSN that was never sent is dropped, so it cannot complete a request.", func(t *T) {
+	},
+}, {
+	Name: "requester/ack/ghost",
+	Rule: "An ACK for a PSN that was never sent is dropped, so it cannot complete a request.",
+	Run: func(t *T) {
 		qp := t.RC()
 		w, _ := sends(t, qp, 0, 8)
 		qp.Inject(Ack(1))
 		outstanding(qp, w, 0)
-	}},
-	{"requester/ack/credits-only", "An ACK for the PSN before the first is how a responder gives its first credits. It completes nothing.", func(t *T) {
+	},
+}, {
+	Name: "requester/ack/credits-only",
+	Rule: "An ACK for the PSN before the first is how a responder gives its first credits. It completes nothing.",
+	Run: func(t *T) {
 		qp := t.RC()
 		w, _ := sends(t, qp, 0, 8)
 		qp.Inject(Ack(-1))
 		outstanding(qp, w, 0)
-	}},
-	{"requester/ack/by-read-response", "A READ response acknowledges the SENDs before it.", func(t *T) {
+	},
+}, {
+	Name: "requester/ack/by-read-response",
+	Rule: "A READ response acknowledges the SENDs before it.",
+	Run: func(t *T) {
 		qp, data := t.RC(), t.Data(8)
 		send, _ := sends(t, qp, 0, 8)
 		read := reads(t, qp, 1, 8)
 		qp.Inject(Response(1, data))
 		send.Succeeds()
 		read.Receives(data)
-	}},
-	{"requester/ack/by-atomic-response", "An atomic's response acknowledges the SENDs before it.", func(t *T) {
+	},
+}, {
+	Name: "requester/ack/by-atomic-response",
+	Rule: "An atomic's response acknowledges the SENDs before it.",
+	Run: func(t *T) {
 		qp := t.RC()
 		send, _ := sends(t, qp, 0, 8)
 		add := adds(t, qp, 1)
 		qp.Inject(AtomicAck(1, 5))
 		send.Succeeds()
 		add.Receives(t.Word(5))
-	}},
-	{"requester/ack/unsignaled", "An unsignaled request that succeeds makes no completion.", func(t *T) {
+	},
+}, {
+	Name: "requester/ack/unsignaled",
+	Rule: "An unsignaled request that succeeds makes no completion.",
+	Run: func(t *T) {
 		qp := t.RC()
 		qp.Post(Work{Unsignaled: true})
 		signaled := qp.Post(Work{})
 		qp.Expect(Send(0, nil), Send(1, nil))
 		qp.Inject(Ack(1))
 		signaled.Succeeds()
-	}},
-}
+	},
+}}
 
 // fatal returns a case's body. A NAK fails its request with a status, and breaks the QP with no retry.
 func fatal(nak wire.Syndrome, status verbs.Status) func(*T) {
@@ -89,11 +115,22 @@ func fatal(nak wire.Syndrome, status verbs.Status) func(*T) {
 }
 
 // nakCases are about NAKs.
-var nakCases = []Case{
-	{"requester/nak/invalid-request", "An invalid request NAK fails the request with that status, and breaks the QP.", fatal(wire.NakInvalidRequest, verbs.RemoteInvalidRequest)},
-	{"requester/nak/remote-access", "A remote access NAK fails the request with that status, and breaks the QP.", fatal(wire.NakRemoteAccess, verbs.RemoteAccessError)},
-	{"requester/nak/remote-operation", "A remote operational NAK fails the request with that status, and breaks the QP.", fatal(wire.NakRemoteOperation, verbs.RemoteOperationError)},
-	{"requester/nak/flush-order", "At a fatal NAK the requests before it succeed, its own fails, and those after it and the receives are flushed.", func(t *T) {
+var nakCases = []Case{{
+	Name: "requester/nak/invalid-request",
+	Rule: "An invalid request NAK fails the request with that status, and breaks the QP.",
+	Run:  fatal(wire.NakInvalidRequest, verbs.RemoteInvalidRequest),
+}, {
+	Name: "requester/nak/remote-access",
+	Rule: "A remote access NAK fails the request with that status, and breaks the QP.",
+	Run:  fatal(wire.NakRemoteAccess, verbs.RemoteAccessError),
+}, {
+	Name: "requester/nak/remote-operation",
+	Rule: "A remote operational NAK fails the request with that status, and breaks the QP.",
+	Run:  fatal(wire.NakRemoteOperation, verbs.RemoteOperationError),
+}, {
+	Name: "requester/nak/flush-order",
+	Rule: "At a fatal NAK the requests before it succeed, its own fails, and those after it and the receives are flushed.",
+	Run: func(t *T) {
 		qp := t.RC()
 		r := qp.PostRecv()
 		before, _ := sends(t, qp, 0, 8)
@@ -104,35 +141,50 @@ var nakCases = []Case{
 		failed.Completes(verbs.RemoteAccessError)
 		after.Completes(verbs.Flushed)
 		r.Completes(verbs.Flushed)
-	}},
-	{"requester/nak/unsignaled", "An unsignaled request makes a completion if it fails or is flushed.", func(t *T) {
+	},
+}, {
+	Name: "requester/nak/unsignaled",
+	Rule: "An unsignaled request makes a completion if it fails or is flushed.",
+	Run: func(t *T) {
 		qp := t.RC()
 		failed, after := qp.Post(Work{Unsignaled: true}), qp.Post(Work{Unsignaled: true})
 		qp.Expect(Send(0, nil), Send(1, nil))
 		outstanding(qp, failed, 0)
 		after.Completes(verbs.Flushed)
-	}},
-	{"requester/nak/inside-read", "A fatal NAK in place of a READ's later response fails the READ.", func(t *T) {
+	},
+}, {
+	Name: "requester/nak/inside-read",
+	Rule: "A fatal NAK in place of a READ's later response fails the READ.",
+	Run: func(t *T) {
 		qp := t.RC()
 		w := reads(t, qp, 0, 3*MTU)
 		qp.Inject(Op(wire.RCReadResponseFirst, 0).Data(t.Data(MTU)))
 		outstanding(qp, w, 1)
-	}},
-	{"requester/nak/stale", "A NAK for a PSN that has been acknowledged is dropped.", func(t *T) {
+	},
+}, {
+	Name: "requester/nak/stale",
+	Rule: "A NAK for a PSN that has been acknowledged is dropped.",
+	Run: func(t *T) {
 		qp := t.RC()
 		first, _ := sends(t, qp, 0, 8)
 		second, _ := sends(t, qp, 1, 8)
 		qp.Inject(Ack(0), Nak(0, wire.NakSequence), Nak(0, wire.NakRemoteAccess), Ack(1))
 		first.Succeeds()
 		second.Succeeds()
-	}},
-	{"requester/nak/ghost", "A NAK for a PSN that lies beyond all that were sent is dropped, and acknowledges nothing.", func(t *T) {
+	},
+}, {
+	Name: "requester/nak/ghost",
+	Rule: "A NAK for a PSN that lies beyond all that were sent is dropped, and acknowledges nothing.",
+	Run: func(t *T) {
 		qp := t.RC()
 		w, _ := sends(t, qp, 0, 8)
 		qp.Inject(Nak(9, wire.NakSequence))
 		outstanding(qp, w, 0)
-	}},
-	{"requester/nak/sequence", "A sequence NAK acknowledges the requests before its PSN. That one and all after it are sent again at once.", func(t *T) {
+	},
+}, {
+	Name: "requester/nak/sequence",
+	Rule: "A sequence NAK acknowledges the requests before its PSN. That one and all after it are sent again at once.",
+	Run: func(t *T) {
 		qp := t.RC()
 		first, _ := sends(t, qp, 0, 8)
 		second, secondAgain := sends(t, qp, 1, 8)
@@ -143,16 +195,22 @@ var nakCases = []Case{
 		qp.Inject(Ack(2))
 		second.Succeeds()
 		third.Succeeds()
-	}},
-	{"requester/nak/inside-send", "A SEND that is retried from its middle has the same opcodes and bytes under the same PSNs.", func(t *T) {
+	},
+}, {
+	Name: "requester/nak/inside-send",
+	Rule: "A SEND that is retried from its middle has the same opcodes and bytes under the same PSNs.",
+	Run: func(t *T) {
 		qp := t.RC()
 		w, message := sends(t, qp, 0, 3*MTU+5)
 		qp.Inject(Nak(2, wire.NakSequence))
 		resends(qp, message, 2)
 		qp.Inject(Ack(3))
 		w.Succeeds()
-	}},
-	{"requester/nak/inside-write", "A WRITE that is retried from its middle does not start a new message there.", func(t *T) {
+	},
+}, {
+	Name: "requester/nak/inside-write",
+	Rule: "A WRITE that is retried from its middle does not start a new message there.",
+	Run: func(t *T) {
 		qp, b := t.RC(), t.Buffer(3*MTU)
 		w, message := qp.Post(Work{Op: verbs.OpWrite, Local: b, Remote: far}), Write(0, far, b.Bytes())
 		qp.Expect(message)
@@ -160,22 +218,31 @@ var nakCases = []Case{
 		resends(qp, message, 1)
 		qp.Inject(Ack(2))
 		w.Succeeds()
-	}},
-	{"requester/nak/atomic", "An atomic is retried with the same PSN and operands.", func(t *T) {
+	},
+}, {
+	Name: "requester/nak/atomic",
+	Rule: "An atomic is retried with the same PSN and operands.",
+	Run: func(t *T) {
 		qp := t.RC()
 		w := adds(t, qp, 0)
 		qp.Inject(Nak(0, wire.NakSequence))
 		qp.Expect(FetchAdd(0, far, 1))
 		qp.Inject(AtomicAck(0, 8))
 		w.Receives(t.Word(8))
-	}},
-	{"requester/nak/counts", "A sequence NAK uses up a retry, so with a count of 0 it fails the request.", func(t *T) {
+	},
+}, {
+	Name: "requester/nak/counts",
+	Rule: "A sequence NAK uses up a retry, so with a count of 0 it fails the request.",
+	Run: func(t *T) {
 		qp := t.RC(func(s *Setup) { s.RetryCount = 0 })
 		w, _ := sends(t, qp, 0, 8)
 		qp.Inject(Nak(0, wire.NakSequence))
 		w.Completes(verbs.RetryExceeded)
-	}},
-	{"requester/nak/count-restored", "Progress restores the retry count.", func(t *T) {
+	},
+}, {
+	Name: "requester/nak/count-restored",
+	Rule: "Progress restores the retry count.",
+	Run: func(t *T) {
 		qp := t.RC(func(s *Setup) { s.RetryCount = 1 })
 		for psn := range 3 {
 			w, message := sends(t, qp, psn, 8)
@@ -184,12 +251,14 @@ var nakCases = []Case{
 			qp.Inject(Ack(psn))
 			w.Succeeds()
 		}
-	}},
-}
+	},
+}}
 
 // lossCases are about responses that show an earlier one to be lost. No timer helps, since it is off.
-var lossCases = []Case{
-	{"requester/implied/ack-past-read", "An ACK beyond a READ that has had no response implies a NAK: the READ is asked for again.", func(t *T) {
+var lossCases = []Case{{
+	Name: "requester/implied/ack-past-read",
+	Rule: "An ACK beyond a READ that has had no response implies a NAK: the READ is asked for again.",
+	Run: func(t *T) {
 		qp, data := t.RC(), t.Data(8)
 		read := reads(t, qp, 0, 8)
 		send, again := sends(t, qp, 1, 8)
@@ -198,8 +267,11 @@ var lossCases = []Case{
 		qp.Inject(Response(0, data), Ack(1))
 		read.Receives(data)
 		send.Succeeds()
-	}},
-	{"requester/implied/atomic", "The response to a later atomic implies a NAK for an earlier one, and does not stand in for it.", func(t *T) {
+	},
+}, {
+	Name: "requester/implied/atomic",
+	Rule: "The response to a later atomic implies a NAK for an earlier one, and does not stand in for it.",
+	Run: func(t *T) {
 		qp := t.RC()
 		first, second := adds(t, qp, 0), adds(t, qp, 1)
 		qp.Inject(AtomicAck(1, 11))
@@ -207,22 +279,31 @@ var lossCases = []Case{
 		qp.Inject(AtomicAck(0, 10), AtomicAck(1, 11))
 		first.Receives(t.Word(10))
 		second.Receives(t.Word(11))
-	}},
-	{"requester/implied/nak-past-read", "A sequence NAK beyond a READ that has had no response sends the requester back to that READ.", func(t *T) {
+	},
+}, {
+	Name: "requester/implied/nak-past-read",
+	Rule: "A sequence NAK beyond a READ that has had no response sends the requester back to that READ.",
+	Run: func(t *T) {
 		qp := t.RC()
 		reads(t, qp, 0, 8)
 		_, again := sends(t, qp, 1, 8)
 		qp.Inject(Nak(1, wire.NakSequence))
 		qp.Expect(Read(0, far, 8), again)
-	}},
-	{"requester/implied/gap-in-read", "A gap in a READ's responses implies a NAK, so the requester asks again with no wait for its timer.", func(t *T) {
+	},
+}, {
+	Name: "requester/implied/gap-in-read",
+	Rule: "A gap in a READ's responses implies a NAK, so the requester asks again with no wait for its timer.",
+	Run: func(t *T) {
 		qp, data := t.RC(), t.Data(3*MTU)
 		w, responses := reads(t, qp, 0, len(data)), qp.Cut(Response(0, data))
 		qp.Inject(responses[0], responses[2])
 		answersRetry(qp, data, 1)
 		w.Receives(data)
-	}},
-	{"requester/implied/rest-of-read", "A READ is retried for what is missing, or more, with address and length to suit. The new responses start a message.", func(t *T) {
+	},
+}, {
+	Name: "requester/implied/rest-of-read",
+	Rule: "A READ is retried for what is missing, or more, with address and length to suit. The new responses start a message.",
+	Run: func(t *T) {
 		qp, data := t.RC(), t.Data(4*MTU+8)
 		w, responses := reads(t, qp, 0, len(data)), qp.Cut(Response(0, data))
 		_, again := sends(t, qp, 5, 8)
@@ -230,8 +311,11 @@ var lossCases = []Case{
 		answersRetry(qp, data, 2)
 		qp.Expect(again)
 		w.Receives(data)
-	}},
-	{"requester/implied/once", "The responses that were already on their way behind a lost one do not use up the retries.", func(t *T) {
+	},
+}, {
+	Name: "requester/implied/once",
+	Rule: "The responses that were already on their way behind a lost one do not use up the retries.",
+	Run: func(t *T) {
 		qp := t.RC(func(s *Setup) { s.RetryCount = 1 })
 		read := reads(t, qp, 0, 0)
 		_, again := sends(t, qp, 1, 3*MTU)
@@ -239,14 +323,17 @@ var lossCases = []Case{
 		qp.Expect(Read(0, far, 0), again)
 		qp.Inject(Ack(2), Ack(3), Response(0, nil))
 		read.Succeeds()
-	}},
-	{"requester/implied/duplicate-response", "A READ response that comes again is dropped.", func(t *T) {
+	},
+}, {
+	Name: "requester/implied/duplicate-response",
+	Rule: "A READ response that comes again is dropped.",
+	Run: func(t *T) {
 		qp, data := t.RC(), t.Data(3*MTU)
 		w, responses := reads(t, qp, 0, len(data)), qp.Cut(Response(0, data))
 		qp.Inject(responses[0], responses[1], responses[1].Data(t.Data(MTU)), responses[2])
 		w.Receives(data)
-	}},
-}
+	},
+}}
 
 // answersRetry expects the READ with PSN 0 again, from the missing response or an earlier one, and answers it.
 func answersRetry(qp *QP, data []byte, missing int) {
@@ -281,35 +368,64 @@ func aSend(t *T, qp *QP) *Posted {
 }
 
 // badResponseCases are about responses that do not suit their request.
-var badResponseCases = []Case{
-	{"requester/bad-response/ack-for-read", "A plain ACK does not complete a READ.", misled(aRead(8), func(*T) []Packet {
+var badResponseCases = []Case{{
+	Name: "requester/bad-response/ack-for-read",
+	Rule: "A plain ACK does not complete a READ.",
+	Run: misled(aRead(8), func(*T) []Packet {
 		return []Packet{Ack(0)}
-	})},
-	{"requester/bad-response/ack-for-atomic", "A plain ACK does not complete an atomic.", misled(anAtomic, func(*T) []Packet {
+	}),
+}, {
+	Name: "requester/bad-response/ack-for-atomic",
+	Rule: "A plain ACK does not complete an atomic.",
+	Run: misled(anAtomic, func(*T) []Packet {
 		return []Packet{Ack(0)}
-	})},
-	{"requester/bad-response/atomic-for-read", "An atomic's response does not complete a READ of 8 bytes.", misled(aRead(8), func(*T) []Packet {
+	}),
+}, {
+	Name: "requester/bad-response/atomic-for-read",
+	Rule: "An atomic's response does not complete a READ of 8 bytes.",
+	Run: misled(aRead(8), func(*T) []Packet {
 		return []Packet{AtomicAck(0, 1)}
-	})},
-	{"requester/bad-response/read-for-send", "A READ response with the PSN of a SEND does not complete it.", misled(aSend, func(t *T) []Packet {
+	}),
+}, {
+	Name: "requester/bad-response/read-for-send",
+	Rule: "A READ response with the PSN of a SEND does not complete it.",
+	Run: misled(aSend, func(t *T) []Packet {
 		return []Packet{Response(0, t.Data(8))}
-	})},
-	{"requester/bad-response/no-first", "A READ's responses cannot start with a middle one.", misled(aRead(3*MTU), func(t *T) []Packet {
+	}),
+}, {
+	Name: "requester/bad-response/no-first",
+	Rule: "A READ's responses cannot start with a middle one.",
+	Run: misled(aRead(3*MTU), func(t *T) []Packet {
 		return []Packet{Op(wire.RCReadResponseMiddle, 0).Data(t.Data(MTU))}
-	})},
-	{"requester/bad-response/short", "A READ whose response has too few bytes does not succeed.", misled(aRead(16), func(t *T) []Packet {
+	}),
+}, {
+	Name: "requester/bad-response/short",
+	Rule: "A READ whose response has too few bytes does not succeed.",
+	Run: misled(aRead(16), func(t *T) []Packet {
 		return []Packet{Response(0, t.Data(8))}
-	})},
-	{"requester/bad-response/long", "A READ whose response has too many bytes does not succeed, and nothing beyond its buffer is written.", misled(aRead(8), func(t *T) []Packet {
+	}),
+}, {
+	Name: "requester/bad-response/long",
+	Rule: "A READ whose response has too many bytes does not succeed, and nothing beyond its buffer is written.",
+	Run: misled(aRead(8), func(t *T) []Packet {
 		return []Packet{Response(0, t.Data(16))}
-	})},
-	{"requester/bad-response/over-mtu", "A response that is longer than the path MTU does not complete a READ.", misled(aRead(2*MTU), func(t *T) []Packet {
+	}),
+}, {
+	Name: "requester/bad-response/over-mtu",
+	Rule: "A response that is longer than the path MTU does not complete a READ.",
+	Run: misled(aRead(2*MTU), func(t *T) []Packet {
 		return []Packet{Op(wire.RCReadResponseOnly, 0).Data(t.Data(2 * MTU))}
-	})},
-	{"requester/bad-response/nak-with-data", "A READ response whose syndrome is a NAK does not complete its READ.", misled(aRead(8), func(t *T) []Packet {
+	}),
+}, {
+	Name: "requester/bad-response/nak-with-data",
+	Rule: "A READ response whose syndrome is a NAK does not complete its READ.",
+	Run: misled(aRead(8), func(t *T) []Packet {
 		return []Packet{Response(0, t.Data(8)).With("", func(p *wire.Packet) { p.AETH.Syndrome = wire.NakRemoteAccess })}
-	})},
-	{"requester/bad-response/reserved-syndrome", "An acknowledgement with a reserved syndrome is no ACK.", misled(aSend, func(*T) []Packet {
+	}),
+}, {
+	Name: "requester/bad-response/reserved-syndrome",
+	Rule: "An acknowledgement with a reserved syndrome is no ACK.",
+	Run: misled(aSend, func(*T) []Packet {
 		return []Packet{Nak(0, 0x40)}
-	})},
-}
+	}),
+}}

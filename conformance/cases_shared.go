@@ -8,8 +8,10 @@ import (
 func on(srq *SRQ) func(*Setup) { return func(s *Setup) { s.SRQ = srq } }
 
 // srqCases are about shared receive queues.
-var srqCases = []Case{
-	{"srq/shared", "QPs take an SRQ's receives in order, and each completion names the QP that took it.", func(t *T) {
+var srqCases = []Case{{
+	Name: "srq/shared",
+	Rule: "QPs take an SRQ's receives in order, and each completion names the QP that took it.",
+	Run: func(t *T) {
 		srq := t.SRQ()
 		qps := []*QP{t.RC(on(srq)), t.RC(on(srq))}
 		receives := []*Posted{srq.PostRecv(t.Buffer(8)), srq.PostRecv(t.Buffer(8))}
@@ -19,8 +21,11 @@ var srqCases = []Case{
 			qp.Expect(Ack(0))
 			t.Require(r.Receives(data).QPN == qp.Number(), "expected the number of the QP that got the SEND, saw another")
 		}
-	}},
-	{"srq/interleaved", "A message keeps its receive, while another QP's message takes the next and ends first.", func(t *T) {
+	},
+}, {
+	Name: "srq/interleaved",
+	Rule: "A message keeps its receive, while another QP's message takes the next and ends first.",
+	Run: func(t *T) {
 		srq, long, short := t.SRQ(), t.Data(2*MTU), t.Data(8)
 		a, b := t.RC(on(srq)), t.RC(on(srq))
 		first, second, packets := srq.PostRecv(t.Buffer(2*MTU)), srq.PostRecv(t.Buffer(8)), a.Cut(Send(0, long))
@@ -32,8 +37,11 @@ var srqCases = []Case{
 		a.Inject(packets[1])
 		a.Expect(Ack(1))
 		first.Receives(long)
-	}},
-	{"srq/empty", "An empty SRQ means an RNR NAK, until a receive is posted to it.", func(t *T) {
+	},
+}, {
+	Name: "srq/empty",
+	Rule: "An empty SRQ means an RNR NAK, until a receive is posted to it.",
+	Run: func(t *T) {
 		srq := t.SRQ()
 		qp := t.RC(on(srq))
 		qp.Inject(Send(0, nil))
@@ -42,13 +50,19 @@ var srqCases = []Case{
 		qp.Inject(Send(0, nil))
 		qp.Expect(Ack(0))
 		r.Receives(nil)
-	}},
-	{"srq/no-credits", "A QP on an SRQ cannot count its receives, so its ACKs have the credit code for \"none given\".", func(t *T) {
+	},
+}, {
+	Name: "srq/no-credits",
+	Rule: "A QP on an SRQ cannot count its receives, so its ACKs have the credit code for \"none given\".",
+	Run: func(t *T) {
 		qp := t.RC(on(t.SRQ()))
 		qp.Inject(Write(0, far, nil))
 		qp.Expect(Nak(0, wire.Ack))
-	}},
-	{"srq/limit", "The limit event comes when fewer receives than the limit are left, and only once.", func(t *T) {
+	},
+}, {
+	Name: "srq/limit",
+	Rule: "The limit event comes when fewer receives than the limit are left, and only once.",
+	Run: func(t *T) {
 		srq := t.SRQ()
 		qp, receives := t.RC(on(srq)), []*Posted{srq.PostRecv(), srq.PostRecv(), srq.PostRecv()}
 		srq.SetLimit(2)
@@ -58,35 +72,47 @@ var srqCases = []Case{
 			receives[psn].Receives(nil)
 			check(verbs.EventSRQLimit)
 		}
-	}},
-	{"srq/error-keeps", "A QP that fails leaves the SRQ's receives to the others.", func(t *T) {
+	},
+}, {
+	Name: "srq/error-keeps",
+	Rule: "A QP that fails leaves the SRQ's receives to the others.",
+	Run: func(t *T) {
 		srq := t.SRQ()
 		broken, other, r := t.RC(on(srq)), t.RC(on(srq)), srq.PostRecv()
 		broken.MoveTo(verbs.StateError)
 		other.Inject(Send(0, nil))
 		other.Expect(Ack(0))
 		r.Receives(nil)
-	}},
-	{"srq/error-flushes-own", "A QP that fails completes the receive that it had taken from the SRQ, so that its buffer is not lost.", func(t *T) {
+	},
+}, {
+	Name: "srq/error-flushes-own",
+	Rule: "A QP that fails completes the receive that it had taken from the SRQ, so that its buffer is not lost.",
+	Run: func(t *T) {
 		srq := t.SRQ()
 		qp, r := t.RC(on(srq)), srq.PostRecv(t.Buffer(2*MTU))
 		qp.Inject(Op(wire.RCSendFirst, 0).Data(t.Data(MTU)).AckReq(true))
 		qp.Expect(Ack(0))
 		qp.MoveTo(verbs.StateError)
 		r.Completes(verbs.Flushed)
-	}},
-	{"srq/last-wqe", "A QP on an SRQ that enters ERR raises the event that it will take no more receives.", func(t *T) {
+	},
+}, {
+	Name: "srq/last-wqe",
+	Rule: "A QP on an SRQ that enters ERR raises the event that it will take no more receives.",
+	Run: func(t *T) {
 		qp := t.RC(on(t.SRQ()))
 		qp.MoveTo(verbs.StateError)
 		qp.ExpectEvent(verbs.EventLastWQE)
-	}},
-	{"srq/datagram", "A UD QP can take its receives from an SRQ.", func(t *T) {
+	},
+}, {
+	Name: "srq/datagram",
+	Rule: "A UD QP can take its receives from an SRQ.",
+	Run: func(t *T) {
 		srq, data := t.SRQ(), t.Data(8)
 		qp, r := t.UD(on(srq)), srq.PostRecv(t.Buffer(64))
 		qp.Inject(Send(0, data))
 		r.Receives(data)
-	}},
-}
+	},
+}}
 
 // bindable returns the middle 32 bytes of a region that gives a peer no rights of its own.
 func bindable(t *T) Buffer {
@@ -123,98 +149,151 @@ func cannotInvalidate(qp *QP, key uint32) {
 }
 
 // windowCases are about memory windows.
-var windowCases = []Case{
-	{"window/bind", "A window gives rights that its region's own key lacks. Binding it sends nothing and takes no PSN.", func(t *T) {
+var windowCases = []Case{{
+	Name: "window/bind",
+	Rule: "A window gives rights that its region's own key lacks. Binding it sends nothing and takes no PSN.",
+	Run: func(t *T) {
 		qp, b := t.RC(), bindable(t)
 		opens(t, qp, 0, bind(qp, t.Window(verbs.WindowType2), b, verbs.RemoteWrite), b)
 		sends(t, qp, 0, 8)
-	}},
-	{"window/read", "A READ through a window gets the window's bytes.", func(t *T) {
+	},
+}, {
+	Name: "window/read",
+	Rule: "A READ through a window gets the window's bytes.",
+	Run: func(t *T) {
 		qp, b := t.RC(), bindable(t)
 		qp.Inject(Read(0, bind(qp, t.Window(verbs.WindowType2), b, verbs.RemoteRead), b.Len()))
 		qp.Expect(Response(0, b.Bytes()))
-	}},
-	{"window/bounds", "A window's key does not reach the rest of its region.", func(t *T) {
+	},
+}, {
+	Name: "window/bounds",
+	Rule: "A window's key does not reach the rest of its region.",
+	Run: func(t *T) {
 		qp := t.RC()
 		shut(t, qp, 0, bind(qp, t.Window(verbs.WindowType2), bindable(t), verbs.RemoteWrite).Add(25))
-	}},
-	{"window/rights", "A window's key has only the rights that it was bound with.", func(t *T) {
+	},
+}, {
+	Name: "window/rights",
+	Rule: "A window's key has only the rights that it was bound with.",
+	Run: func(t *T) {
 		qp := t.RC()
 		b := t.Region(32, RegionConfig{Access: FullAccess | verbs.WindowBind})
 		shut(t, qp, 0, bind(qp, t.Window(verbs.WindowType2), b, verbs.RemoteRead))
-	}},
-	{"window/zero-based", "In a zero-based window, address 0 is the first byte.", func(t *T) {
+	},
+}, {
+	Name: "window/zero-based",
+	Rule: "In a zero-based window, address 0 is the first byte.",
+	Run: func(t *T) {
 		qp, b := t.RC(), bindable(t)
 		opens(t, qp, 0, bind(qp, t.Window(verbs.WindowType2), b, verbs.RemoteWrite|verbs.ZeroBased), b)
-	}},
-	{"window/region-right", "A window cannot be bound to a region that does not allow it.", func(t *T) {
+	},
+}, {
+	Name: "window/region-right",
+	Rule: "A window cannot be bound to a region that does not allow it.",
+	Run: func(t *T) {
 		qp := t.RC()
 		w := qp.Post(Work{Op: verbs.OpBind, Window: t.Window(verbs.WindowType2), Local: t.Buffer(8), Access: verbs.RemoteRead})
 		w.Completes(verbs.WindowBindError)
-	}},
-	{"window/type-1/any-qp", "A window of type 1 serves every QP of its PD.", func(t *T) {
+	},
+}, {
+	Name: "window/type-1/any-qp",
+	Rule: "A window of type 1 serves every QP of its PD.",
+	Run: func(t *T) {
 		binder, other, b := t.RC(), t.RC(), bindable(t)
 		opens(t, other, 0, bind(binder, t.Window(verbs.WindowType1), b, verbs.RemoteWrite), b)
-	}},
-	{"window/type-1/rebind", "Binding a window of type 1 again withdraws its old key.", func(t *T) {
+	},
+}, {
+	Name: "window/type-1/rebind",
+	Rule: "Binding a window of type 1 again withdraws its old key.",
+	Run: func(t *T) {
 		qp, w, b := t.RC(), t.Window(verbs.WindowType1), bindable(t)
 		old := bind(qp, w, b, verbs.RemoteWrite)
 		opens(t, qp, 0, bind(qp, w, b, verbs.RemoteWrite), b)
 		shut(t, qp, 1, old)
-	}},
-	{"window/type-2/own-qp", "A window of type 2 serves only the QP that bound it.", func(t *T) {
+	},
+}, {
+	Name: "window/type-2/own-qp",
+	Rule: "A window of type 2 serves only the QP that bound it.",
+	Run: func(t *T) {
 		binder, other := t.RC(), t.RC()
 		shut(t, other, 0, bind(binder, t.Window(verbs.WindowType2), bindable(t), verbs.RemoteWrite))
-	}},
-	{"window/type-2/still-bound", "A window of type 2 cannot be bound again before it has been invalidated.", func(t *T) {
+	},
+}, {
+	Name: "window/type-2/still-bound",
+	Rule: "A window of type 2 cannot be bound again before it has been invalidated.",
+	Run: func(t *T) {
 		qp, w, b := t.RC(), t.Window(verbs.WindowType2), bindable(t)
 		bind(qp, w, b, verbs.RemoteWrite)
 		qp.Post(Work{Op: verbs.OpBind, Window: w, Local: b, Access: verbs.RemoteRead}).Fails()
-	}},
-	{"window/invalidate/local", "After a local invalidate, the window's key is refused.", func(t *T) {
+	},
+}, {
+	Name: "window/invalidate/local",
+	Rule: "After a local invalidate, the window's key is refused.",
+	Run: func(t *T) {
 		qp := t.RC()
 		at := bind(qp, t.Window(verbs.WindowType2), bindable(t), verbs.RemoteWrite)
 		qp.Post(Work{Op: verbs.OpInvalidate, Invalidate: at.Key}).Succeeds()
 		shut(t, qp, 0, at)
-	}},
-	{"window/invalidate/remote", "A SEND with invalidate is delivered, and the window's key is refused from then on.", func(t *T) {
+	},
+}, {
+	Name: "window/invalidate/remote",
+	Rule: "A SEND with invalidate is delivered, and the window's key is refused from then on.",
+	Run: func(t *T) {
 		qp, data := t.RC(), t.Data(8)
 		at, r := bind(qp, t.Window(verbs.WindowType2), bindable(t), verbs.RemoteWrite), qp.PostRecv(t.Buffer(8))
 		qp.Inject(Send(0, data).Invalidate(at.Key))
 		r.Receives(data)
 		shut(t, qp, 1, at)
-	}},
-	{"window/invalidate/reported", "The completion of a SEND with invalidate names the key.", func(t *T) {
+	},
+}, {
+	Name: "window/invalidate/reported",
+	Rule: "The completion of a SEND with invalidate names the key.",
+	Run: func(t *T) {
 		qp := t.RC()
 		at, r := bind(qp, t.Window(verbs.WindowType2), bindable(t), verbs.RemoteWrite), qp.PostRecv()
 		qp.Inject(Send(0, nil).Invalidate(at.Key))
 		qp.Expect(Ack(0))
 		c := r.Receives(nil)
 		t.Require(c.HasInvalidated && c.Invalidated == at.Key, "expected the completion to name the invalidated key, saw that it does not")
-	}},
-	{"window/invalidate/unknown-key", "A SEND that would invalidate an unknown key does not succeed, and breaks the QP.", func(t *T) {
+	},
+}, {
+	Name: "window/invalidate/unknown-key",
+	Rule: "A SEND that would invalidate an unknown key does not succeed, and breaks the QP.",
+	Run: func(t *T) {
 		cannotInvalidate(t.RC(), far.Key)
-	}},
-	{"window/invalidate/other-qp", "Only the peer of the QP that bound a window can invalidate it.", func(t *T) {
+	},
+}, {
+	Name: "window/invalidate/other-qp",
+	Rule: "Only the peer of the QP that bound a window can invalidate it.",
+	Run: func(t *T) {
 		binder, other, b := t.RC(), t.RC(), bindable(t)
 		at := bind(binder, t.Window(verbs.WindowType2), b, verbs.RemoteWrite)
 		cannotInvalidate(other, at.Key)
 		opens(t, binder, 0, at, b)
-	}},
-	{"window/invalidate/type-1", "A peer cannot invalidate a window of type 1.", func(t *T) {
+	},
+}, {
+	Name: "window/invalidate/type-1",
+	Rule: "A peer cannot invalidate a window of type 1.",
+	Run: func(t *T) {
 		qp := t.RC()
 		cannotInvalidate(qp, bind(qp, t.Window(verbs.WindowType1), bindable(t), verbs.RemoteWrite).Key)
-	}},
-	{"window/invalidate/region", "A peer cannot invalidate a region that the application registered in the ordinary way.", func(t *T) {
+	},
+}, {
+	Name: "window/invalidate/region",
+	Rule: "A peer cannot invalidate a region that the application registered in the ordinary way.",
+	Run: func(t *T) {
 		b := t.Buffer(8)
 		cannotInvalidate(t.RC(), b.Remote().Key)
 		opens(t, t.RC(), 0, b.Remote(), b)
-	}},
-	{"window/invalidate/rebind", "A window of type 2 that has been invalidated can be bound again, under a new key.", func(t *T) {
+	},
+}, {
+	Name: "window/invalidate/rebind",
+	Rule: "A window of type 2 that has been invalidated can be bound again, under a new key.",
+	Run: func(t *T) {
 		qp, w, b := t.RC(), t.Window(verbs.WindowType2), bindable(t)
 		old := bind(qp, w, b, verbs.RemoteWrite)
 		qp.Post(Work{Op: verbs.OpInvalidate, Invalidate: old.Key}).Succeeds()
 		opens(t, qp, 0, bind(qp, w, b, verbs.RemoteWrite), b)
 		shut(t, qp, 1, old)
-	}},
-}
+	},
+}}

@@ -43,8 +43,10 @@ func turnedAway(qp *QP, psn int, message Packet, times int) {
 }
 
 // timerCases are about the ACK timer, the RNR timer and their counts.
-var timerCases = []Case{
-	{"requester/timeout/duration", "A request with no answer is sent again, after one to four times the QP's timeout.", func(t *T) {
+var timerCases = []Case{{
+	Name: "requester/timeout/duration",
+	Rule: "A request with no answer is sent again, after one to four times the QP's timeout.",
+	Run: func(t *T) {
 		qp, timeout := timed(t, timeoutLong, 7), wire.AckTimeout(timeoutLong)
 		start := t.Now()
 		w, message := sends(t, qp, 0, 8)
@@ -52,18 +54,33 @@ var timerCases = []Case{
 		qp.IgnoreRest()
 		qp.Inject(Ack(0))
 		w.Succeeds()
-	}},
-	{"requester/timeout/count", "When the retries are spent, the request fails and the QP with it.", givesUp(2)},
-	{"requester/timeout/no-retries", "With a retry count of 0, a request goes once.", givesUp(0)},
-	{"requester/timeout/seven", "A retry count of 7 means seven retries. Only the RNR count has a value for \"no limit\".", givesUp(7)},
-	{"requester/timeout/off", "A timeout code of 0 turns the timer off, and is not the shortest time.", func(t *T) {
+	},
+}, {
+	Name: "requester/timeout/count",
+	Rule: "When the retries are spent, the request fails and the QP with it.",
+	Run:  givesUp(2),
+}, {
+	Name: "requester/timeout/no-retries",
+	Rule: "With a retry count of 0, a request goes once.",
+	Run:  givesUp(0),
+}, {
+	Name: "requester/timeout/seven",
+	Rule: "A retry count of 7 means seven retries. Only the RNR count has a value for \"no limit\".",
+	Run:  givesUp(7),
+}, {
+	Name: "requester/timeout/off",
+	Rule: "A timeout code of 0 turns the timer off, and is not the shortest time.",
+	Run: func(t *T) {
 		qp := t.RC(func(s *Setup) { s.Timeout, s.RetryCount = 0, 0 })
 		w, _ := sends(t, qp, 0, 8)
 		t.Sleep(200 * time.Millisecond)
 		qp.Inject(Ack(0))
 		w.Succeeds()
-	}},
-	{"requester/timeout/stops", "The timer stops when nothing is outstanding, so an idle QP neither sends nor fails.", func(t *T) {
+	},
+}, {
+	Name: "requester/timeout/stops",
+	Rule: "The timer stops when nothing is outstanding, so an idle QP neither sends nor fails.",
+	Run: func(t *T) {
 		qp := timed(t, timeoutLong, 7)
 		w, _ := sends(t, qp, 0, 8)
 		qp.Inject(Ack(0))
@@ -71,8 +88,11 @@ var timerCases = []Case{
 		qp.Discard() // a slow peer has had the SEND again
 		t.Sleep(2 * wire.AckTimeout(timeoutLong))
 		alive(t, qp, 0)
-	}},
-	{"requester/timeout/after-progress", "The timer runs on after an ACK that leaves a request outstanding, and that request is sent again.", func(t *T) {
+	},
+}, {
+	Name: "requester/timeout/after-progress",
+	Rule: "The timer runs on after an ACK that leaves a request outstanding, and that request is sent again.",
+	Run: func(t *T) {
 		qp := timed(t, timeoutLong, 7)
 		first, second := qp.Post(Work{}), qp.Post(Work{Imm: 1})
 		qp.Expect(Send(0, nil))
@@ -85,20 +105,28 @@ var timerCases = []Case{
 		qp.Inject(Ack(1))
 		first.Succeeds()
 		second.Succeeds()
-	}},
-	{"requester/timeout/restarted", "An ACK that makes progress gives the next packet a whole timeout.", func(t *T) {
+	},
+}, {
+	Name: "requester/timeout/restarted",
+	Rule: "An ACK that makes progress gives the next packet a whole timeout.",
+	Run: func(t *T) {
 		qp, timeout := timed(t, timeoutLong, 7), wire.AckTimeout(timeoutLong)
+		posted := t.Now()
 		_, message := sends(t, qp, 0, 2*MTU)
 		t.Sleep(timeout / 2)
-		start := t.Now()
+		acked := t.Now()
 		qp.Inject(Ack(0))
+		t.Settle()
+		inTime := t.Now()-posted < timeout*7/8 // else the first timeout may have run out
 		qp.IgnoreRest()
-		// A retry from the first packet shows nothing: the ACK may have come too late.
-		if choice, again := qp.ExpectAny(message); choice == 1 {
-			t.Took(again.Time-start, timeout, 4*timeout)
+		if _, again := qp.ExpectAny(message); inTime {
+			t.Took(again.Time-acked, timeout, 4*timeout)
 		}
-	}},
-	{"requester/timeout/read", "A READ whose last response is lost is asked for again when the timer runs out.", func(t *T) {
+	},
+}, {
+	Name: "requester/timeout/read",
+	Rule: "A READ whose last response is lost is asked for again when the timer runs out.",
+	Run: func(t *T) {
 		qp, data := timed(t, timeoutLong, 7), t.Data(2*MTU)
 		w, responses := reads(t, qp, 0, len(data)), qp.Cut(Response(0, data))
 		qp.Inject(responses[0])
@@ -106,8 +134,11 @@ var timerCases = []Case{
 		qp.IgnoreRest()
 		qp.Inject(responses[1]) // it was only late
 		w.Receives(data)
-	}},
-	{"requester/rnr/waits", "After an RNR NAK the requester waits for the time that the NAK's code gives, and then sends again.", func(t *T) {
+	},
+}, {
+	Name: "requester/rnr/waits",
+	Rule: "After an RNR NAK the requester waits for the time that the NAK's code gives, and then sends again.",
+	Run: func(t *T) {
 		qp, delay := t.RC(), wire.RNRDelay(rnrLong)
 		t.Allow(delay)
 		w, message := sends(t, qp, 0, 8)
@@ -116,16 +147,22 @@ var timerCases = []Case{
 		t.Took(qp.Expect(message).Time-start, delay, 4*delay)
 		qp.Inject(Ack(0))
 		w.Succeeds()
-	}},
-	{"requester/rnr/code-zero", "The RNR timer code 0 is the longest wait, 655 ms, and not the shortest.", func(t *T) {
+	},
+}, {
+	Name: "requester/rnr/code-zero",
+	Rule: "The RNR timer code 0 is the longest wait, 655 ms, and not the shortest.",
+	Run: func(t *T) {
 		qp, delay := t.RC(), 655360*time.Microsecond
 		t.Allow(delay)
 		_, message := sends(t, qp, 0, 8)
 		start := t.Now()
 		qp.Inject(Nak(0, wire.RNRNak(0)))
 		t.Took(qp.Expect(message).Time-start, delay, 4*delay)
-	}},
-	{"requester/rnr/goes-back", "An RNR NAK acknowledges the requests before its PSN. That one and all after it are sent again.", func(t *T) {
+	},
+}, {
+	Name: "requester/rnr/goes-back",
+	Rule: "An RNR NAK acknowledges the requests before its PSN. That one and all after it are sent again.",
+	Run: func(t *T) {
 		qp := t.RC()
 		first, _ := sends(t, qp, 0, 8)
 		_, second := sends(t, qp, 1, 2*MTU)
@@ -133,8 +170,11 @@ var timerCases = []Case{
 		qp.Inject(Nak(1, wire.RNRNak(rnrShort)))
 		first.Succeeds()
 		qp.Expect(second, third)
-	}},
-	{"requester/rnr/write-last", "A WRITE with immediate data that is turned away at its last packet is retried up to that packet.", func(t *T) {
+	},
+}, {
+	Name: "requester/rnr/write-last",
+	Rule: "A WRITE with immediate data that is turned away at its last packet is retried up to that packet.",
+	Run: func(t *T) {
 		qp, b := t.RC(), t.Buffer(2*MTU+8)
 		w, message := qp.Post(Work{Op: verbs.OpWrite, Local: b, Remote: far, Imm: 1}), Write(0, far, b.Bytes()).Imm(1)
 		qp.Expect(message)
@@ -142,23 +182,32 @@ var timerCases = []Case{
 		resends(qp, message, 2)
 		qp.Inject(Ack(2))
 		w.Succeeds()
-	}},
-	{"requester/rnr/count", "When the RNR retries are spent, the request fails with a status of its own, and the QP with it.", func(t *T) {
+	},
+}, {
+	Name: "requester/rnr/count",
+	Rule: "When the RNR retries are spent, the request fails with a status of its own, and the QP with it.",
+	Run: func(t *T) {
 		qp := t.RC(func(s *Setup) { s.RNRRetry = 2 })
 		w, message := sends(t, qp, 0, 8)
 		turnedAway(qp, 0, message, 2)
 		qp.Inject(Nak(0, wire.RNRNak(rnrShort)))
 		w.Completes(verbs.RNRRetryExceeded)
 		qp.ExpectState(verbs.StateError)
-	}},
-	{"requester/rnr/no-limit", "An RNR retry count of 7 has no limit, and RNR NAKs do not use up the other retry count.", func(t *T) {
+	},
+}, {
+	Name: "requester/rnr/no-limit",
+	Rule: "An RNR retry count of 7 has no limit, and RNR NAKs do not use up the other retry count.",
+	Run: func(t *T) {
 		qp := t.RC(func(s *Setup) { s.RNRRetry, s.RetryCount = 7, 0 })
 		w, message := sends(t, qp, 0, 8)
 		turnedAway(qp, 0, message, 10)
 		qp.Inject(Ack(0))
 		w.Succeeds()
-	}},
-	{"requester/rnr/count-restored", "Progress restores the RNR retry count.", func(t *T) {
+	},
+}, {
+	Name: "requester/rnr/count-restored",
+	Rule: "Progress restores the RNR retry count.",
+	Run: func(t *T) {
 		qp := t.RC(func(s *Setup) { s.RNRRetry = 1 })
 		for psn := range 3 {
 			w, message := sends(t, qp, psn, 8)
@@ -166,5 +215,5 @@ var timerCases = []Case{
 			qp.Inject(Ack(psn))
 			w.Succeeds()
 		}
-	}},
-}
+	},
+}}

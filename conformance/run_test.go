@@ -103,7 +103,7 @@ func TestWrongClaimsFail(t *testing.T) {
 		"post-send failed":        func(_ *T, qp *QP) { qp.MoveTo(verbs.StateReset); qp.Post(Work{}) },
 		"expected REJ, saw REP":   func(t *T, _ *QP) { x := t.Listen(AppConfig{}).Exchange(); x.Inject(wire.CMReq); x.Expect(wire.CMRej) },
 		"no more messages":        func(t *T, _ *QP) { t.Listen(AppConfig{}).Exchange().Inject(wire.CMReq); t.quietApps() },
-		"more than 16384 packets": func(t *T, qp *QP) {
+		"more than 16384 packets": func(_ *T, qp *QP) {
 			for qp.Post(Work{}); ; qp.Next() {
 				qp.Inject(Nak(0, wire.RNRNak(1)))
 			}

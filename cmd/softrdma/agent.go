@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net"
 	"os"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -75,7 +76,7 @@ func (o *agentOptions) open(cmd *cobra.Command) (device *verbs.Device, finish fu
 	if o.soft {
 		return o.device.openDevice(cmd.ErrOrStderr())
 	}
-	if err := refuseFlags(cmd, "describes a softrdma device: add --soft", append(linkFlags, trafficFlags...)...); err != nil {
+	if err := refuseFlags(cmd, "describes a softrdma device: add --soft", slices.Concat(linkFlags, trafficFlags)...); err != nil {
 		return nil, nil, err
 	}
 	device, err = verbs.OpenSystem(o.name)

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"net"
 	"os"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -29,11 +30,11 @@ func (o *conformOptions) openTarget(cmd *cobra.Command) (*conformance.Target, fi
 	case "":
 		return nil, nil, errors.New("conform needs --target self, --target rxe or --target HOST")
 	case "self":
-		open, unused = o.openSelf, append(linkFlags, "kernel")
+		open, unused = o.openSelf, slices.Concat(linkFlags, []string{"kernel"})
 	case "rxe":
-		open, unused = o.openRxe, append(linkFlags, trafficFlags...)
+		open, unused = o.openRxe, slices.Concat(linkFlags, trafficFlags)
 	default:
-		open, unused = o.openHost, append(trafficFlags, "kernel")
+		open, unused = o.openHost, slices.Concat(trafficFlags, []string{"kernel"})
 	}
 	if err := refuseFlags(cmd, "does not apply to this target: see 'softrdma conform --help'", unused...); err != nil {
 		return nil, nil, err

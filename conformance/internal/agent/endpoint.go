@@ -24,14 +24,19 @@ type endpoint struct {
 	others   []io.Closer
 }
 
-// cmConfig has an ACK timeout that no case runs into.
-func cmConfig(c *Call) *cm.Config {
-	options := verbs.ConnectOptions{Local: verbs.Endpoint{Addr: c.Addr}, Timeout: time.Minute}
+// Linux adds the ACK timeout of a side that dials to its wait for the REP, so only a listener's can be out of every case's way.
+const (
+	listenTimeout = time.Minute
+	dialTimeout   = time.Second
+)
+
+func cmConfig(c *Call, timeout time.Duration) *cm.Config {
+	options := verbs.ConnectOptions{Local: verbs.Endpoint{Addr: c.Addr}, Timeout: timeout}
 	return &cm.Config{Transport: c.Transport, Private: c.Data, Depth: 4, Options: options}
 }
 
 func (a *Agent) listen(c *Call, r *Reply) error {
-	l, err := cm.Listen(a.device, netip.AddrPortFrom(c.Addr, 0), cmConfig(c))
+	l, err := cm.Listen(a.device, netip.AddrPortFrom(c.Addr, 0), cmConfig(c, listenTimeout))
 	if err == nil {
 		e := &endpoint{listener: l, holds: c.Hold}
 		e.handle = a.keep(e)
@@ -41,7 +46,7 @@ func (a *Agent) listen(c *Call, r *Reply) error {
 }
 
 func (a *Agent) dial(c *Call, r *Reply) error {
-	attempt, err := cm.Start(a.device, c.Peer, cmConfig(c))
+	attempt, err := cm.Start(a.device, c.Peer, cmConfig(c, dialTimeout))
 	if err == nil {
 		e := &endpoint{attempt: attempt}
 		e.handle = a.keep(e)
