@@ -27,6 +27,9 @@ linters:
     rules:
       - linters: [revive]
         text: "var-naming: .*QPS" # QPs are queue pairs, not queries a second
+      - linters: [gocritic]
+        path: internal/backend/system
+        text: dupSubExpr # in the code that cgo writes around a call
 formatters:
   enable: [gofmt]
 issues:

@@ -6,6 +6,7 @@ package backend
 import "C"
 
 import (
+	"errors"
 	"os"
 	"runtime"
 	"sync"
@@ -85,11 +86,11 @@ func (p *systemPD) Register(buf []byte, iova *uint64, access roce.Access) (MR, e
 }
 
 func (m *systemMR) deregister() error {
-	switch err := status(C.ibv_dereg_mr(m.mr)); err {
-	case nil:
+	switch err := status(C.ibv_dereg_mr(m.mr)); {
+	case err == nil:
 		m.pinner.Unpin()
 		return nil
-	case syscall.EBUSY, syscall.EINVAL: // drivers differ
+	case errors.Is(err, syscall.EBUSY), errors.Is(err, syscall.EINVAL): // drivers differ
 		return Refuse(syscall.EBUSY, "close region: windows are bound to it: unbind or close them first")
 	default:
 		return refused("close region", err, nil)

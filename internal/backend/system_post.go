@@ -7,6 +7,7 @@ import "C"
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"sync"
 	"syscall"
@@ -45,10 +46,10 @@ func (b *postBatch) add(r *C.struct_sys_request, spans []roce.Span, data []byte)
 
 // postError explains why the provider stopped. Its two ways to post have different words for a full queue.
 func postError(p C.struct_sys_posted, queue string, depth int) error {
-	switch err := status(p.error); err {
-	case nil:
+	switch err := status(p.error); {
+	case err == nil:
 		return nil
-	case syscall.ENOMEM, syscall.ENOSPC:
+	case errors.Is(err, syscall.ENOMEM), errors.Is(err, syscall.ENOSPC):
 		return Refuse(syscall.ENOMEM, "%s of %d is full", queue, depth)
 	default:
 		return explained(err, nil)

@@ -13,6 +13,8 @@ const silence = "context deadline exceeded"
 
 const flushesItsErrors = "rxe_requester puts the QP in ERR at once, so rxe_completer reports the request that failed as flushed"
 
+const flushICRC = "rxe_opcode gives FLUSH no payload offset, so rxe's ICRC covers its headers twice and only rxe agrees"
+
 // pollingFreesPlaces comes from the ring that rxe's provider shares with the device, whichever device that is.
 var pollingFreesPlaces = deviation{"verbs", "TestPollingFreesPlaces", "want cannot allocate memory",
 	"the provider sees a place as free once the device has finished with it, polled or not"}
@@ -45,4 +47,8 @@ var rxeDeviations = []deviation{
 	{"verbs", "TestALateReceiveIsFlushed", silence, "a receive is posted with no system call, so nothing wakes rxe_receiver to flush it"},
 	{"systemtest", "TestPairing/lossy/engine_to_peer/UC_write", silence,
 		"do_class_d1e_error forgets a message that lost its end only if that holds a receive, so after such a WRITE the QP takes nothing more"},
+	{"systemtest", "TestPairing/lossless/engine_to_peer/RC/flush", silence, flushICRC},
+	{"systemtest", "TestPairing/lossless/peer_to_engine/RC/flush", silence, flushICRC},
+	{"systemtest", "TestPairing/lossy/engine_to_peer/RC/flush", silence, flushICRC},
+	{"systemtest", "TestPairing/lossy/peer_to_engine/RC/flush", silence, flushICRC},
 }

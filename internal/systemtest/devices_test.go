@@ -163,6 +163,8 @@ func confirm(t *testing.T, out string, deviations []deviation) {
 		switch {
 		case strings.Contains(out, fmt.Sprintf("--- PASS: %s (", d.test)):
 			t.Errorf("%s passes now: take it off the list of deviations", d.test)
+		case strings.Contains(out, fmt.Sprintf("--- SKIP: %s (", d.test)):
+			t.Logf("%s does not apply: %s", d.test, strings.TrimSpace(messages(out, d.test)))
 		case !strings.Contains(out, fmt.Sprintf("--- FAIL: %s (", d.test)) || !strings.Contains(messages(out, d.test), d.symptom):
 			t.Errorf("%s should fail with %q, but:\n%s", d.test, d.symptom, out)
 		default:

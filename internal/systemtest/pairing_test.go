@@ -75,7 +75,7 @@ func everyOperation(t *testing.T, from, to *verbs.Device, transport wire.Transpo
 			continue
 		}
 		t.Run(op.name, func(t *testing.T) {
-			if op.has != nil && !(op.has(from.Info()) && op.has(to.Info())) {
+			if op.has != nil && (!op.has(from.Info()) || !op.has(to.Info())) {
 				t.Skip("the system's device or its libibverbs lacks the operation")
 			}
 			for _, r := range routes {
