@@ -9,6 +9,8 @@ import (
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
+
+	"github.com/softrdma/softrdma/internal/project/manual"
 )
 
 func freshRoot() *cobra.Command { return rootCommand("linux", func() {}) }
@@ -51,23 +53,38 @@ func checkHelp(t *testing.T, cmd *cobra.Command, help transcript) {
 	})
 	shown := false
 	for _, args := range commandLines(cmd.Example) {
-		used, rest, err := freshRoot().Find(args)
-		if err == nil {
-			err = used.ParseFlags(rest)
-		}
-		if err == nil {
-			err = used.ValidateFlagGroups()
-		}
-		if err == nil {
-			err = used.ValidateArgs(used.Flags().Args())
-		}
-		if err != nil {
-			t.Errorf("the example %q is refused: %v", args, err)
-		}
+		used := parseExample(t, args)
 		shown = shown || !cmd.HasParent() || used.Name() == cmd.Name()
 	}
 	if !shown {
 		t.Error("no example shows the command")
+	}
+}
+
+func parseExample(t *testing.T, args []string) *cobra.Command {
+	t.Helper()
+	used, rest, err := freshRoot().Find(args)
+	if err == nil {
+		err = used.ParseFlags(rest)
+	}
+	if err == nil {
+		err = used.ValidateFlagGroups()
+	}
+	if err == nil {
+		err = used.ValidateArgs(used.Flags().Args())
+	}
+	if err != nil {
+		t.Errorf("the example %q is refused: %v", args, err)
+	}
+	return used
+}
+
+// Commands that need root, a peer or a long time are not run, but they must still be understood.
+func TestTheManualsCommandsParse(t *testing.T) {
+	for _, block := range manual.Blocks(t, "../..", "sh") {
+		for _, args := range commandLines(regexp.MustCompile(`(?m)^#.*`).ReplaceAllString(block.Text, "")) {
+			t.Run(block.Place, func(t *testing.T) { parseExample(t, args) })
+		}
 	}
 }
 

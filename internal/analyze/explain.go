@@ -12,6 +12,7 @@ const (
 	lostBefore   = "before" // it does not
 	byRule       = "rule"
 	answerByRule = "answer by rule"
+	tailByRule   = "tail by rule"
 	byDamage     = "damage"
 	overtaken    = "overtaken"
 	afterRNR     = "rnr"
@@ -52,6 +53,8 @@ func (s *stream) lossCause(variant string) string {
 		return "a fault rule dropped or damaged it, as its comment says"
 	case answerByRule:
 		return fmt.Sprintf("a fault rule dropped the answer, as the comment on frame %d says", s.lastDropped.frame)
+	case tailByRule:
+		return "a fault rule dropped the last packet sent, so nothing drew an ACK or a NAK"
 	case byDamage:
 		return "it was damaged: its ICRC is wrong"
 	case afterRNR:
@@ -139,6 +142,9 @@ func (s *stream) timeout(before *request, p *sighting) {
 	variant, waited := before.variant(noAnswer), p.at-s.lastRequestAt
 	if before != nil {
 		waited = p.at - max(before.at, s.lastProgressAt)
+	}
+	if sent := s.history.from(p.pos); variant == noAnswer && len(sent) > 0 && sent[len(sent)-1].fate == droppedByRule {
+		variant = tailByRule
 	}
 	switch {
 	case variant == noAnswer && before != nil && s.lastDropped.frame > max(before.frame, s.lastResponse.frame):

@@ -119,6 +119,14 @@ var diagnoses = []struct {
 		s.wait(timeout)
 		s.exchange(0)
 	}},
+	{"a message's end dropped, with its comment", "injected-fault=1 timeout-retransmit=1", "dropped the last packet", func(s *script) {
+		s.a(wire.RCSendFirst, 0, size(1024))
+		s.a(wire.RCSendLast, 1, size(8)).comment = "fault: drop (drop,nth=2)"
+		s.wait(timeout)
+		s.a(wire.RCSendFirst, 0, size(1024))
+		s.a(wire.RCSendLast, 1, size(8))
+		s.b(wire.RCAck, 1)
+	}},
 	{"a dropped ACK with its comment", "injected-fault=1 timeout-retransmit=1", "as the comment on frame 2 says", func(s *script) {
 		s.send(0)
 		s.b(wire.RCAck, 0).comment = "fault: drop (drop,op=ack)"
