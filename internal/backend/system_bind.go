@@ -7,6 +7,7 @@ import "C"
 
 import (
 	"encoding/binary"
+	"errors"
 	"fmt"
 	"net/netip"
 	"runtime"
@@ -29,14 +30,7 @@ func (s *system) standIn(addr netip.Addr) netip.Addr {
 	return addr
 }
 
-func (s *system) bindHints(addr netip.AddrPort) hints {
-	foreign := fmt.Sprintf("%v is not this device's: the device's addresses are %v", addr.Addr(), s.info.Addrs)
-	return hints{
-		syscall.EADDRINUSE: fmt.Sprintf("another ID is bound to port %d", addr.Port()),
-		syscall.EACCES:     "a port below 1024 needs CAP_NET_BIND_SERVICE",
-		syscall.ENODEV:     foreign, syscall.EADDRNOTAVAIL: foreign,
-	}
-}
+const portTaken = "another ID is bound to that port"
 
 // bind makes the library's ID, on an address of the device or on an unspecified one.
 func (i *systemID) bind(addr netip.AddrPort) error {
@@ -48,12 +42,17 @@ func (i *systemID) bind(addr netip.AddrPort) error {
 		addr = netip.AddrPortFrom(s.standIn(addr.Addr()), addr.Port())
 		own, err := s.source(roce.Path{Dst: addr.Addr(), Src: addr.Addr()})
 		if err != nil {
-			return explained(err, s.bindHints(addr))
+			return explained(err, hints{
+				syscall.EADDRNOTAVAIL: fmt.Sprintf("%v is not this device's: the device's addresses are %v", addr.Addr(), s.info.Addrs),
+			})
 		}
 		ifindex = own.ifindex
 	}
-	if err := i.create(sockaddr(addr, ifindex)); err != nil {
-		return explained(err, s.bindHints(addr))
+	switch err := i.create(sockaddr(addr, ifindex)); {
+	case errors.Is(err, syscall.EADDRINUSE), errors.Is(err, syscall.EADDRNOTAVAIL): // the latter if either address is unspecified
+		return Refuse(syscall.EADDRINUSE, portTaken)
+	case err != nil:
+		return explained(err, hints{syscall.EACCES: "a port below 1024 needs CAP_NET_BIND_SERVICE"})
 	}
 	s.cm.ids[i.id] = i
 	i.local = addrPort(C.rdma_get_local_addr(i.id))

@@ -132,13 +132,13 @@ func (m *systemCM) handleEvent() bool {
 func (i *systemID) copyEvent(raw *C.struct_rdma_cm_event) CMEvent {
 	e := CMEvent{Kind: cm.EventKind(raw.event)}
 	conn := (*C.struct_rdma_conn_param)(unsafe.Pointer(&raw.param))
-	if e.Kind != cm.MulticastJoin && conn.private_data != nil { // both kinds of parameter start alike
+	if conn.private_data != nil { // both kinds of parameter start alike
 		e.Params.Private = C.GoBytes(conn.private_data, C.int(conn.private_data_len))
 	}
 	if i.transport == wire.UD {
 		ud := (*C.struct_rdma_ud_param)(unsafe.Pointer(&raw.param))
 		e.Params.QPN, e.Params.QKey = uint32(ud.qp_num), uint32(ud.qkey)
-		if e.Kind == cm.Established || e.Kind == cm.MulticastJoin {
+		if e.Kind == cm.Established {
 			e.Path = i.system.path(&ud.ah_attr)
 		}
 		return e
@@ -157,9 +157,6 @@ func (i *systemID) handle(raw *C.struct_rdma_cm_event, e CMEvent) {
 		if err := i.resolveRoute(); err != nil {
 			i.end(CMEvent{Kind: cm.Unreachable, Err: err})
 		}
-	case C.RDMA_CM_EVENT_MULTICAST_JOIN:
-		e.Path.Src, e.Path.Dst = i.local.Addr(), i.group
-		i.report(e)
 	case C.RDMA_CM_EVENT_ROUTE_RESOLVED, C.RDMA_CM_EVENT_CONNECT_RESPONSE, C.RDMA_CM_EVENT_ESTABLISHED:
 		i.report(e)
 	case C.RDMA_CM_EVENT_REJECTED:
@@ -175,7 +172,7 @@ func (i *systemID) handle(raw *C.struct_rdma_cm_event, e CMEvent) {
 			e.Err = explained(status(raw.status), hints{syscall.ETIMEDOUT: "the peer did not answer: it may have no RoCEv2 device, or UDP port 4791 may be blocked"})
 		}
 		i.end(e)
-	case C.RDMA_CM_EVENT_ADDR_ERROR, C.RDMA_CM_EVENT_ROUTE_ERROR, C.RDMA_CM_EVENT_CONNECT_ERROR, C.RDMA_CM_EVENT_MULTICAST_ERROR:
+	case C.RDMA_CM_EVENT_ADDR_ERROR, C.RDMA_CM_EVENT_ROUTE_ERROR, C.RDMA_CM_EVENT_CONNECT_ERROR:
 		i.end(CMEvent{Kind: cm.Unreachable, Err: explained(status(raw.status), pathHints(roce.Path{Dst: i.remote.Addr()}))})
 	case C.RDMA_CM_EVENT_DEVICE_REMOVAL:
 		i.end(CMEvent{Kind: cm.Unreachable, Err: Refuse(syscall.ENODEV, "device %s has been removed", i.system.info.Name)})

@@ -30,7 +30,6 @@ type systemID struct {
 	closed    bool
 
 	local, remote netip.AddrPort
-	group         netip.Addr
 
 	// Of a listener.
 	request   func(CMID, cm.Params) func(CMEvent)
@@ -87,7 +86,7 @@ func (i *systemID) Listen(addr netip.AddrPort, backlog int, request func(CMID, c
 			return err
 		}
 		result, errno := C.rdma_listen(i.id, C.int(backlog))
-		return i.system.bindHints(addr).outcome(result, errno)
+		return hints{syscall.EADDRINUSE: portTaken}.outcome(result, errno)
 	})
 }
 
@@ -223,6 +222,8 @@ func (i *systemID) Establish() error {
 	})
 }
 
+// Join does without rdma_join_multicast, which refuses IPv6. A RoCE group has no
+// manager to ask, and attaching the QP is what makes the host a member.
 func (i *systemID) Join(src, group netip.Addr) error {
 	return i.do(func() error {
 		if !group.IsMulticast() {
@@ -235,11 +236,11 @@ func (i *systemID) Join(src, group netip.Addr) error {
 		if err != nil {
 			return err
 		}
-		result, errno := C.rdma_join_multicast(i.id, sockaddr(netip.AddrPortFrom(group, 0), 0), nil)
-		if result == 0 {
-			i.group = group
-		}
-		return hints(nil).outcome(result, errno)
+		i.report(CMEvent{
+			Kind: cm.MulticastJoin, Params: cm.Params{QPN: wire.MulticastQPN, QKey: cm.DefaultQKey},
+			Path: roce.Path{Dst: group, Src: from.addr, TrafficClass: i.options.TrafficClass},
+		})
+		return nil
 	})
 }
 
@@ -279,9 +280,6 @@ func (i *systemID) release() {
 	}
 	if i.id == nil {
 		return
-	}
-	if i.group.IsValid() {
-		C.rdma_leave_multicast(i.id, sockaddr(netip.AddrPortFrom(i.group, 0), 0))
 	}
 	delete(m.ids, i.id)
 	C.rdma_destroy_id(i.id)

@@ -89,7 +89,7 @@ func (c couple) echo(t *testing.T, from, to *verbs.Device) {
 	deadline := time.Now().Add(testenv.Patience())
 	ok(t, errors.Join(client.SetDeadline(deadline), server.SetDeadline(deadline)))
 
-	stop := c.lose(t, 4)
+	c.lose(t, 4)
 	var both sync.WaitGroup
 	var echoed, written error
 	both.Go(func() { _, echoed = io.CopyN(server, server, int64(len(noise))) })
@@ -97,7 +97,6 @@ func (c couple) echo(t *testing.T, from, to *verbs.Device) {
 	back := make([]byte, len(noise))
 	_, err := io.ReadFull(client, back)
 	both.Wait()
-	stop()
 	if ok(t, errors.Join(err, echoed, written)); !bytes.Equal(back, noise) {
 		t.Error("the stream came back changed")
 	}

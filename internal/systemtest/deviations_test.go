@@ -47,6 +47,8 @@ var rxeDeviations = []deviation{
 	{"verbs", "TestALateReceiveIsFlushed", silence, "a receive is posted with no system call, so nothing wakes rxe_receiver to flush it"},
 	{"systemtest", "TestPairing/lossy/engine_to_peer/UC_write", silence,
 		"do_class_d1e_error forgets a message that lost its end only if that holds a receive, so after such a WRITE the QP takes nothing more"},
+	{"systemtest", "TestPairing/lossy/peer_to_engine/RC/atomic_write", "remote access error",
+		"req_retry sets the address of an ATOMIC WRITE that it sends again to 0"},
 	{"systemtest", "TestPairing/lossless/engine_to_peer/RC/flush", silence, flushICRC},
 	{"systemtest", "TestPairing/lossless/peer_to_engine/RC/flush", silence, flushICRC},
 	{"systemtest", "TestPairing/lossy/engine_to_peer/RC/flush", silence, flushICRC},

@@ -68,8 +68,16 @@ func newCouple(t *testing.T) couple {
 		ok(t, c.peer.Close())
 		ok(t, c.engine.Close())
 	})
-	for ctx := patient(t); !try(c.peer.PortUp())(t); ok(t, ctx.Err()) {
-		time.Sleep(10 * time.Millisecond) // the TAP has a carrier only now
+	// The TAP has a carrier only now, and Linux takes a moment to use it.
+	pd := try(c.peer.AllocPD())(t)
+	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+	defer cancel()
+	for _, addr := range c.engine.Info().Addrs[:2] {
+		for _, err := pd.CreateAH(verbs.Path{Dst: addr}); err != nil; _, err = pd.CreateAH(verbs.Path{Dst: addr}) {
+			if time.Sleep(10 * time.Millisecond); ctx.Err() != nil {
+				t.Fatal(err)
+			}
+		}
 	}
 	return c
 }
@@ -80,14 +88,15 @@ func (c couple) eachWay(t *testing.T, f func(t *testing.T, from, to *verbs.Devic
 	t.Run("peer_to_engine", func(t *testing.T) { f(t, c.peer, c.engine) })
 }
 
-// lose has packets lost, in both directions, until the function is called or the test ends. The function returns how many were.
-func (c couple) lose(t *testing.T, percent int) (stop func() uint64) {
-	ok(t, c.engine.SetFaults(fmt.Sprintf("drop=%d%%", percent)))
-	t.Cleanup(func() { ok(t, c.engine.SetFaults()) })
-	return func() uint64 {
-		defer func() { ok(t, c.engine.SetFaults()) }()
-		return c.engine.FaultCounts()[0].Fired
-	}
+// lose has packets lost in both directions until the test ends: the second one for certain, and others by chance.
+func (c couple) lose(t *testing.T, percent int) {
+	ok(t, c.engine.SetFaults("drop,nth=2", fmt.Sprintf("drop=%d%%", percent)))
+	t.Cleanup(func() {
+		if c.engine.FaultCounts()[0].Fired == 0 {
+			t.Error("no packet was lost")
+		}
+		ok(t, c.engine.SetFaults())
+	})
 }
 
 // An end is a QP with a region of random bytes, and a model of what those should be.

@@ -36,7 +36,7 @@ func TestPairing(t *testing.T) {
 	t.Run("lossless", func(t *testing.T) {
 		c.eachWay(t, func(t *testing.T, from, to *verbs.Device) {
 			for _, transport := range everywhere {
-				t.Run(transport.String(), func(t *testing.T) { everyOperation(t, from, to, transport) })
+				t.Run(transport.String(), func(t *testing.T) { c.everyOperation(t, from, to, transport, 0) })
 			}
 			t.Run("multicast", func(t *testing.T) { multicast(t, from, to) })
 			t.Run("cm", func(t *testing.T) { connections(t, from, to) })
@@ -44,15 +44,7 @@ func TestPairing(t *testing.T) {
 	})
 	t.Run("lossy", func(t *testing.T) {
 		c.eachWay(t, func(t *testing.T, from, to *verbs.Device) {
-			t.Run("RC", func(t *testing.T) {
-				stop := c.lose(t, 4)
-				everyOperation(t, from, to, verbs.RC)
-				if lost := stop(); lost == 0 {
-					t.Error("no packet was lost")
-				} else {
-					t.Logf("%d packets were lost", lost)
-				}
-			})
+			t.Run("RC", func(t *testing.T) { c.everyOperation(t, from, to, verbs.RC, 4) })
 			t.Run("UC_send", func(t *testing.T) { c.wholeOrNothing(t, from, to, verbs.UC, false) })
 			t.Run("UC_write", func(t *testing.T) { c.wholeOrNothing(t, from, to, verbs.UC, true) })
 			t.Run("UD_send", func(t *testing.T) { c.wholeOrNothing(t, from, to, verbs.UD, false) })
@@ -69,7 +61,7 @@ func TestPairing(t *testing.T) {
 	t.Logf("the engine's counters: %+v", counters)
 }
 
-func everyOperation(t *testing.T, from, to *verbs.Device, transport wire.Transport) {
+func (c couple) everyOperation(t *testing.T, from, to *verbs.Device, transport wire.Transport, percentLost int) {
 	for _, op := range operations {
 		if !slices.Contains(op.transports, transport) {
 			continue
@@ -79,7 +71,12 @@ func everyOperation(t *testing.T, from, to *verbs.Device, transport wire.Transpo
 				t.Skip("the system's device or its libibverbs lacks the operation")
 			}
 			for _, r := range routes {
-				t.Run(r.String(), func(t *testing.T) { op.run(newPlan(t, from, to, transport, r), r) })
+				t.Run(r.String(), func(t *testing.T) {
+					if percentLost > 0 {
+						c.lose(t, percentLost)
+					}
+					op.run(newPlan(t, from, to, transport, r), r)
+				})
 			}
 		})
 	}
