@@ -88,9 +88,9 @@ func (c couple) eachWay(t *testing.T, f func(t *testing.T, from, to *verbs.Devic
 	t.Run("peer_to_engine", func(t *testing.T) { f(t, c.peer, c.engine) })
 }
 
-// lose has packets lost in both directions until the test ends: the second one for certain, and others by chance.
+// lose has packets lost in both directions until the test ends: the second request for certain, and others by chance.
 func (c couple) lose(t *testing.T, percent int) {
-	ok(t, c.engine.SetFaults("drop,nth=2", fmt.Sprintf("drop=%d%%", percent)))
+	ok(t, c.engine.SetFaults("drop,op=request,nth=2", fmt.Sprintf("drop=%d%%", percent)))
 	t.Cleanup(func() {
 		if c.engine.FaultCounts()[0].Fired == 0 {
 			t.Error("no packet was lost")
