@@ -15,17 +15,17 @@ const (
 	serveTime = 200 * time.Microsecond
 
 	// A program that spins on its memory keeps a processor that is yielded to it for a whole time
-	// slice, whereas a thread that wakes gets it back at once. So after one slow yield the device
-	// sleeps whenever it is idle, for a while.
-	slowYield   = 500 * time.Microsecond
-	crowdedTime = 20 * time.Millisecond
+	// slice, whereas a thread that wakes gets it back at once. So after a slow yield the device
+	// sleeps whenever it is idle, for a time that grows if the yields soon after it are slow again.
+	slowYield                       = 500 * time.Microsecond
+	shortestCrowded, longestCrowded = 250 * time.Microsecond, 64 * time.Millisecond
 )
 
 // A server is the state of whichever goroutine is watching the doorbells.
 type server struct {
-	active       atomic.Bool
-	crowdedUntil time.Duration
-	packets      atomic.Uint64 // sent and received, as of the last step
+	active                   atomic.Bool
+	crowdedFor, crowdedUntil time.Duration
+	packets                  atomic.Uint64 // sent and received, as of the last step
 }
 
 // serve steps the engine until it has been idle for a while, unless another goroutine is doing so.
@@ -53,7 +53,12 @@ func (d *Device) serve() {
 func (d *Device) yield(start time.Duration) {
 	_, _, _ = unix.RawSyscall(unix.SYS_SCHED_YIELD, 0, 0, 0) // cannot fail
 	if end := d.nic.Now(); end-start > slowYield {
-		d.server.crowdedUntil = end + crowdedTime
+		s := &d.server
+		if start > s.crowdedUntil+slowYield {
+			s.crowdedFor = 0
+		}
+		s.crowdedFor = min(max(4*s.crowdedFor, shortestCrowded), longestCrowded)
+		s.crowdedUntil = end + s.crowdedFor
 	}
 }
 

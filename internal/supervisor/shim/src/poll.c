@@ -45,13 +45,15 @@ enum {
     POLLS_BEFORE_CHECK = 1024,
     WAIT_NS = 200 * 1000,
     SLOW_YIELD_NS = 500 * 1000,
-    CROWDED_NS = 20 * 1000 * 1000,
+    SHORTEST_CROWDED_NS = 250 * 1000,
+    LONGEST_CROWDED_NS = 64 * 1000 * 1000,
 };
 
 static __thread __attribute__((tls_model("initial-exec"))) struct {
     unsigned empty_polls;
     bool streaming;        // it has rung since it last polled, so it is not yet waiting for an answer
     int64_t crowded_until; // a yield hands a whole time slice to a stranger until then
+    int64_t crowded_for;   // and that pause grows while it keeps happening
 } thread;
 
 static struct context provider; // the functions that the hooks replaced
@@ -71,8 +73,13 @@ static bool yield(void) {
         return false;
     syscall(SYS_sched_yield);
     int64_t end = now();
-    if (end - start > SLOW_YIELD_NS)
-        thread.crowded_until = end + CROWDED_NS;
+    if (end - start > SLOW_YIELD_NS) {
+        if (start > thread.crowded_until + SLOW_YIELD_NS)
+            thread.crowded_for = SHORTEST_CROWDED_NS;
+        else if (thread.crowded_for < LONGEST_CROWDED_NS)
+            thread.crowded_for *= 4;
+        thread.crowded_until = end + thread.crowded_for;
+    }
     return true;
 }
 
