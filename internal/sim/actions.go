@@ -26,6 +26,7 @@ var actions = map[Action]func(*run, *end, *Step){
 	deviceFaults: func(r *run, e *end, step *Step) {
 		if !e.host.closed {
 			check(e.host.device.SetFaults(r.allow(step.Rules)...))
+			e.host.holdsBack = e.host.holdsBack || hazardsOf(step.Rules)&model.Disorder != 0
 		}
 	},
 	partition: func(r *run, e *end, _ *Step) { r.network.Partition(e.host.link.Link) },
@@ -58,17 +59,22 @@ var hazards = map[string]model.Hazard{
 	"qp-failure": model.ForcedFailure, "device-failure": model.ForcedFailure,
 }
 
-// allow tells the model what the rules may do.
-func (r *run) allow(rules []string) []string {
+func hazardsOf(rules []string) (all model.Hazard) {
 	for _, rule := range rules {
 		for term := range strings.SplitSeq(rule, ",") {
 			word, value, _ := strings.Cut(term, "=")
-			r.model.Allow(hazards[word])
+			all |= hazards[word]
 			if d, _ := time.ParseDuration(value); word == "delay" && d > minTimeout/32 {
-				r.model.Allow(model.Slowness)
+				all |= model.Slowness
 			}
 		}
 	}
+	return all
+}
+
+// allow tells the model what the rules may do.
+func (r *run) allow(rules []string) []string {
+	r.model.Allow(hazardsOf(rules))
 	return rules
 }
 
@@ -154,6 +160,9 @@ func (r *run) closeDevice(at *end, _ *Step) {
 	}
 	check(h.device.Close())
 	h.closed = true
+	if h.holdsBack {
+		r.model.Harm() // what its rules still held is lost, and no recorder sees that
+	}
 	r.notices = slices.DeleteFunc(r.notices, func(n notice) bool { return n.end.host == h })
 	for _, e := range ends {
 		e.closed = true

@@ -23,6 +23,8 @@ type host struct {
 	owned  []io.Closer     // oldest first
 	closed bool
 	failed bool
+
+	holdsBack bool // it has had a rule that delays packets
 }
 
 func (r *run) newHost() *host {
