@@ -115,6 +115,8 @@ func debianPackage(program string) string {
 		return "wireshark-common"
 	case "qemu-system-x86_64":
 		return "qemu-system-x86"
+	case "qemu-aarch64":
+		return "qemu-user"
 	case "unshare", "nsenter", "setpriv", "flock":
 		return "util-linux"
 	case "mpirun", "mpiexec":

@@ -96,9 +96,11 @@ func (s *socket) bindUnicast() error {
 		return err
 	}
 	if s.addr.Is4() {
-		return unix.SetsockoptIPMreqn(s.fd, unix.SOL_IP, unix.IP_MULTICAST_IF, &unix.IPMreqn{Address: s.addr.As4(), Ifindex: int32(s.ifindex)})
+		// As with try: QEMU's user mode lacks this, and Linux then goes by the bound address.
+		_ = unix.SetsockoptIPMreqn(s.fd, unix.SOL_IP, unix.IP_MULTICAST_IF, &unix.IPMreqn{Address: s.addr.As4(), Ifindex: int32(s.ifindex)})
+	} else {
+		s.try(option{unix.SOL_IPV6, unix.IPV6_MULTICAST_IF, s.ifindex})
 	}
-	s.try(option{unix.SOL_IPV6, unix.IPV6_MULTICAST_IF, s.ifindex})
 	return nil
 }
 
