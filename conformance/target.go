@@ -59,6 +59,8 @@ func Self(options *verbs.Options) (*Target, error) {
 
 // Local returns a target for a device of this process. The target takes the
 // peer's link over, and closes it when it fails or is closed. It leaves the device open.
+//
+// On an emulated network use [Self], whose device does not move the clock when it is polled.
 func Local(device *verbs.Device, peer wire.Link) (*Target, error) {
 	return newTarget(agent.New(device), peer)
 }

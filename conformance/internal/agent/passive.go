@@ -24,6 +24,11 @@ func (passiveScheduler) Poll() {}
 
 func (passiveScheduler) Wait(ctx context.Context, done <-chan struct{}) error {
 	select {
+	case <-done: // before an ended context, or runs would differ
+		return nil
+	default:
+	}
+	select {
 	case <-done:
 		return nil
 	case <-ctx.Done():
