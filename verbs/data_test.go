@@ -126,6 +126,10 @@ func TestFlush(t *testing.T) {
 	equal(t, "the operation", a.do(verbs.Flush(mr.Remote(10), 90, verbs.FlushGlobal), verbs.Success).Op, verbs.OpFlush)
 	a.do(verbs.FlushRegion(mr.Remote(0), verbs.FlushGlobal), verbs.Success)
 	a.do(verbs.Flush(mr.Remote(0), 8, verbs.FlushPersistent), verbs.RemoteAccessError)
+
+	a, b = newRig(t).pair(verbs.RC)
+	mr = try(b.pd.Register(make([]byte, 100), allAccess|verbs.FlushGlobal))(t)
+	a.do(verbs.Flush(mr.Remote(10), 91, verbs.FlushGlobal), verbs.RemoteAccessError)
 }
 
 func TestAFenceWaitsForTheRead(t *testing.T) {

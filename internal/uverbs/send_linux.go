@@ -90,7 +90,8 @@ func (qp *qp) readSend(r *roce.SendRequest, slot []byte) error {
 	case r.Op == roce.OpFetchAdd:
 		r.RemoteAddr, r.RemoteKey, r.SwapAdd = order.Uint64(details), order.Uint32(details[24:]), order.Uint64(details[8:])
 	case r.Op == roce.OpFlush:
-		r.RemoteAddr, r.FlushLength, r.RemoteKey = order.Uint64(details), order.Uint32(details[8:]), order.Uint32(details[12:])
+		// The details have a field for the length too, which the provider leaves empty.
+		r.RemoteAddr, r.FlushLength, r.RemoteKey = order.Uint64(details), order.Uint32(slot[sendLengthAt:]), order.Uint32(details[12:])
 		r.FlushPlacement, r.FlushSelectivity = details[16], details[17]
 		return nil
 	case r.Op == roce.OpBind:

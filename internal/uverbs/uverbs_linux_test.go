@@ -45,6 +45,18 @@ func TestDamagedRequestFailsInItsTurn(t *testing.T) {
 	}
 }
 
+func TestAFlushHasTheLengthOfItsEntry(t *testing.T) {
+	d, network := newDevice(t)
+	p := newProgram(t, d, network)
+	entry := make([]byte, sendDataAt)
+	binary.NativeEndian.PutUint32(entry[sendOpAt:], uint32(roce.OpFlush))
+	binary.NativeEndian.PutUint32(entry[sendLengthAt:], 90)
+	var r roce.SendRequest
+	if err := p.left.readSend(&r, entry); err != nil || r.FlushLength != 90 {
+		t.Errorf("got the length %d and the error %v, want 90", r.FlushLength, err)
+	}
+}
+
 func TestHandlesBelongToOneContext(t *testing.T) {
 	d, network := newDevice(t)
 	p := newProgram(t, d, network)
