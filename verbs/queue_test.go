@@ -29,8 +29,9 @@ func TestPollingFreesPlaces(t *testing.T) {
 	for range a.qp.Config().SendDepth - 1 {
 		a.post(write.Unsignaled())
 	}
+	ok(t, a.sendCQ.Arm(false))
 	a.post(write.WithID(1))
-	a.pause()
+	ok(t, a.sendCQ.WaitEvent(a.context()))
 	refused(t, second(a.qp.PostSend(write)), syscall.ENOMEM, "full")
 	a.sent(1)
 	for range a.qp.Config().SendDepth {
@@ -80,14 +81,14 @@ func TestArming(t *testing.T) {
 func TestResizingKeepsCompletions(t *testing.T) {
 	a, b := newRig(t).pair(verbs.RC)
 	for i := range uint64(10) {
-		a.post(verbs.Write(a.mr.Slice(0, 8), b.mr.Remote(0)).WithID(i))
+		b.postRecv(i, 0, 0)
+		a.do(verbs.Send(verbs.Span{}), verbs.Success)
 	}
-	a.pause()
-	refused(t, a.sendCQ.Resize(2), syscall.EINVAL, "poll them first")
-	ok(t, a.sendCQ.Resize(3000))
-	equal(t, "whether it grew", a.sendCQ.Size() >= 3000, true)
+	refused(t, b.recvCQ.Resize(2), syscall.EINVAL, "poll them first")
+	ok(t, b.recvCQ.Resize(3000))
+	equal(t, "whether it grew", b.recvCQ.Size() >= 3000, true)
 	for i := range uint64(10) {
-		a.sent(i)
+		b.received(i, 0)
 	}
 }
 

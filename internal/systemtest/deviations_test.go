@@ -8,8 +8,11 @@ type deviation struct {
 	reason  string // with the function of the driver that shows it
 }
 
-// silence is the symptom of something that never happens.
-const silence = "context deadline exceeded"
+// Tests with these symptoms wait only briefly.
+const (
+	silence = "context deadline exceeded" // something never happens
+	varies  = ""                          // a race in the driver decides which of its faults shows first
+)
 
 const flushesItsErrors = "rxe_requester puts the QP in ERR at once, so rxe_completer reports the request that failed as flushed"
 
@@ -39,7 +42,7 @@ var rxeDeviations = []deviation{
 		"check_rkey holds an access against the window's region, and never against the window's own range"},
 	{"verbs", "TestAReceiveNamesTheKeyInvalidated", "HasInvalidated is false",
 		"do_complete sets the kernel's flag bit 0x4, where libibverbs expects 0x8"},
-	{"verbs", "TestDrainingAndResuming", "",
+	{"verbs", "TestDrainingAndResuming", varies,
 		"req_check_sq_drain_done counts a SEND that waits out an RNR NAK as not begun, and nothing restarts the queue on the return to RTS"},
 	{"verbs", "TestAQKeyWithItsTopBitSetStandsForTheSendersOwn", silence, "init_req_packet sends a request's Q_Key as it is"},
 	{"verbs", "TestADatagramNeedsRoomForItsGRH", silence, "rxe_receiver drops a datagram that is too long, and keeps the receive"},

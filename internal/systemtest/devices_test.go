@@ -103,7 +103,7 @@ func (d device) test(t *testing.T, suite, tests string, env ...string) {
 	}
 	var loud, silent []deviation
 	for _, known := range d.deviations {
-		if known.suite == suite && known.symptom == silence {
+		if known.suite == suite && (known.symptom == silence || known.symptom == varies) {
 			silent = append(silent, known)
 		} else if known.suite == suite {
 			loud = append(loud, known)
