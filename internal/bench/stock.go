@@ -175,11 +175,10 @@ func guestBandwidth(where placement) measure {
 			}
 			s.guest, s.cleanUps = l, append(s.cleanUps, func() { _ = l.Close() })
 		}
-		gid := 1
-		if where == noRun {
-			gid = s.guest.GIDIndex()
+		cmd := s.guest.Shell(ctx, perftestScript(writeBandwidth, s.guest.GIDIndex(), s.iterations(2000), where))
+		if where != noRun { // rxe holds port 4791 throughout the guest's own namespace
+			cmd = s.guest.Command(ctx, "unshare", "--net", "sh", "-c", "ip link set lo up && "+perftestScript(writeBandwidth, 1, s.iterations(2000), where))
 		}
-		cmd := s.guest.Shell(ctx, perftestScript(writeBandwidth, gid, s.iterations(2000), where))
 		cmd.Env = []string{"SOFTRDMA=" + s.Program}
 		out, err := cmd.CombinedOutput()
 		values, err := numbers("ib_write_bw", out, bandwidthLine, err)
