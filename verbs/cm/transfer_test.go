@@ -118,7 +118,8 @@ func TestSharedQueues(t *testing.T) {
 	received := map[*Conn]int{}
 	var conns []*Conn
 	for range clients {
-		client, server := b.connect(nil, &Config{Shared: shared})
+		// With the default delay, the senders' retries would leave a slow machine no time to receive.
+		client, server := b.connect(nil, &Config{Shared: shared, Options: verbs.ConnectOptions{RNRDelay: 20 * time.Millisecond}})
 		conns, received[server] = append(conns, client), 0
 	}
 	for _, client := range conns {
