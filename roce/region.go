@@ -45,24 +45,6 @@ func (g *grant) describe(r Region) error {
 // Key returns the region's key, for both local and remote use.
 func (mr *MR) Key() uint32 { return mr.grant.key }
 
-// Reregister changes the region and its domain, and keeps its key.
-func (mr *MR) Reregister(pd *PD, r Region) error {
-	g := &mr.grant
-	switch {
-	case g.memory == nil:
-		return invalid("reregister memory: the region is closed")
-	case g.windows > 0:
-		return refuse(syscall.EBUSY, "reregister memory: %d windows are bound to the region", g.windows)
-	}
-	if err := g.describe(r); err != nil {
-		return err
-	}
-	g.pd.users--
-	g.pd = pd
-	pd.users++
-	return nil
-}
-
 // Close withdraws the key, after which the memory is never touched. It fails
 // with EBUSY while windows are bound to the region.
 func (mr *MR) Close() error {

@@ -52,12 +52,6 @@ func (qp *QP) breakDown(why string) {
 	}
 }
 
-// Fail breaks the QP as a fault of the device would: with [EventQPFatal], and by flushing its requests.
-func (qp *QP) Fail(why string) {
-	qp.device.settle()
-	qp.breakDown(why)
-}
-
 // fail is enterError for a cause that the application did not ask for.
 func (qp *QP) fail(why string) {
 	if qp.attr.State != StateError {

@@ -32,10 +32,11 @@ const (
 
 // ConnectOptions tune a connection. The zero value suits most.
 type ConnectOptions struct {
-	// Local is what the peer was told, if that was not [QP.Endpoint] as it is:
-	// another of the device's addresses, another PSN or a smaller MTU. A field
-	// that is zero keeps its default, but a PSN of 0 counts if QPN is set too.
-	Local Endpoint
+	// Source, MTU and PSN take the place of what [QP.Endpoint] gives, and the peer
+	// must be told the same. The default source is the device's first address of the peer's family.
+	Source netip.Addr
+	MTU    int
+	PSN    *wire.PSN
 	// TrafficClass is the IP header's DSCP and ECN.
 	TrafficClass uint8
 
@@ -114,18 +115,17 @@ func (qp *QP) Connect(peer Endpoint, options *ConnectOptions) error {
 
 func (qp *QP) connectAttr(peer Endpoint, o *ConnectOptions) (QPAttr, error) {
 	info := &qp.pd.device.info
-	local := o.Local
-	if local.QPN == 0 && local.PSN == 0 {
-		local.PSN = qp.firstPSN()
+	source, mtu, psn := o.Source, cmp.Or(o.MTU, info.MTU), qp.firstPSN()
+	if o.PSN != nil {
+		psn = *o.PSN
 	}
-	if first := info.Addrs[0]; !local.Addr.IsValid() && first.Is4() == peer.Addr.Unmap().Is4() {
-		local.Addr = first
+	if first := info.Addrs[0]; !source.IsValid() && first.Is4() == peer.Addr.Unmap().Is4() {
+		source = first
 	}
-	mtu := cmp.Or(local.MTU, info.MTU)
 	depth := cmp.Or(o.ReadDepth, min(defaultReadDepth, info.MaxReadDepth))
 	return QPAttr{
-		Path: Path{Dst: peer.Addr, Src: local.Addr, TrafficClass: o.TrafficClass},
-		MTU:  min(mtu, cmp.Or(peer.MTU, mtu)), DestQPN: peer.QPN, RecvPSN: peer.PSN, SendPSN: local.PSN,
+		Path: Path{Dst: peer.Addr, Src: source, TrafficClass: o.TrafficClass},
+		MTU:  min(mtu, cmp.Or(peer.MTU, mtu)), DestQPN: peer.QPN, RecvPSN: peer.PSN, SendPSN: psn,
 		Timeout: timeoutCode(o.Timeout), MinRNRTimer: rnrCode(cmp.Or(o.RNRDelay, defaultRNRDelay)),
 		RetryCount: uint8(max(cmp.Or(o.Retries, maxRetries), 0)), RNRRetry: uint8(max(cmp.Or(o.RNRRetries, maxRetries), 0)),
 		ReadDepth: uint8(depth), PeerReadDepth: uint8(depth),

@@ -19,7 +19,7 @@ func TestMessagesOfAwkwardSizes(t *testing.T) {
 			t.Run(fmt.Sprintf("%v/%d", transport, mtu), func(t *testing.T) {
 				r := newRig(t)
 				a, b := r.end(verbs.QPConfig{Transport: transport}), r.end(verbs.QPConfig{Transport: transport})
-				connect(a, b, verbs.ConnectOptions{Local: verbs.Endpoint{MTU: min(mtu, a.dev.Info().MTU)}})
+				connect(a, b, verbs.ConnectOptions{MTU: min(mtu, a.dev.Info().MTU)})
 				for _, size := range awkwardSizes(mtu) {
 					b.postRecv(1, 5, 5+size+3)
 					equal(t, "the operation", a.do(verbs.Send(a.mr.Slice(size, 2*size)), verbs.Success).Op, verbs.OpSend)

@@ -128,8 +128,8 @@ func TestAReceiveThatCannotBeWritten(t *testing.T) {
 func TestUnequalMTUs(t *testing.T) {
 	r := newRig(t)
 	a, b := r.end(verbs.QPConfig{}), r.end(verbs.QPConfig{})
-	a.connectTo(b, verbs.ConnectOptions{Local: verbs.Endpoint{MTU: 1024}})
-	b.connectTo(a, verbs.ConnectOptions{Local: verbs.Endpoint{MTU: 256}})
+	a.connectTo(b, verbs.ConnectOptions{MTU: 1024})
+	b.connectTo(a, verbs.ConnectOptions{MTU: 256})
 	a.do(verbs.Write(a.mr.Slice(0, 2048), b.mr.Remote(0)), verbs.RemoteInvalidRequest)
 	b.holdsOnly(0, nil)
 }

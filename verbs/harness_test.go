@@ -2,6 +2,7 @@ package verbs_test
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"math/rand/v2"
@@ -152,13 +153,9 @@ func connect(a, b *end, options verbs.ConnectOptions) {
 
 func (e *end) connectTo(peer *end, options verbs.ConnectOptions) {
 	e.t.Helper()
-	mtu := options.Local.MTU
-	if mtu == 0 {
-		mtu = 1024
-	}
 	remote := peer.qp.Endpoint()
-	options.Local = e.qp.Endpoint()
-	options.Local.MTU, options.Local.PSN, remote.PSN = mtu, wire.MaxPSN-2, wire.MaxPSN-2
+	remote.PSN = wire.MaxPSN - 2
+	options.MTU, options.PSN = cmp.Or(options.MTU, 1024), &remote.PSN
 	ok(e.t, e.qp.Connect(remote, &options))
 }
 

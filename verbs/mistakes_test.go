@@ -11,21 +11,21 @@ import (
 	"github.com/softrdma/softrdma/verbs"
 )
 
-func TestAPartialLocalEndpointKeepsTheQPsOwnPSN(t *testing.T) {
+func TestChoosingAnMTUKeepsTheQPsOwnPSN(t *testing.T) {
 	r := newRig(t)
 	a, b := r.end(verbs.QPConfig{}), r.end(verbs.QPConfig{})
-	options := &verbs.ConnectOptions{Local: verbs.Endpoint{MTU: 512}}
+	options := &verbs.ConnectOptions{MTU: 512}
 	ok(t, a.qp.Connect(b.qp.Endpoint(), options))
 	ok(t, b.qp.Connect(a.qp.Endpoint(), options))
 	equal(t, "the first PSN", try(a.qp.Query())(t).SendPSN, a.qp.Endpoint().PSN)
 	a.do(verbs.Read(a.mr.Slice(0, 2000), b.mr.Remote(0)), verbs.Success)
 }
 
-func TestAWholeLocalEndpointMayChoosePSN0(t *testing.T) {
+func TestTheFirstPSNMayBe0(t *testing.T) {
 	e := newRig(t).end(verbs.QPConfig{})
 	local := e.qp.Endpoint()
 	local.PSN = 0
-	ok(t, e.qp.Connect(local, &verbs.ConnectOptions{Local: local}))
+	ok(t, e.qp.Connect(local, &verbs.ConnectOptions{PSN: &local.PSN}))
 	equal(t, "the first PSN", try(e.qp.Query())(t).SendPSN, 0)
 }
 

@@ -11,6 +11,12 @@ import (
 	"github.com/softrdma/softrdma/wire"
 )
 
+// A Transport is a QP's service type.
+type Transport = wire.Transport
+
+// MulticastQPN is the QP number to which a datagram for a group is sent.
+const MulticastQPN = wire.MulticastQPN
+
 // The transports.
 const (
 	RC = wire.RC // reliable connection: every operation, delivered once and in order
@@ -26,7 +32,7 @@ const (
 
 // QPConfig describes a queue pair. Only SendCQ must be set.
 type QPConfig struct {
-	Transport wire.Transport // the default is RC
+	Transport Transport // the default is RC
 	SendCQ    *CQ
 	RecvCQ    *CQ  // the default is SendCQ
 	SRQ       *SRQ // if set, the QP has no receive queue of its own

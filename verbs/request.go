@@ -109,7 +109,7 @@ func (r SendRequest) WithInvalidate(key uint32) SendRequest {
 	return r
 }
 
-// To addresses a SEND on UD. The QP number of a multicast group is [wire.MulticastQPN].
+// To addresses a SEND on UD. The QP number of a multicast group is [MulticastQPN].
 func (r SendRequest) To(ah *AH, qpn, qkey uint32) SendRequest {
 	if r.op != roce.OpSend && r.op != roce.OpSendImm {
 		r.misuse = misusedTo
@@ -128,6 +128,9 @@ func (r SendRequest) Solicited() SendRequest { r.flags |= roce.Solicited; return
 // Unsignaled has the request make a completion only if it fails. Its place in
 // the send queue is free once a later request's completion has been polled.
 func (r SendRequest) Unsignaled() SendRequest { r.flags |= roce.Signaled; return r }
+
+// Signaled undoes Unsignaled.
+func (r SendRequest) Signaled() SendRequest { r.flags &^= roce.Signaled; return r }
 
 // A RecvRequest is a buffer for one incoming message. The zero value has no
 // room, which is enough for a WRITE with immediate.

@@ -40,10 +40,10 @@ func TestBadAttributesAreNamed(t *testing.T) {
 	e := newRig(t).end(verbs.QPConfig{})
 	peer := e.qp.Endpoint()
 	refused(t, e.qp.Connect(verbs.Endpoint{QPN: 5}, nil), syscall.EINVAL, "no destination")
-	refused(t, e.qp.Connect(peer, &verbs.ConnectOptions{Local: verbs.Endpoint{MTU: 1000}}), syscall.EINVAL, "PATH_MTU is 1000")
+	refused(t, e.qp.Connect(peer, &verbs.ConnectOptions{MTU: 1000}), syscall.EINVAL, "PATH_MTU is 1000")
 	refused(t, e.qp.Connect(peer, &verbs.ConnectOptions{Retries: 8}), syscall.EINVAL, "Retries")
-	foreign := verbs.Endpoint{Addr: netip.MustParseAddr("198.19.255.1")}
-	refused(t, e.qp.Connect(peer, &verbs.ConnectOptions{Local: foreign}), syscall.EADDRNOTAVAIL, "198.19.255.1")
+	foreign := netip.MustParseAddr("198.19.255.1")
+	refused(t, e.qp.Connect(peer, &verbs.ConnectOptions{Source: foreign}), syscall.EADDRNOTAVAIL, "198.19.255.1")
 	refused(t, e.qp.Activate(1), syscall.EINVAL, "Connect")
 	ok(t, e.qp.Connect(peer, nil))
 	refused(t, e.qp.Connect(peer, nil), syscall.EINVAL, "RESET first")

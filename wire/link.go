@@ -13,6 +13,9 @@ const Never time.Duration = math.MaxInt64
 
 // A Link carries batches of whole IP packets for one device.
 //
+// Like every interface of this module it will never gain a method. A new
+// ability comes as a field of [LinkInfo] or as a further, optional interface.
+//
 // Only Wait blocks. Send, Receive, Join and Leave are called one at a time. One
 // other goroutine may be in Wait meanwhile, and Wake and Close are safe at any time.
 type Link interface {

@@ -90,7 +90,7 @@ func emulate(t *testing.T, seed uint64, random *rand.Rand, w workload) *run {
 			}
 		}
 		for side := range 2 {
-			if err := pair[side].Connect(ends[1-side], &verbs.ConnectOptions{Local: ends[side]}); err != nil {
+			if err := pair[side].Connect(ends[1-side], &verbs.ConnectOptions{Source: ends[side].Addr, MTU: ends[side].MTU, PSN: &ends[side].PSN}); err != nil {
 				t.Fatal(err)
 			}
 		}

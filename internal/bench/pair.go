@@ -82,12 +82,8 @@ func (p *pair) connect(depth, mtu int, timeout time.Duration) (a, b *verbs.QP, e
 	if b, err = p.b.pd.CreateQP(verbs.QPConfig{SendCQ: p.b.cq, SendDepth: depth, RecvDepth: depth}); err != nil {
 		return nil, nil, err
 	}
-	endA, endB := a.Endpoint(), b.Endpoint()
-	endA.MTU, endB.MTU = mtu, mtu
-	return a, b, errors.Join(
-		a.Connect(endB, &verbs.ConnectOptions{Local: endA, Timeout: timeout}),
-		b.Connect(endA, &verbs.ConnectOptions{Local: endB, Timeout: timeout}),
-	)
+	options := &verbs.ConnectOptions{MTU: mtu, Timeout: timeout}
+	return a, b, errors.Join(a.Connect(b.Endpoint(), options), b.Connect(a.Endpoint(), options))
 }
 
 // poll spins until there are completions, and checks them.

@@ -78,9 +78,7 @@ func (h *host) setUp() error {
 }
 
 func (h *host) connect(peer *host) error {
-	local := h.qp.Endpoint()
-	local.MTU = mtu
-	return h.qp.Connect(peer.qp.Endpoint(), &verbs.ConnectOptions{Local: local, Timeout: ackTimeout})
+	return h.qp.Connect(peer.qp.Endpoint(), &verbs.ConnectOptions{MTU: mtu, Timeout: ackTimeout})
 }
 
 func (h *host) do(ctx context.Context, request verbs.SendRequest) error {

@@ -140,8 +140,7 @@ func (e *end) setUp() error {
 
 func (e *end) connect(local, peer verbs.Endpoint) error {
 	if e.Transport != wire.UD {
-		local.MTU = e.MTU
-		return e.qp.Connect(peer, &verbs.ConnectOptions{Local: local})
+		return e.qp.Connect(peer, &verbs.ConnectOptions{Source: local.Addr, MTU: e.MTU})
 	}
 	ah, err := e.qp.PD().CreateAH(verbs.Path{Dst: peer.Addr, Src: local.Addr})
 	e.send = e.send.To(ah, peer.QPN, qkey)

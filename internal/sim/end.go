@@ -120,9 +120,10 @@ func count(retries int) int {
 }
 
 func (e *end) options() *verbs.ConnectOptions {
-	p := e.pair
+	p, local := e.pair, e.endpoint()
 	return &verbs.ConnectOptions{
-		Local: e.endpoint(), Timeout: p.Timeout, RNRDelay: p.RNRDelay, ReadDepth: p.ReadDepth,
+		Source: local.Addr, MTU: local.MTU, PSN: &local.PSN,
+		Timeout: p.Timeout, RNRDelay: p.RNRDelay, ReadDepth: p.ReadDepth,
 		Retries: count(p.Retries), RNRRetries: count(p.RNRRetries),
 	}
 }

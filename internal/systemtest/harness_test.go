@@ -154,7 +154,7 @@ func (e *end) join(peer *end, mtu, untilWrap int) {
 		return
 	}
 	ok(e.t, e.qp.Connect(verbs.Endpoint{Addr: peer.addr, QPN: peer.qp.Number(), PSN: psn}, &verbs.ConnectOptions{
-		Local: verbs.Endpoint{Addr: e.addr, PSN: psn, MTU: mtu}, Timeout: 100 * time.Millisecond,
+		Source: e.addr, PSN: &psn, MTU: mtu, Timeout: 100 * time.Millisecond,
 	}))
 }
 

@@ -21,7 +21,7 @@ const (
 type Config struct {
 	// Transport is [verbs.RC], [verbs.UC] or [verbs.UD]. Both ends need the same,
 	// and each transport has its own ports.
-	Transport wire.Transport
+	Transport verbs.Transport
 	// Private reaches the peer with the request (up to 56 bytes) or with the
 	// acceptance (196). On UD the limits are 180 and 136.
 	Private []byte
@@ -40,8 +40,8 @@ type Config struct {
 	// be active. The caller posts to it, polls its CQs and closes it.
 	QP *verbs.QP
 
-	// Options are the QP's timers, retries and read depth. Of Local, only Addr
-	// (the source of Dial and Join) and MTU count. As the protocol has it, the
+	// Options are the QP's timers, retries and read depth. Source counts for Dial
+	// and Join, and PSN not at all. As the protocol has it, the
 	// side that dials sets Retries for both, and the default Timeout too. Each
 	// side's RNRRetries limits the sends of the other.
 	Options verbs.ConnectOptions
@@ -67,7 +67,7 @@ func (c *Config) complete(device *verbs.Device) (*Config, error) {
 	if t := out.Transport; t != verbs.RC && t != verbs.UC && t != verbs.UD {
 		return nil, invalid("the transport is %v: it must be RC, UC or UD", t)
 	}
-	if mtu := out.Options.Local.MTU; mtu != 0 && (mtu < wire.MinMTU || mtu > wire.MaxMTU || mtu&(mtu-1) != 0) {
+	if mtu := out.Options.MTU; mtu != 0 && (mtu < wire.MinMTU || mtu > wire.MaxMTU || mtu&(mtu-1) != 0) {
 		return nil, invalid("the MTU is %d: it must be 256, 512, 1024, 2048 or 4096", mtu)
 	}
 	out.MessageSize, out.Depth = cmp.Or(out.MessageSize, defaultMessageSize), cmp.Or(out.Depth, defaultDepth)
@@ -94,7 +94,7 @@ func (c *Config) checkAcceptance() error {
 }
 
 func (c *Config) idOptions() core.Options {
-	return core.Options{TrafficClass: c.Options.TrafficClass, MTU: c.Options.Local.MTU}
+	return core.Options{TrafficClass: c.Options.TrafficClass, MTU: c.Options.MTU}
 }
 
 func invalid(format string, args ...any) error {

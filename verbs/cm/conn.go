@@ -30,7 +30,7 @@ type Conn struct {
 	destination   atomic.Pointer[destination]
 
 	mu      sync.Mutex // held while resources are made or released
-	regions []*verbs.MR
+	regions regions
 	closed  bool
 
 	traffic // guarded by q.mu
@@ -49,18 +49,14 @@ func (c *Conn) Private() []byte { return c.private }
 func (c *Conn) QP() *verbs.QP { return c.qp }
 
 // Register registers memory, for [Conn.Do] or for the peer to reach, until the
-// connection is closed. The peers of one [Shared] can all use it, if they learn its key.
+// region or the connection is closed. The peers of one [Shared] can all use it, if they learn its key.
 func (c *Conn) Register(buf []byte, access verbs.Access) (*verbs.MR, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.closed {
 		return nil, verbs.ErrClosed
 	}
-	mr, err := c.qp.PD().Register(buf, access)
-	if err == nil {
-		c.regions = append(c.regions, mr)
-	}
-	return mr, err
+	return c.regions.register(c.qp.PD(), buf, access)
 }
 
 // Wait blocks until the connection is over, and returns nil if the peer disconnected.
@@ -103,9 +99,7 @@ func (c *Conn) Close() error {
 	if d := c.destination.Load(); d != nil {
 		errs = append(errs, d.ah.Close())
 	}
-	for _, mr := range c.regions {
-		errs = append(errs, mr.Close())
-	}
+	errs = append(errs, c.regions.close())
 	if c.q != nil && c.config.Shared == nil {
 		errs = append(errs, c.q.close())
 	}

@@ -98,7 +98,7 @@ func TestBadConfigurations(t *testing.T) {
 		"MessageSize times Depth":  {MessageSize: 1 << 30},
 		"a REQ carries at most 56": {Private: make([]byte, 57)},
 		"Retries is 9":             {Options: verbs.ConnectOptions{Retries: 9}},
-		"the MTU is 1500":          {Options: verbs.ConnectOptions{Local: verbs.Endpoint{MTU: 1500}}},
+		"the MTU is 1500":          {Options: verbs.ConnectOptions{MTU: 1500}},
 		"another device":           {QP: newQP(b.device(), verbs.RC)},
 	} {
 		_, err := b.dial(config)()
@@ -120,15 +120,15 @@ func TestBadConfigurations(t *testing.T) {
 
 func TestOptionsReachBothQPs(t *testing.T) {
 	b := newBench(t, emu.Config{})
-	small, mtu := verbs.Endpoint{MTU: 512}, 512
+	small, mtu := 512, 512
 	if b.network == nil {
-		_, err := Listen(b.server, b.addr, &Config{Options: verbs.ConnectOptions{Local: small}})
+		_, err := Listen(b.server, b.addr, &Config{Options: verbs.ConnectOptions{MTU: small}})
 		expectError(t, err, errors.ErrUnsupported, "from the network interface")
-		small.MTU, mtu = 0, b.server.Info().MTU
+		small, mtu = 0, b.server.Info().MTU
 	}
 	client, server := b.connect(
 		&Config{Options: verbs.ConnectOptions{Timeout: 4 * time.Millisecond, Retries: 3, RNRRetries: 2, ReadDepth: 8, TrafficClass: 32}},
-		&Config{Options: verbs.ConnectOptions{ReadDepth: 4, Local: small}})
+		&Config{Options: verbs.ConnectOptions{ReadDepth: 4, MTU: small}})
 	for c, rnr := range map[*Conn]uint8{client: 7, server: 2} {
 		a := got(c.QP().Query())
 		if b.network == nil && c == server {
@@ -215,7 +215,7 @@ func TestOneGoroutinePlaysBothEndsRepeatably(t *testing.T) {
 		b := newBench(t, emu.Config{Seed: 5, Faults: []string{"drop=40%"}})
 		ended, cancel := context.WithCancel(b.ctx)
 		cancel()
-		l, attempt := got(Listen(b.server, b.addr, nil)), got(Start(b.client, b.addr, nil))
+		l, attempt := got(Listen(b.server, b.addr, nil)), got(StartDial(b.client, b.addr, nil))
 		var client, server *Conn
 		for ; client == nil || server == nil; b.network.Advance(time.Millisecond) {
 			if client == nil {

@@ -16,9 +16,9 @@ type destination struct {
 var errNoDestination = backend.Refuse(syscall.EDESTADDRREQ,
 	"a listener learns a UD peer's QP from its first datagram, so receive before sending")
 
-// Address returns a SEND with the destination of a UD endpoint, for posting to
+// WithDestination returns a SEND with the destination of a UD endpoint, for posting to
 // your own QP. On RC and UC, and where no destination is known, it changes nothing.
-func (c *Conn) Address(r verbs.SendRequest) verbs.SendRequest {
+func (c *Conn) WithDestination(r verbs.SendRequest) verbs.SendRequest {
 	if d := c.destination.Load(); d != nil {
 		return r.To(d.ah, d.qpn, d.qkey)
 	}

@@ -17,7 +17,7 @@ import (
 //
 // UD has no connections: there Dial asks the listener for its QP, to which Send then goes.
 func Dial(ctx context.Context, device *verbs.Device, addr netip.AddrPort, config *Config) (*Conn, error) {
-	attempt, err := Start(device, addr, config)
+	attempt, err := StartDial(device, addr, config)
 	if err != nil {
 		return nil, err
 	}
@@ -35,11 +35,11 @@ type Attempt struct {
 	over     atomic.Bool // the connection has been returned or closed
 }
 
-// Start begins to connect, and returns at once.
-func Start(device *verbs.Device, addr netip.AddrPort, config *Config) (*Attempt, error) {
+// StartDial begins to connect, and returns at once.
+func StartDial(device *verbs.Device, addr netip.AddrPort, config *Config) (*Attempt, error) {
 	c, err := newActiveConn(device, config)
 	if err == nil {
-		if err = c.session.id.Resolve(c.config.Options.Local.Addr, addr); err != nil {
+		if err = c.session.id.Resolve(c.config.Options.Source, addr); err != nil {
 			_ = c.Close() // err says more
 		}
 	}
@@ -127,7 +127,7 @@ func (c *Conn) join(ctx context.Context, group netip.Addr) error {
 	if c.config.Transport != verbs.UD {
 		return invalid("the QP is %v: only UD has multicast", c.config.Transport)
 	}
-	addrs, src := c.qp.PD().Device().Info().Addrs, c.config.Options.Local.Addr
+	addrs, src := c.qp.PD().Device().Info().Addrs, c.config.Options.Source
 	if !src.IsValid() {
 		src = addrs[max(0, slices.IndexFunc(addrs, func(a netip.Addr) bool { return a.Is4() == group.Is4() }))]
 	}

@@ -14,7 +14,10 @@ import (
 // name it in [Config.Shared]. Their receive buffers then cost the same however
 // many they are, and one goroutine can serve them all. A message that nobody
 // receives keeps a buffer from the others.
-type Shared struct{ q *queues }
+type Shared struct {
+	q       *queues
+	regions regions // guarded by q.members
+}
 
 // NewShared makes queues for the MessageSize and Depth of a configuration, which may be nil.
 func NewShared(device *verbs.Device, config *Config) (*Shared, error) {
@@ -26,7 +29,14 @@ func NewShared(device *verbs.Device, config *Config) (*Shared, error) {
 	if err != nil {
 		return nil, fmt.Errorf("make shared queues: %w", err)
 	}
-	return &Shared{q}, nil
+	return &Shared{q: q}, nil
+}
+
+// Register registers memory for all the connections, until the region or s is closed.
+func (s *Shared) Register(buf []byte, access verbs.Access) (*verbs.MR, error) {
+	s.q.members.Lock()
+	defer s.q.members.Unlock()
+	return s.regions.register(s.q.pd, buf, access)
 }
 
 // Recv returns the next message of any connection. It reports each
@@ -63,5 +73,5 @@ func (s *Shared) Close() error {
 	if s.q.count > 0 {
 		return backend.Refuse(syscall.EBUSY, "close shared queues: %d connections still use them", s.q.count)
 	}
-	return s.q.close()
+	return firstFailure([]error{s.regions.close(), s.q.close()})
 }

@@ -73,7 +73,7 @@ func (c *Conn) transfer(ctx context.Context, name string, out, in []byte, reques
 
 // Do posts a request and waits for its completion: an atomic, immediate data,
 // or a transfer without a copy, from a region of [Conn.Register]. It sets the
-// request's ID and, on UD, its destination. The request must not be unsignaled.
+// request's ID, has it signaled and, on UD, sets its destination.
 func (c *Conn) Do(ctx context.Context, request verbs.SendRequest) (verbs.Completion, error) {
 	if c.q == nil {
 		return verbs.Completion{}, errOwnQP
@@ -110,7 +110,7 @@ func (c *Conn) reserve(ctx context.Context) (o *operation, err error) {
 }
 
 func (c *Conn) run(ctx context.Context, o *operation, request verbs.SendRequest) error {
-	if _, err := c.qp.PostSend(c.Address(request).WithID(o.id)); err != nil {
+	if _, err := c.qp.PostSend(c.WithDestination(request).WithID(o.id).Signaled()); err != nil {
 		return c.session.explain(err)
 	}
 	o.posted = true
@@ -161,6 +161,9 @@ func (c *Conn) whyOver() error {
 	case c.removed:
 		return verbs.ErrClosed
 	case c.failure != nil && (cause == nil || !errors.Is(c.failure, verbs.Flushed)):
+		if errors.Is(c.failure, verbs.LocalLengthError) {
+			return fmt.Errorf("the peer sent a message of more than %d bytes: give both ends the same Config.MessageSize (%w)", c.q.messageSize, verbs.LocalLengthError)
+		}
 		return c.failure
 	case errors.Is(cause, ErrDisconnected):
 		return io.EOF

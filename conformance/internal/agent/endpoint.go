@@ -31,7 +31,7 @@ const (
 )
 
 func cmConfig(c *Call, timeout time.Duration) *cm.Config {
-	options := verbs.ConnectOptions{Local: verbs.Endpoint{Addr: c.Addr}, Timeout: timeout}
+	options := verbs.ConnectOptions{Source: c.Addr, Timeout: timeout}
 	return &cm.Config{Transport: c.Transport, Private: c.Data, Depth: 4, Options: options}
 }
 
@@ -46,7 +46,7 @@ func (a *Agent) listen(c *Call, r *Reply) error {
 }
 
 func (a *Agent) dial(c *Call, r *Reply) error {
-	attempt, err := cm.Start(a.device, c.Peer, cmConfig(c, dialTimeout))
+	attempt, err := cm.StartDial(a.device, c.Peer, cmConfig(c, dialTimeout))
 	if err == nil {
 		e := &endpoint{attempt: attempt}
 		e.handle = a.keep(e)
