@@ -204,8 +204,12 @@ func TestHTTP(t *testing.T) {
 		return Dial(ctx, s.client, netip.MustParseAddrPort(addr), nil)
 	}}}
 	defer client.CloseIdleConnections()
+	workers := 8
+	if testing.Short() {
+		workers = 2
+	}
 	var all sync.WaitGroup
-	for worker := range 8 {
+	for worker := range workers {
 		all.Go(func() {
 			for _, size := range []int{0, 100, 600_000} {
 				body := bytes.Repeat([]byte{byte(worker)}, size)
