@@ -5,6 +5,7 @@ import (
 	"os"
 	"path/filepath"
 	"reflect"
+	"runtime/debug"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -17,6 +18,7 @@ func TestSeeds(t *testing.T) {
 	if testing.Short() {
 		seeds = 200
 	}
+	defer debug.SetGCPercent(debug.SetGCPercent(1000)) // runs make much garbage and keep none
 	total, err := Sweep{First: 1, Count: seeds, Workers: 1}.Run(t.Context())
 	if err != nil {
 		t.Fatalf("%v\nreplay it with: go run ./cmd/softrdma sim --shrink --trace --seed SEED", err)
