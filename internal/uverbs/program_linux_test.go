@@ -73,7 +73,11 @@ func newDevice(t testing.TB) (*Device, *emu.Network) {
 // newProgram opens the device, and connects two QPs that share a CQ and a region.
 func newProgram(t testing.TB, d *Device, network *emu.Network) *program {
 	p := &program{t: t, network: network}
-	t.Cleanup(p.Exit)
+	t.Cleanup(func() {
+		d.nic.Lock() // the race detector cannot see that the last close orders what follows it
+		defer d.nic.Unlock()
+		p.Exit()
+	})
 	page, err := d.OpenPage()
 	must(t, err)
 	defer page.Close() // the context keeps it
