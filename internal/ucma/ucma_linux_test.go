@@ -135,6 +135,10 @@ func TestLastCloseDisconnects(t *testing.T) {
 	listener, err := devfile.Load[uint32](p, responseAt)
 	must(t, err)
 	p.run(on(1, 2, bindIP{Addr: host, ID: *listener}))
+	// If the channel's own goroutine noticed the close first, it may have yet to wake the device.
+	for end := time.Now().Add(time.Minute); p.channels[1].pipe.Unread() == 0 && time.Now().Before(end); {
+		p.network.Advance(time.Millisecond)
+	}
 	p.expect(1, kind(20, cm.Disconnected))
 }
 
