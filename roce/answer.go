@@ -165,7 +165,7 @@ func (r *responder) answerAgain(p *wire.Packet, seq uint64) Counter {
 				break
 			}
 			if no := r.checkRead(p); no.cause != accepted {
-				r.refuse(p, seq, no)
+				r.refuseRepeat(no, seq)
 				return no.cause
 			}
 			a.source = p.RETH

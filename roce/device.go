@@ -48,7 +48,7 @@ type Device struct {
 	// What the next Transmit has to do.
 	requesters ring.Ring[*QP]
 	responders ring.Ring[*QP]
-	lastAcks   ring.Ring[wire.Packet] // owed by QPs that were reset
+	looseAcks  ring.Ring[wire.Packet] // that no QP keeps track of, such as the last of one that was reset
 	timers     timerHeap
 	budget     budget
 
@@ -123,7 +123,7 @@ func (d *Device) Fail(why string) {
 // Deadline returns when [Device.Transmit] next has work, or [wire.Never].
 // A time that has passed means at once.
 func (d *Device) Deadline() time.Duration {
-	if d.responders.Len() > 0 || d.lastAcks.Len() > 0 {
+	if d.responders.Len() > 0 || d.looseAcks.Len() > 0 {
 		return 0
 	}
 	next := d.timers.next()

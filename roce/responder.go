@@ -45,6 +45,16 @@ type rejection struct {
 	why    string
 }
 
+func (no rejection) nak() wire.Syndrome {
+	switch {
+	case no.cause == DropAccessDenied:
+		return wire.NakRemoteAccess
+	case no.cause == DropReceiveFailed && no.status != LocalLengthError:
+		return wire.NakRemoteOperation
+	}
+	return wire.NakInvalidRequest
+}
+
 func invalidRequest(format string, args ...any) rejection {
 	return rejection{DropInvalidRequest, RemoteInvalidRequest, fmt.Sprintf(format, args...)}
 }
@@ -165,15 +175,12 @@ func (r *responder) refuse(p *wire.Packet, seq uint64, no rejection) {
 // fail tells the peer with a NAK, and the application with a completion or else an event.
 func (r *responder) fail(seq uint64, no rejection) {
 	qp := r.qp
-	nak, event := wire.NakInvalidRequest, EventQPRequestError
-	switch {
-	case no.cause == DropAccessDenied:
-		nak, event = wire.NakRemoteAccess, EventQPAccessError
-	case no.cause == DropReceiveFailed && no.status != LocalLengthError:
-		nak = wire.NakRemoteOperation
+	event := EventQPRequestError
+	if no.cause == DropAccessDenied {
+		event = EventQPAccessError
 	}
 	if qp.config.Transport == wire.RC {
-		r.oweFatal(nak, seq)
+		r.oweFatal(no.nak(), seq)
 	}
 	switch {
 	case r.holding && no.status != Success:

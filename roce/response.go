@@ -32,13 +32,24 @@ func (r *responder) oweFatal(nak wire.Syndrome, seq uint64) {
 	r.owe(nak)
 }
 
+// refuseRepeat answers a duplicate READ with a NAK, and leaves the QP as it is. The duplicate
+// may be a stray copy of a READ that succeeded, and its requester then ignores the NAK.
+func (r *responder) refuseRepeat(no rejection, seq uint64) {
+	if acks := &r.qp.device.looseAcks; acks.Len() < batchPackets {
+		p := r.qp.newPacket(wire.RCAck, seq)
+		p.AETH = wire.AETH{Syndrome: no.nak(), MSN: r.msn}
+		*acks.Push() = *p
+		r.qp.count(FatalNaksSent, 1)
+	}
+}
+
 // abandonResponses stops all reading of memory for the peer.
 func (r *responder) abandonResponses() { r.answering = r.answers.Tail() }
 
 // leaveLastAck hands what is owed to the device, for a QP that is about to forget it.
 func (r *responder) leaveLastAck() {
 	if r.owes {
-		*r.qp.device.lastAcks.Push() = *r.ackPacket()
+		*r.qp.device.looseAcks.Push() = *r.ackPacket()
 	}
 }
 
@@ -100,6 +111,11 @@ func (r *responder) sendAnswer(a *answer) {
 	n := min(a.source.Length, uint32(qp.attr.MTU))
 	c := readClaim(a.source)
 	extents, why := qp.locateRemote(c, int(n))
+	if why != "" && a.delivered {
+		r.refuseRepeat(accessDenied(""), a.next)
+		a.next = a.to
+		return
+	}
 	if why != "" {
 		// The QP fails only when it is settled, because the batch may hold other packets of its own.
 		r.lostKey = fmt.Sprintf("while the peer's READ was being answered, %s", c.explain(why))

@@ -44,9 +44,9 @@ func (d *Device) Transmit(now time.Duration) [][]byte {
 	b.packets, b.faults, b.buffer, b.bytes = b.packets[:0], b.faults[:0], b.buffer[:0], 0
 	d.expireTimers()
 	d.settle()
-	for d.lastAcks.Len() > 0 && !b.full() {
-		b.add(d.lastAcks.Front(), 0, nil)
-		d.lastAcks.Pop()
+	for d.looseAcks.Len() > 0 && !b.full() {
+		b.add(d.looseAcks.Front(), 0, nil)
+		d.looseAcks.Pop()
 		d.counters.values[PacketsSent]++
 	}
 	for range batchTurns {

@@ -45,6 +45,17 @@ func TestOneLostResponseCostsOneRetry(t *testing.T) {
 	equal(t, "the retries", a.counters().ImpliedNaks+a.counters().Timeouts, 1)
 }
 
+func TestAStrayReadDoesNotBreakTheQPOnceItsKeyIsGone(t *testing.T) {
+	r := faulty(t, "delay=1s,op=read,nth=1")
+	a, b := r.pair(verbs.RC)
+	mr := try(b.pd.Register(make([]byte, 8), verbs.RemoteRead))(t)
+	a.do(verbs.Read(a.mr.Slice(0, 8), mr.Remote(0)), verbs.Success)
+	ok(t, mr.Close())
+	r.network.Advance(2 * time.Second)
+	equal(t, "the requests denied", b.counters().Drops["access-denied"], 1)
+	a.do(verbs.Write(a.mr.Slice(0, 8), b.mr.Remote(0)), verbs.Success)
+}
+
 func TestADuplicateAtomicRunsOnce(t *testing.T) {
 	a, b := faulty(t, "drop,op=atomic-ack,nth=1-3").pair(verbs.RC)
 	try(b.mr.WriteAt(word(10), 0))(t)
