@@ -231,6 +231,17 @@ var nakCases = []Case{{
 		w.Receives(t.Word(8))
 	},
 }, {
+	Name: "requester/nak/atomic-write",
+	Rule: "An ATOMIC WRITE is retried with the same address and bytes.",
+	Run: func(t *T) {
+		needsAtomicWrite(t)
+		qp, request := t.RC(), Op(wire.RCAtomicWrite, 0).At(far, 8).Data(t.Word(7))
+		qp.Post(Work{Op: verbs.OpAtomicWrite, Remote: far, Operand: 7})
+		qp.Expect(request)
+		qp.Inject(Nak(0, wire.NakSequence))
+		qp.Expect(request)
+	},
+}, {
 	Name: "requester/nak/counts",
 	Rule: "A sequence NAK uses up a retry, so with a count of 0 it fails the request.",
 	Run: func(t *T) {
