@@ -336,6 +336,19 @@ var lossCases = []Case{{
 		read.Succeeds()
 	},
 }, {
+	Name: "requester/implied/once-for-atomics",
+	Rule: "The responses to all the atomics behind a lost one imply one NAK between them, and use up one retry.",
+	Run: func(t *T) {
+		qp := t.RC(func(s *Setup) { s.RetryCount = 1 })
+		first := adds(t, qp, 0)
+		adds(t, qp, 1)
+		adds(t, qp, 2)
+		qp.Inject(AtomicAck(1, 11))
+		qp.Expect(FetchAdd(0, far, 1), FetchAdd(1, far, 1), FetchAdd(2, far, 1))
+		qp.Inject(AtomicAck(2, 12), AtomicAck(0, 10))
+		first.Receives(t.Word(10))
+	},
+}, {
 	Name: "requester/implied/duplicate-response",
 	Rule: "A READ response that comes again is dropped.",
 	Run: func(t *T) {
