@@ -12,7 +12,7 @@ type view struct {
 	wire.Packet
 	valid    bool   // the packet could be decoded
 	position uint64 // the PSN, counted from the flow's first
-	attempt  uint64 // how often this PSN has been seen, from 1
+	attempt  uint64 // how often this packet has been seen, from 1
 }
 
 // A class is a value of the op selector.

@@ -1,6 +1,7 @@
 package fault
 
 import (
+	"hash/crc32"
 	"net/netip"
 
 	"github.com/softrdma/softrdma/wire"
@@ -23,7 +24,7 @@ type flowKey struct {
 type flow struct {
 	key  flowKey
 	zero wire.PSN
-	// seen holds a PSN above the count of its attempts, at the PSN's low bits.
+	// seen holds a packet's name above the count of its attempts, at the name's low bits.
 	seen *[recentPSNs]uint32
 }
 
@@ -49,14 +50,24 @@ func (t *flowTable) number(p *view) {
 	if f.seen == nil {
 		f.seen = new([recentPSNs]uint32)
 	}
-	slot := &f.seen[p.PSN%recentPSNs]
-	if wire.PSN(*slot>>8) != p.PSN {
-		*slot = uint32(p.PSN) << 8
+	name := p.name()
+	slot := &f.seen[name%recentPSNs]
+	if *slot>>8 != name {
+		*slot = name << 8
 	}
 	if uint8(*slot) < maxAttempts {
 		*slot++
 	}
 	p.attempt = uint64(uint8(*slot))
+}
+
+// name returns 24 bits that every attempt at a packet shares. That is its PSN, except that a
+// connection management message takes a new PSN each time and keeps its contents.
+func (p *view) name() uint32 {
+	if isManagement(p) {
+		return crc32.ChecksumIEEE(p.Payload) >> 8
+	}
+	return uint32(p.PSN)
 }
 
 func (t *flowTable) find(key flowKey, psn wire.PSN) *flow {

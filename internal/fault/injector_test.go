@@ -144,6 +144,19 @@ func TestSelectors(t *testing.T) {
 	}
 }
 
+func TestRepeatedCMMessagesCountAsAttempts(t *testing.T) {
+	inj := injector(t, 1, "drop,attempt=1")
+	var sent [][]byte
+	for psn, transaction := range []byte{1, 2, 1, 3, 2, 1} {
+		req := make([]byte, wire.MADLen)
+		req[15], req[17] = transaction, byte(wire.CMReq)
+		sent = append(sent, build(alice, bob, wire.ManagementQPN, wire.UDSendOnly, psn, 0, req))
+	}
+	if got := numbersOf(t, inj.Filter(0, wire.Outbound, sent, nil, nil)); !slices.Equal(got, []int{2, 4, 5}) {
+		t.Errorf("packets %v passed, want the repeats", got)
+	}
+}
+
 // transcript offers four packets at time 0, and lists which go on when.
 func transcript(t *testing.T, inj *Injector) string {
 	var parts []string
