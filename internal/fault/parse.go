@@ -80,6 +80,19 @@ var synonyms = map[string]string{
 	"qpn": "qp", "from": "src", "to": "dst", "until": "for", "try": "attempt",
 }
 
+// Other spellings of values, which likewise only lead to suggestions.
+var (
+	opSpellings = strings.NewReplacer("|", "+", "/", "+", "ibv-wr-", "", "rdma-", "", "-with-", "-only-")
+	directions  = map[string]string{
+		"in": "in", "inbound": "in", "ingress": "in", "rx": "in", "recv": "in", "receive": "in", "both": "both",
+		"out": "out", "outbound": "out", "egress": "out", "tx": "out", "send": "out",
+	}
+	unitSpellings = []struct{ start, unit string }{
+		{"%", "%"}, {"n", "ns"}, {"u", "us"}, {"mic", "us"}, {"min", "m"}, {"m", "ms"}, {"s", "s"}, {"h", "h"},
+		{"k", "kbit"}, {"m", "mbit"}, {"g", "gbit"}, {"k", "k"}, {"m", "m"},
+	}
+)
+
 // A mistake is what is wrong with a rule, and the terms of a rule without it.
 type mistake struct {
 	why    string
@@ -162,6 +175,11 @@ func (r *Rule) parseTerm(s *statement, i int) *mistake {
 	switch {
 	case !known:
 		return &mistake{fmt.Sprintf("%q is no action or selector", written), s.with(i, mendTerm(key, value, hasValue))}
+	case key == "op" && s.find(key) >= 0:
+		first := s.find(key)
+		mended := s.with(i)
+		mended[first] += "+" + value
+		return &mistake{"op is given twice", mended}
 	case s.find(key) >= 0:
 		return &mistake{key + " is given twice", s.with(i)}
 	case k.action != 0 && r.action != 0:
@@ -230,7 +248,9 @@ func (r *Rule) checkTimes(s *statement) *mistake {
 
 // mendTerm guesses at a term whose key is unknown.
 func mendTerm(key, value string, hasValue bool) string {
-	switch {
+	switch before, after, hasColon := strings.Cut(key, ":"); {
+	case !hasValue && hasColon:
+		return before + "=" + after
 	case !hasValue && classes[key] != nil:
 		return "op=" + key
 	case !hasValue && setDirection(new(Rule), key):
@@ -253,15 +273,23 @@ func mendValue(key, value string) string {
 	k := keywords[key]
 	switch {
 	case key == "op":
-		names := strings.Split(canonical(value), "+")
+		names := strings.Split(opSpellings.Replace(canonical(value)), "+")
 		for i, name := range names {
 			names[i] = nearest(name, slices.Sorted(maps.Keys(classes)))
 		}
 		return strings.Join(names, "+")
-	case key == "dir" && strings.HasPrefix(value, "o"), key == "dir" && value == "tx":
-		return "out"
+	case key == "dir":
+		return directions[nearest(canonical(value), slices.Sorted(maps.Keys(directions)))]
 	case k.set(new(Rule), value+k.unit):
 		return value + k.unit
+	}
+	// Keep the number, and try the key's own units that start as the given one does.
+	unit := strings.TrimLeft(value, "0123456789.")
+	number, unit := strings.TrimSuffix(value, unit), strings.ToLower(unit)
+	for _, u := range unitSpellings {
+		if strings.HasPrefix(unit, u.start) && k.set(new(Rule), number+u.unit) {
+			return number + u.unit
+		}
 	}
 	return k.example
 }
