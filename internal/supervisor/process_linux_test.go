@@ -126,6 +126,15 @@ func TestFolderIsPrivateAndOutlivesNoKill(t *testing.T) {
 	eventually(t, "the folder to go", func() bool { return len(u.leftovers()) == 0 })
 }
 
+func TestFolderGoesWhenDescriptorsHaveRunOut(t *testing.T) {
+	u := newUser(t)
+	testenv.Programs(t, "prlimit")
+	u.run("sh", "-c", "prlimit --pid $PPID --nofile=3")
+	if left := u.leftovers(); len(left) > 0 {
+		t.Errorf("left behind: %v", left)
+	}
+}
+
 // switches counts the times that a process's threads have been given a processor.
 func switches(t *testing.T, pid int) (total string) {
 	threads, _ := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/status", pid))

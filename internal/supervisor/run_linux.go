@@ -48,7 +48,7 @@ func Run(link wire.Link, config Config) (result Result, err error) {
 	if r.folder, err = newFolder(); err != nil {
 		return result, err
 	}
-	defer startJanitor(r.folder).stop()
+	defer startJanitor(r.folder).dismiss(r.folder)
 	defer r.removeFolder()
 	if err := r.openDevice(link, config); err != nil {
 		return result, err

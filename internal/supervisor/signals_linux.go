@@ -94,6 +94,17 @@ func startJanitor(f *folder) *companion {
 	return startCompanion(shell, []string{"sh", "-c", `read -r _; exec rm -rf -- "$0"`, f.path}, &syscall.SysProcAttr{Setsid: true})
 }
 
+// dismiss ends the janitor. It first has it remove a folder that the supervisor could not, as when
+// that has run out of descriptors.
+func (c *companion) dismiss(f *folder) {
+	if _, err := os.Lstat(f.path); c == nil || err != nil {
+		c.stop()
+		return
+	}
+	c.input.Close()
+	_ = uninterrupted(func() error { _, err := syscall.Wait4(c.pid, nil, 0, nil); return err }) // it may be dead already
+}
+
 // stop ends the companion and returns how it ended.
 func (c *companion) stop() (status syscall.WaitStatus) {
 	if c == nil {
