@@ -17,8 +17,16 @@ import (
 
 // relayed lists the signals that pass from the supervisor to the command. One that the process was
 // started to ignore, as under nohup, stays ignored in both.
-var relayed, ignored = splitIgnored(syscall.SIGHUP, syscall.SIGINT, syscall.SIGQUIT, syscall.SIGTERM,
-	syscall.SIGUSR1, syscall.SIGUSR2, syscall.SIGALRM)
+var relayed, ignored = splitIgnored(append(realTimeSignals(), syscall.SIGHUP, syscall.SIGINT, syscall.SIGQUIT,
+	syscall.SIGTERM, syscall.SIGUSR1, syscall.SIGUSR2, syscall.SIGALRM, syscall.SIGABRT, syscall.SIGPWR, syscall.SIGWINCH)...)
+
+// realTimeSignals lists those that the Go runtime lets a program catch, which start at glibc's SIGRTMIN+1.
+func realTimeSignals() (signals []os.Signal) {
+	for s := syscall.Signal(35); s <= 64; s++ {
+		signals = append(signals, s)
+	}
+	return signals
+}
 
 func splitIgnored(signals ...os.Signal) (heard, ignored []os.Signal) {
 	for _, s := range signals {
