@@ -55,6 +55,13 @@ The exit status is COMMAND's.`,
 }
 
 func (o *runOptions) run(command []string, stderr io.Writer) (supervisor.Result, error) {
+	// A forgotten file name makes --pcap take the next word, so nothing is written until the rest makes sense.
+	if o.device.pcap == "--" {
+		return supervisor.Result{}, errors.New("--pcap needs a file name before the --")
+	}
+	if err := supervisor.CheckCommand(command[0]); err != nil {
+		return supervisor.Result{}, err
+	}
 	link, err := o.device.openLink()
 	if err != nil {
 		return supervisor.Result{}, err

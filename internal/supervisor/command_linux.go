@@ -51,6 +51,12 @@ func findCommand(name string) (string, error) {
 	return path, nil
 }
 
+// CheckCommand returns the [*StartError] that [Run] would give for a command that it cannot find.
+func CheckCommand(name string) error {
+	_, err := findCommand(name)
+	return err
+}
+
 // catchSignals holds back the signals to relay until there is a command.
 func catchSignals() <-chan os.Signal {
 	for _, s := range ignored {

@@ -17,6 +17,9 @@ func Run(link wire.Link, _ Config) (Result, error) {
 	return Result{}, errNotLinux
 }
 
+// CheckCommand fails.
+func CheckCommand(string) error { return errNotLinux }
+
 // Report fails.
 func Report() (stat.Report, error) { return stat.Report{}, errNotLinux }
 

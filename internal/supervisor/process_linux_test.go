@@ -34,6 +34,8 @@ func TestEndsAsItsCommand(t *testing.T) {
 		{"no-such-program", "exit status 127", `cannot run "no-such-program"`},
 		{"/etc/passwd", "exit status 126", "permission denied"},
 		{"--fault|dorp|true", "exit status 2", "drop"},
+		{"--pcap|client|127.0.0.1", "exit status 127", "cannot run"},
+		{"--pcap|--|true", "exit status 2", "needs a file name"},
 		{"--", "exit status 2", "needs a command"},
 	} {
 		cmd := u.softrdma(append([]string{"run"}, strings.Split(c.command, "|")...)...)
