@@ -2,7 +2,10 @@ package main
 
 import (
 	"errors"
+	"fmt"
 	"io"
+	"math"
+	"math/rand/v2"
 
 	"github.com/spf13/cobra"
 
@@ -77,9 +80,17 @@ func (o *runOptions) run(command []string, stderr io.Writer) (supervisor.Result,
 	if o.quiet {
 		config.Log = io.Discard
 	}
+	if config.Seed == 0 {
+		config.Seed = 1 + rand.Uint64N(math.MaxUint32)
+	}
 	result, err := supervisor.Run(link, config)
+	fired := false
 	for _, count := range result.Faults {
 		reportFault(stderr, count.Rule, count.Fired)
+		fired = fired || count.Fired > 0
+	}
+	if fired && result.Status != 0 && o.device.seed == 0 {
+		fmt.Fprintf(stderr, "softrdma: to have the faults choose alike again, add --seed %d\n", config.Seed)
 	}
 	return result, err
 }

@@ -36,6 +36,7 @@ func TestEndsAsItsCommand(t *testing.T) {
 		{"--fault|dorp|true", "exit status 2", "drop"},
 		{"--pcap|client|127.0.0.1", "exit status 127", "cannot run"},
 		{"--pcap|--|true", "exit status 2", "needs a file name"},
+		{"--fault|down|false", "exit status 1", "add --seed "},
 		{"--", "exit status 2", "needs a command"},
 	} {
 		cmd := u.softrdma(append([]string{"run"}, strings.Split(c.command, "|")...)...)
