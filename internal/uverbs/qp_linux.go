@@ -171,6 +171,11 @@ func (c *call) modifyQP(in *modifyQP, _ *none) error {
 	if mask&roce.AttrState == 0 {
 		attr.State = qp.State()
 	}
+	if mask&roce.AttrMTU != 0 && (a.MTU < 1 || a.MTU > mtuCode(wire.MaxMTU)) {
+		// Only the low byte gets here, so a size in bytes arrives as 0.
+		return devfile.Refuse(syscall.EINVAL, "modify QP %d to %v: path_mtu must be one of IBV_MTU_256 to IBV_MTU_4096, which are 1 to 5 and not sizes in bytes",
+			qp.Number(), attr.State)
+	}
 	if mask&roce.AttrPath != 0 {
 		if attr.Path, err = c.device.route(&in.Path); err != nil {
 			return fmt.Errorf("modify QP %d to %v: %w", qp.Number(), attr.State, err)

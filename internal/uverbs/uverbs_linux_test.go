@@ -7,6 +7,7 @@ import (
 	"maps"
 	"net/netip"
 	"slices"
+	"strings"
 	"syscall"
 	"testing"
 
@@ -54,6 +55,17 @@ func TestAFlushHasTheLengthOfItsEntry(t *testing.T) {
 	var r roce.SendRequest
 	if err := p.left.readSend(&r, entry); err != nil || r.FlushLength != 90 {
 		t.Errorf("got the length %d and the error %v, want 90", r.FlushLength, err)
+	}
+}
+
+func TestPathMTUIsExplainedAsACode(t *testing.T) {
+	d, network := newDevice(t)
+	p := newProgram(t, d, network)
+	for _, code := range []uint8{0, 6} {
+		err := p.write(26, devfile.Encode(modifyQP{Handle: p.left.handle, Mask: uint32(roce.AttrMTU), Attr: qpAttr{MTU: code}}))
+		if !errors.Is(err, syscall.EINVAL) || !strings.Contains(err.Error(), "IBV_MTU_256") {
+			t.Errorf("path_mtu %d: %v", code, err)
+		}
 	}
 }
 
