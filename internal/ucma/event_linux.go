@@ -76,6 +76,7 @@ func (c *call) getEvent(response *uint64) error {
 		e.group.reported++
 	}
 	if e.request != nil {
+		e.request.unheard = false
 		e.request.Claim()
 	}
 	return respond(c, *response, e.eventResponse)
@@ -98,6 +99,7 @@ func (id *id) onEvent(from cm.Event) {
 	switch from.Kind {
 	case cm.ConnectRequest:
 		e.request = id.ch.newID()
+		e.request.unheard = true
 		e.request.ID, e.ID, transport = from.ID, e.request.handle, from.ID.Transport()
 		from.ID.SetHandler(e.request.onEvent)
 	case cm.MulticastJoin:

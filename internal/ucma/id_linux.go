@@ -20,6 +20,7 @@ type id struct {
 	queued   int    // those that it has yet to take
 	groups   []*group
 	joining  *group // during Join, which reports its event at once
+	unheard  bool   // a request whose event is still queued, and which no command may name
 	listener bool   // counted in Service.listeners
 }
 
@@ -31,7 +32,7 @@ func (ch *Channel) newID() *id {
 }
 
 func (ch *Channel) find(handle uint32) (*id, error) {
-	if id := ch.s.ids.Get(handle); id != nil && id.ch == ch {
+	if id := ch.s.ids.Get(handle); id != nil && id.ch == ch && !id.unheard {
 		return id, nil
 	}
 	return nil, devfile.Refuse(syscall.ENOENT, "the channel has no ID %d", handle)
@@ -77,7 +78,7 @@ func (c *call) destroyID(in *idQuery) error {
 func (id *id) destroy() {
 	s := id.ch.s
 	for _, e := range id.withdraw(nil) {
-		if e.request != nil && s.ids.Get(e.request.handle) == e.request {
+		if e.request != nil {
 			e.request.destroy()
 		}
 	}

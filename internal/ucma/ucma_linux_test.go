@@ -158,6 +158,16 @@ func TestDestructionCountsOnlyEventsThatWereRead(t *testing.T) {
 	}
 }
 
+// Destroying it and then migrating its listener would bring it back, under a handle that another program may have by then.
+func TestRequestCannotBeNamedBeforeItsEvent(t *testing.T) {
+	p := newProgram(t)
+	p.run(request...)
+	if err := p.do(on(0, 1, idQuery{ID: 3})); !errors.Is(err, syscall.ENOENT) {
+		t.Errorf("destroying it gave %v", err)
+	}
+	p.run(getEvent[0], on(0, 1, idQuery{ID: 3}))
+}
+
 func TestLeavingWithdrawsTheJoin(t *testing.T) {
 	p := newProgram(t)
 	p.run(multicast...)
@@ -179,7 +189,7 @@ func FuzzChannels(f *testing.F) {
 	}
 	for number := range commands {
 		last := step{0, byte(number), bytes.Repeat([]byte{1, 0, 0, 0}, 76)}
-		add(append(slices.Concat(request, establish), last)...)
+		add(append(slices.Concat(request, getEvent[:1], establish), last)...)
 		add(append(slices.Clone(multicast), last)...)
 	}
 	add(append(slices.Clone(request), on(1, 18, idQuery{ID: 1}), on(1, 1, idQuery{ID: 3}), getEvent[1])...)
