@@ -23,34 +23,37 @@ const formatVersion = 1
 // A Scenario is a network, its connections and what the applications do.
 // It stays valid when any of its steps are left out.
 type Scenario struct {
-	Version int
-	Seed    uint64 // of the faults, keys and data
+	Version int    `json:"format"`
+	Seed    uint64 `json:"seed"` // of the faults, keys and data
 
-	Devices int
-	Latency time.Duration
-	Rate    int64 `json:",omitzero"`
-	Queue   int   `json:",omitzero"`
-	ECN     bool  `json:",omitzero"`
-	Window  int   `json:",omitzero"` // of each link
-	Largest int   // message, and so the size of a receive
+	Devices int           `json:"devices"`
+	Latency time.Duration `json:"latency_ns"`
+	Rate    int64         `json:"bits_per_second,omitzero"`
+	Queue   int           `json:"queue,omitzero"`
+	ECN     bool          `json:"ecn,omitzero"`
+	Window  int           `json:"window,omitzero"` // of each link
+	Largest int           `json:"largest"`         // message, and so the size of a receive
 
-	Pairs []Pair
-	Steps []Step
+	Pairs []Pair `json:"pairs"`
+	Steps []Step `json:"steps"`
 }
 
 // A Pair is two QPs that talk to each other. Pair n has the ends 2n and 2n+1.
 type Pair struct {
-	Transport model.Transport
-	Devices   [2]int
-	IPv6      bool `json:",omitzero"`
-	SRQ       bool `json:",omitzero"`
-	CM        bool `json:",omitzero"` // the connection manager connects it, under the faults
-	MTU       int
-	PSNs      [2]uint32
+	Transport model.Transport `json:"transport"`
+	Devices   [2]int          `json:"devices"`
+	IPv6      bool            `json:"ipv6,omitzero"`
+	SRQ       bool            `json:"srq,omitzero"`
+	CM        bool            `json:"cm,omitzero"` // the connection manager connects it, under the faults
+	MTU       int             `json:"mtu"`
+	PSNs      [2]uint32       `json:"psns"`
 
-	SendDepth, ReadDepth int
-	Timeout, RNRDelay    time.Duration
-	Retries, RNRRetries  int // 7 RNR retries never run out
+	SendDepth  int           `json:"send_depth"`
+	ReadDepth  int           `json:"read_depth"`
+	Timeout    time.Duration `json:"timeout_ns"`
+	RNRDelay   time.Duration `json:"rnr_delay_ns"`
+	Retries    int           `json:"retries"`
+	RNRRetries int           `json:"rnr_retries"` // 7 RNR retries never run out
 }
 
 // An Action is what a step does. Each [model.Op] is one too, and posts that request.
@@ -88,22 +91,22 @@ const (
 
 // A Step is one thing that an application or the network does. Fields that do not suit its action are ignored.
 type Step struct {
-	Do  Action
-	End int `json:",omitzero"`
+	Do  Action `json:"do"`
+	End int    `json:"end,omitzero"`
 
-	Size       int  `json:",omitzero"`
-	Offset     int  `json:",omitzero"`
-	ExtraSpans int  `json:",omitzero"`
-	Imm        bool `json:",omitzero"`
-	Inline     bool `json:",omitzero"`
-	Unsignaled bool `json:",omitzero"`
-	Fence      bool `json:",omitzero"`
-	Window     bool `json:",omitzero"` // go through the peer's memory window; a SEND invalidates it
-	Group      bool `json:",omitzero"` // multicast
-	Flaw       Flaw `json:",omitzero"`
+	Size       int  `json:"size,omitzero"`
+	Offset     int  `json:"offset,omitzero"`
+	ExtraSpans int  `json:"extra_spans,omitzero"`
+	Imm        bool `json:"imm,omitzero"`
+	Inline     bool `json:"inline,omitzero"`
+	Unsignaled bool `json:"unsignaled,omitzero"`
+	Fence      bool `json:"fence,omitzero"`
+	Window     bool `json:"window,omitzero"` // go through the peer's memory window; a SEND invalidates it
+	Group      bool `json:"group,omitzero"`  // multicast
+	Flaw       Flaw `json:"flaw,omitzero"`
 
-	Time  time.Duration `json:",omitzero"`
-	Rules []string      `json:",omitzero"`
+	Time  time.Duration `json:"time_ns,omitzero"`
+	Rules []string      `json:"rules,omitzero"`
 }
 
 func (s Step) String() string {
@@ -126,7 +129,7 @@ const (
 // JSON returns the scenario as a file, with a line for each pair and step.
 func (s *Scenario) JSON() []byte {
 	text, _ := json.Marshal(s) // it has nothing that could fail
-	return []byte(strings.NewReplacer(`{"Transport"`, "\n\t"+`{"Transport"`, `{"Do"`, "\n\t"+`{"Do"`).Replace(string(text)) + "\n")
+	return []byte(strings.NewReplacer(`{"transport"`, "\n\t"+`{"transport"`, `{"do"`, "\n\t"+`{"do"`).Replace(string(text)) + "\n")
 }
 
 // Load reads what [Scenario.JSON] gave.
@@ -150,18 +153,18 @@ func within[T int | time.Duration](name string, value, low, high T) error {
 // check refuses what would crash a run, exhaust the machine or mislead the model. The API refuses the rest.
 func (s *Scenario) check() error {
 	err := cmp.Or(
-		within("Version", s.Version, 1, formatVersion), within("Devices", s.Devices, 1, maxDevices),
-		within("Largest", s.Largest, wordLen, maxLargest), within("Latency", s.Latency, time.Microsecond, minTimeout/32),
-		within("number of Pairs", len(s.Pairs), 1, maxPairs), within("number of Steps", len(s.Steps), 0, maxSteps),
+		within("format", s.Version, 1, formatVersion), within("devices", s.Devices, 1, maxDevices),
+		within("largest", s.Largest, wordLen, maxLargest), within("latency_ns", s.Latency, time.Microsecond, minTimeout/32),
+		within("number of pairs", len(s.Pairs), 1, maxPairs), within("number of steps", len(s.Steps), 0, maxSteps),
 	)
 	for _, p := range s.Pairs {
 		if _, ok := transports[p.Transport]; !ok {
-			return fmt.Errorf("the scenario has the Transport %q: it must be RC, UC or UD", p.Transport)
+			return fmt.Errorf("the scenario has the transport %q: it must be RC, UC or UD", p.Transport)
 		}
 		err = cmp.Or(err,
 			within("device number", p.Devices[0], 0, s.Devices-1), within("device number", p.Devices[1], 0, s.Devices-1),
-			within("SendDepth", p.SendDepth, 1, maxSteps), within("Timeout", p.Timeout, minTimeout, time.Second),
-			within("Retries", p.Retries, 0, 7), within("RNRRetries", p.RNRRetries, 0, 7), within("ReadDepth", p.ReadDepth, 1, 128))
+			within("send_depth", p.SendDepth, 1, maxSteps), within("timeout_ns", p.Timeout, minTimeout, time.Second),
+			within("retries", p.Retries, 0, 7), within("rnr_retries", p.RNRRetries, 0, 7), within("read_depth", p.ReadDepth, 1, 128))
 	}
 	for _, step := range s.Steps {
 		if _, err := fault.Parse(step.Rules); err != nil {
@@ -171,9 +174,9 @@ func (s *Scenario) check() error {
 			return fmt.Errorf("the scenario has the unknown action %q", step.Do)
 		}
 		err = cmp.Or(err,
-			within("End", step.End, 0, 2*len(s.Pairs)-1), within("Size", step.Size, 0, s.Largest),
-			within("Offset", step.Offset, 0, s.Largest), within("ExtraSpans", step.ExtraSpans, 0, maxSpans-1),
-			within("Time", step.Time, 0, maxWait))
+			within("end", step.End, 0, 2*len(s.Pairs)-1), within("size", step.Size, 0, s.Largest),
+			within("offset", step.Offset, 0, s.Largest), within("extra_spans", step.ExtraSpans, 0, maxSpans-1),
+			within("time_ns", step.Time, 0, maxWait))
 	}
 	return err
 }

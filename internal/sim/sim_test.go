@@ -86,11 +86,11 @@ func TestShrinkKeepsWhatAFailureNeeds(t *testing.T) {
 
 func TestLoadRefusesBadScenarios(t *testing.T) {
 	for want, spoil := range map[string]func(*Scenario){
-		"Version is 2":           func(s *Scenario) { s.Version = 2 },
-		"Largest is 1073741824":  func(s *Scenario) { s.Largest = 1 << 30 },
+		"format is 2":            func(s *Scenario) { s.Version = 2 },
+		"largest is 1073741824":  func(s *Scenario) { s.Largest = 1 << 30 },
 		"device number is 99":    func(s *Scenario) { s.Pairs[0].Devices[1] = 99 },
-		`Transport "XRC"`:        func(s *Scenario) { s.Pairs[0].Transport = "XRC" },
-		"End is -1":              func(s *Scenario) { s.Steps[0].End = -1 },
+		`transport "XRC"`:        func(s *Scenario) { s.Pairs[0].Transport = "XRC" },
+		"end is -1":              func(s *Scenario) { s.Steps[0].End = -1 },
 		`unknown action "fly"`:   func(s *Scenario) { s.Steps[0].Do = "fly" },
 		`did you mean "drop=2%"`: func(s *Scenario) { s.Steps[0].Rules = []string{"drop=2"} },
 	} {
