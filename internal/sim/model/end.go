@@ -101,9 +101,7 @@ func (e *End) Raised(event Event) {
 	e.claim(string(event), true, func() bool {
 		switch event {
 		case AccessError:
-			// A READ that comes again is checked again, and may find its key withdrawn.
-			repeated := e.target.invalidated && (m.harms > 0 || m.allows(Slowness))
-			return e.Transport == RC && (e.denies || e.Exposed.revoked || repeated || m.allows(ForcedAccessError))
+			return e.Transport == RC && (e.denies || e.Exposed.revoked || m.allows(ForcedAccessError))
 		case RequestError:
 			return e.objects
 		}

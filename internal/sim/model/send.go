@@ -148,6 +148,9 @@ func (e *End) fail(r *Request, status Status) {
 		case LocalProtection:
 			return r.Buffer.revoked
 		case RemoteAccess:
+			if reliable && r.Op == Read && peer.Exposed.revoked {
+				return true // the peer refuses a READ that comes again, and stays up
+			}
 			return reliable && peer.down && (r.Denied || peer.Exposed.revoked || m.allows(ForcedAccessError))
 		case RemoteInvalid:
 			return reliable && peer.down && (r.Misaligned || r.rejected == TooLong)

@@ -9,12 +9,11 @@ import (
 // A target is the memory that an end exposes. RC carries out requests in order
 // and once, so their results are known when they are posted.
 type target struct {
-	end         *End
-	memory      []byte     // the real bytes
-	confirmed   []byte     // after the requests that are known to have succeeded
-	planned     []byte     // after all requests
-	pending     []*Request // those in between
-	invalidated bool
+	end       *End
+	memory    []byte     // the real bytes
+	confirmed []byte     // after the requests that are known to have succeeded
+	planned   []byte     // after all requests
+	pending   []*Request // those in between
 }
 
 func (t *target) start(e *End) {
@@ -55,7 +54,6 @@ func (t *target) plan(r *Request) {
 	}
 	r.apply(t.planned)
 	t.pending = append(t.pending, r)
-	t.invalidated = t.invalidated || r.Invalidates != 0
 }
 
 func (t *target) confirm() {
