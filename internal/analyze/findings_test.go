@@ -223,6 +223,23 @@ func TestCostOfATimeoutForAcknowledgedPackets(t *testing.T) {
 	}
 }
 
+func TestStallsDoNotOverlap(t *testing.T) {
+	var s script
+	s.send(0, 1, 2, 3, 4)
+	for _, pos := range []int{1, 2, 3} {
+		s.nak(pos, wire.NakSequence)
+		for again := pos; again <= 4; again++ {
+			s.send(again)
+		}
+		s.wait(time.Millisecond)
+	}
+	s.ack(4)
+	report := s.analyze(t)
+	if c := report.Connections[0]; c.AToB.Stalls.Total > c.Duration || report.Findings[0].Cost != c.AToB.Stalls.Total {
+		t.Errorf("%+v and a cost of %v in %v", c.AToB.Stalls, report.Findings[0].Cost, c.Duration)
+	}
+}
+
 func TestQPNumbersUsedAgain(t *testing.T) {
 	var s script
 	for id := range uint32(2) {

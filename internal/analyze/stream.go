@@ -180,6 +180,9 @@ func (s *stream) stalled(f *finding, pos int64, now time.Duration) {
 		} else if f.Kind == TimeoutRetransmit {
 			since = min(max(s.lastRequestAt, s.lastProgressAt), now)
 		}
+		if s.stats.Stalls.Count > 0 {
+			since = max(since, st.charged) // the last stall has had the time until then
+		}
 		*st = stall{blame: f, since: since, charged: since}
 	}
 	if f.Kind == TimeoutRetransmit {
