@@ -68,6 +68,14 @@ var diagnoses = []struct {
 		s.send(1, 2, 3)
 		s.ack(3)
 	}},
+	{"a resend that a new request overtakes", "sequence-nak=1", "missed PSN +0", func(s *script) {
+		s.send(0, 1, 2)
+		s.nak(0, wire.NakSequence)
+		s.send(0, 1)
+		s.wait(time.Millisecond)
+		s.send(3, 2)
+		s.ack(3)
+	}},
 	{"an ACK lost after the sniffer", "timeout-retransmit=1", "the capture holds the answer", func(s *script) {
 		s.exchange(0)
 		s.wait(timeout)

@@ -88,6 +88,9 @@ func (s *stream) advance(p *sighting) {
 		}
 		s.addGap(&s.unseen, gap{s.next + s.slack, p.pos, p.frame, p.at})
 	}
+	if s.cursor < s.next {
+		s.skipped = gap{from: s.cursor, to: s.next} // it may have overtaken the last of the resending
+	}
 	s.remember(p, span)
 	s.next, s.cursor, s.slack = p.pos+span, p.pos+span, slack
 	if s.early.frame != 0 && p.pos <= s.early.pos && p.at-s.early.at < s.patience() && !s.failed {
