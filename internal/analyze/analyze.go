@@ -222,6 +222,8 @@ func (a *Analyzer) follow(p *sighting) {
 			a.announce(l, p)
 			l.stream.follow(p)
 			p.mark = Damaged
+		} else if l.peer != nil && l.conn != nil {
+			l.peer.stream.damagedAnswer(p)
 		}
 	default:
 		a.announce(l, p)

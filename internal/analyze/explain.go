@@ -8,16 +8,17 @@ import (
 
 // The variants of a stream's findings: each has another likely cause.
 const (
-	lostAfter    = "after"  // the capture holds the packet
-	lostBefore   = "before" // it does not
-	byRule       = "rule"
-	answerByRule = "answer by rule"
-	tailByRule   = "tail by rule"
-	byDamage     = "damage"
-	overtaken    = "overtaken"
-	afterRNR     = "rnr"
-	answerLost   = "answer"
-	noAnswer     = "none"
+	lostAfter     = "after"  // the capture holds the packet
+	lostBefore    = "before" // it does not
+	byRule        = "rule"
+	answerByRule  = "answer by rule"
+	answerDamaged = "answer damaged"
+	tailByRule    = "tail by rule"
+	byDamage      = "damage"
+	overtaken     = "overtaken"
+	afterRNR      = "rnr"
+	answerLost    = "answer"
+	noAnswer      = "none"
 )
 
 // name gives a position both as --packets shows it and as Wireshark does.
@@ -53,6 +54,8 @@ func (s *stream) lossCause(variant string) string {
 		return "a fault rule dropped or damaged it, as its comment says"
 	case answerByRule:
 		return fmt.Sprintf("a fault rule dropped the answer, as the comment on frame %d says", s.lastDropped.frame)
+	case answerDamaged:
+		return fmt.Sprintf("the answer in frame %d was damaged: its ICRC is wrong", s.lastDropped.frame)
 	case tailByRule:
 		return "a fault rule dropped the last packet sent, so nothing drew an ACK or a NAK"
 	case byDamage:
@@ -148,7 +151,7 @@ func (s *stream) timeout(before *request, p *sighting) {
 	}
 	switch {
 	case variant == noAnswer && before != nil && s.lastDropped.frame > max(before.frame, s.lastResponse.frame):
-		variant = answerByRule
+		variant = s.droppedHow
 	case p.pos < s.acked && !s.owed.has(p.pos), !s.lastResponse.syndrome.IsAck() && !s.lastResponse.asked:
 		variant = answerLost
 	case before == nil && s.history.at(p.pos+1) != nil:
@@ -167,7 +170,7 @@ func (s *stream) readRetry(before *request, p *sighting) {
 	case s.disordered && !missing:
 		variant, where = overtaken, "a later response overtook an earlier one: the network reorders packets"
 	case missing && s.lastDropped.frame != 0 && s.lastDropped.pos >= p.pos:
-		variant, where = answerByRule, s.lossCause(answerByRule)
+		variant, where = s.droppedHow, s.lossCause(s.droppedHow)
 	case missing:
 		variant, where = lostBefore, fmt.Sprintf("the response was lost between %s and the point of capture", s.path.to())
 	}

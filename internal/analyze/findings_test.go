@@ -115,6 +115,13 @@ var diagnoses = []struct {
 		s.nak(1, wire.NakSequence)
 		s.exchange(1, 2)
 	}},
+	{"a damaged ACK", "bad-icrc=1 timeout-retransmit=1", "the answer in frame 4 was damaged", func(s *script) {
+		s.exchange(0)
+		s.send(1)
+		s.b(wire.RCAck, 1).packet[43]++
+		s.wait(timeout)
+		s.exchange(1)
+	}},
 	{"a request that nobody answers", "no-response=1", "for tcp/7174 3 times", func(s *script) {
 		s.retry(3, func() { s.req(1) })
 	}},

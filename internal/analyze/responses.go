@@ -22,7 +22,7 @@ func (s *stream) response(p *sighting) {
 		s.negative(syndrome, p)
 	}
 	if p.lost() {
-		s.lastDropped = response{pos: p.pos, frame: p.frame}
+		s.lastDropped, s.droppedHow = response{pos: p.pos, frame: p.frame}, answerByRule
 		return
 	}
 	s.lastResponse, s.silentTimeouts = response{pos: p.pos, frame: p.frame, at: p.at, syndrome: syndrome}, 0
@@ -37,6 +37,14 @@ func (s *stream) response(p *sighting) {
 	}
 	if s.stall.blame != nil && syndrome.IsAck() && s.acked > s.stall.pos && !s.owed.has(s.stall.pos) {
 		s.endStall(p.at)
+	}
+}
+
+// damagedAnswer takes a packet with a wrong ICRC for a lost response, if it looks like one that is due.
+func (s *stream) damagedAnswer(p *sighting) {
+	if pos := s.position(p.PSN); p.Opcode.Has(wire.IsResponse) && pos < s.next && (pos >= s.acked || s.owed.has(pos)) {
+		p.stream, p.pos = s, pos
+		s.lastDropped, s.droppedHow = response{pos: pos, frame: p.frame}, answerDamaged
 	}
 }
 

@@ -46,7 +46,8 @@ type stream struct {
 	progressed     bool  // some request in the capture has been acknowledged
 	lastProgressAt time.Duration
 	lastResponse   response
-	lastDropped    response // by a fault rule
+	lastDropped    response // by a fault rule, or for its ICRC
+	droppedHow     string   // answerByRule or answerDamaged
 	early          response // the latest, if it is ahead of all requests
 	earlyRepeats   int
 
