@@ -34,9 +34,16 @@ type handshake struct {
 	timeout   time.Duration
 	size      int
 
-	repeats            []clue // of the REQ, before any answer
+	// A second sending has the first's transaction ID, and passes the same point of capture.
+	tid                 uint64
+	vantage, repVantage uint32
+
+	repeats            []clue // of the REQ
 	lastAt             time.Duration
+	repDue             time.Duration // when the passive side last had cause to send its REP
 	answered, rejected bool
+	answerLost         bool  // the REQ was repeated although the capture holds an answer
+	ready              bool  // the RTU was sent
 	toPassive          *lane // set by the REP
 	closedAt           int64 // the frame of the first DREQ
 }
@@ -71,7 +78,14 @@ func (a *Analyzer) sortCM(p *sighting) {
 	case wire.CMRep:
 		if h != nil && h.first.frame != 0 && h.toPassive == nil && len(a.handshakes) < maxHandshakes {
 			a.handshakes[mine] = h
+			h.repDue, h.repVantage = p.at, p.Vantage
 			a.connect(h, p)
+		} else if h != nil && h.toPassive != nil && m.TID == h.tid && p.Vantage == h.repVantage && p.at-h.repDue > patience {
+			h.repeatedRep(p)
+		}
+	case wire.CMRTU:
+		if h != nil {
+			h.ready = true
 		}
 	case wire.CMDReq:
 		if h != nil && h.closedAt == 0 {
@@ -103,11 +117,12 @@ func (a *Analyzer) sortReq(p *sighting, key handshakeKey) {
 	m := p.cm
 	if h := a.handshakes[key]; h != nil && h.first.frame != 0 && h.qp == m.QPN && h.psn == m.StartPSN && h.closedAt == 0 && !h.rejected {
 		// No connection manager repeats itself within its shortest practical timeout.
-		if !h.answered && p.at-h.lastAt > patience && len(h.repeats) < maxFrames {
+		waiting := !h.answered || !h.ready && m.TID == h.tid && p.Vantage == h.vantage
+		if waiting && p.at-h.lastAt > patience && len(h.repeats) < maxFrames {
 			h.repeats, h.lastAt = append(h.repeats, clue{frame: p.frame, at: p.at}), p.at
-			p.mark = Timeout
+			p.mark, h.answerLost = Timeout, h.answered
 		}
-		p.asks = h
+		p.asks, h.repDue = h, p.at
 		return
 	}
 	h := a.newHandshake(key)
@@ -117,6 +132,7 @@ func (a *Analyzer) sortReq(p *sighting, key handshakeKey) {
 	a.requests, p.asks = append(a.requests, h), h
 	h.first, h.lastAt, h.size = clue{frame: p.frame, at: p.at}, p.at, p.Size
 	h.service, h.transport, h.qp, h.psn = m.Service, m.Transport, m.QPN, m.StartPSN
+	h.tid, h.vantage = m.TID, p.Vantage
 	h.hasPSN = len(p.Payload) >= cmThroughPSN
 	if m.Kind == wire.CMReq && len(p.Payload) >= cmThroughAll {
 		if mtu := wire.MinMTU / 2 << m.MTU; isMTU(mtu) {
@@ -151,6 +167,18 @@ func (a *Analyzer) agreedLane(h *handshake, pa *path, qp uint32, start wire.PSN,
 	return l
 }
 
+// repeatedRep reports a REP that the passive side's own timer sent again.
+func (h *handshake) repeatedRep(p *sighting) {
+	const variant = "rep"
+	pa := h.path
+	if f := pa.findings.add(CMRetry, variant, p); f != nil {
+		f.say("%s had to accept the connection from %s for %v again", pa.to(), pa.from(), h.service).
+			because("the REP or the RTU that confirms it was lost, or the program that asked was slow to confirm").cite(h.first.frame)
+	}
+	pa.findings.find(CMRetry, variant).cost += p.at - h.repDue
+	p.mark, h.repDue = Timeout, p.at
+}
+
 func (h *handshake) reject(p *sighting) {
 	if p.mark = Rejected; h.rejected {
 		return
@@ -177,6 +205,8 @@ func (h *handshake) conclude() {
 	kind, cause := CMRetry, "the request or its answer was lost, or the listener's backlog was full"
 	if !h.answered {
 		kind, cause = NoResponse, pa.silence(h.size)
+	} else if h.answerLost {
+		cause = fmt.Sprintf("the capture holds an answer, so that was lost on its way on to %s, or came too late", pa.from())
 	}
 	if cause == "" {
 		cause = fmt.Sprintf("%s has no RoCE device at that address, UDP port %d is blocked, or its listener's backlog is full", pa.to(), wire.Port)

@@ -129,6 +129,13 @@ var diagnoses = []struct {
 		s.retry(2, func() { s.req(1) })
 		s.rep(1)
 	}},
+	{"a REP lost after the sniffer", "cm-retry=1", "the capture holds an answer", func(s *script) {
+		s.retry(3, func() { s.req(1); s.rep(1) })
+	}},
+	{"a lost RTU", "cm-retry=2", "had to accept the connection", func(s *script) {
+		s.req(1)
+		s.retry(3, func() { s.rep(1) })
+	}},
 	{"a drop with its comment", "injected-fault=1 timeout-retransmit=1", "a fault rule dropped", func(s *script) {
 		s.a(wire.RCSendOnly, 0, size(8)).comment = "fault: drop (drop,nth=1)"
 		s.wait(timeout)
