@@ -11,6 +11,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"strings"
 	"time"
 
 	"github.com/softrdma/softrdma/internal/analyze/dissect"
@@ -20,6 +21,8 @@ import (
 
 const (
 	lookahead = 4096
+	// maxComment is how much of a comment is kept, which is more than [Printable] shows.
+	maxComment = 256
 
 	// Packets beyond these limits are counted and not followed.
 	maxLanes      = 1 << 17
@@ -136,12 +139,16 @@ func (a *Analyzer) add(frame *capture.Record) {
 		a.addOther(content, frame, &sighting{frame: a.report.Packets.Total, at: at})
 		return
 	}
+	comment := frame.Comment
+	if len(comment) > maxComment {
+		comment = strings.Clone(comment[:maxComment])
+	}
 	for a.dissector.More() {
 		if a.read-a.taken == lookahead {
 			a.followNext()
 		}
 		p := &a.window[a.read%lookahead]
-		*p = sighting{frame: a.report.Packets.Total, at: at, comment: frame.Comment}
+		*p = sighting{frame: a.report.Packets.Total, at: at, comment: comment}
 		a.dissector.Next(&p.Packet)
 		a.read++
 		a.sort(p)

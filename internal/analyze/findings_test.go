@@ -1,6 +1,7 @@
 package analyze_test
 
 import (
+	"bytes"
 	"fmt"
 	"net/netip"
 	"os"
@@ -286,6 +287,17 @@ func TestPairingLongAfterTheFirstRequest(t *testing.T) {
 	s.a(wire.RCAck, 90_000)
 	if report := s.analyze(t); len(report.Connections) != 1 || kinds(report) != "" || report.Connections[0].Packets != 5003 {
 		t.Errorf("%+v, and %q", report.Connections, kinds(report))
+	}
+}
+
+// Thousands of packets wait for the second stage, and a file can give each a comment of 64 KiB.
+func TestLongCommentsAreNotKept(t *testing.T) {
+	var s script
+	s.a(wire.RCSendOnly, 0).comment = strings.Repeat("x", 1000)
+	var kept string
+	must(analyze.New(analyze.Options{OnPacket: func(l *analyze.Line) { kept = l.Comment }}).Run(t.Context(), bytes.NewReader(s.file())))
+	if len(kept) > 256 || !strings.HasSuffix(analyze.Printable(kept), "x…") {
+		t.Errorf("kept %d bytes", len(kept))
 	}
 }
 

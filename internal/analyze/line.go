@@ -57,7 +57,7 @@ type Line struct {
 	Mark        Mark
 	Missing     int64 // the PSNs before a packet that is marked AfterGap
 	CM          *wire.CMMessage
-	Comment     string // as the capture has it: see [Printable]
+	Comment     string // its start, as the capture has it: see [Printable]
 }
 
 func (p *sighting) line() Line {
