@@ -8,6 +8,7 @@ const (
 	blockSimple     = 3
 	blockStatistics = 5
 	blockEnhanced   = 6
+	lastCommonBlock = 10 // decryption secrets
 
 	byteOrderMagic = 0x1a2b3c4d
 )

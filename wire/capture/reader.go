@@ -51,8 +51,8 @@ type Record struct {
 	HasDirection bool
 }
 
-// A Reader reads the records of a capture in order. It never seeks or reads
-// ahead of need, so it can follow a pipe from a running tcpdump. Its memory is
+// A Reader reads the records of a capture in order. It never seeks, or waits
+// for more than one record, so it can follow a pipe from a running tcpdump. Its memory is
 // fixed: a record of more than 1 MiB counts as damage.
 type Reader struct {
 	in     *bufio.Reader

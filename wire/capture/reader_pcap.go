@@ -2,6 +2,9 @@ package capture
 
 import (
 	"encoding/binary"
+	"errors"
+	"fmt"
+	"io"
 	"time"
 )
 
@@ -48,11 +51,16 @@ func (r *Reader) readPcap() error {
 	if kept > uint32(maxRecord-r.headerLen) {
 		return errTooLong(kept)
 	}
-	if b, err = r.peek(r.headerLen + int(kept)); err != nil {
+	length := r.order.Uint32(b[12:])
+	b, err = r.peek(r.headerLen + int(kept))
+	if errors.Is(err, io.ErrUnexpectedEOF) && (kept > length || length > maxRecord) {
+		// No writer was killed after that header.
+		return fmt.Errorf("a record claims %d bytes of a frame of %d, and the capture ends first", kept, length)
+	} else if err != nil {
 		return err
 	}
 	r.record.Time = time.Unix(int64(r.order.Uint32(b)), int64(r.order.Uint32(b[4:]))*int64(r.tick))
 	r.record.Data = b[r.headerLen:len(b):len(b)]
-	r.record.Length = max(int(r.order.Uint32(b[12:])), int(kept))
+	r.record.Length = max(int(length), int(kept))
 	return r.skip(len(b))
 }

@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"io"
 	"iter"
 	"math"
 	"math/bits"
@@ -34,11 +35,9 @@ func (r *Reader) readPcapng() error {
 		if err != nil {
 			return err
 		}
-		// Other blocks, such as names and keys, are skipped whatever their length.
-		if isPacket(kind) || kind == blockSection || kind == blockInterface || kind == blockStatistics {
-			err = r.readBlock(kind, length)
-		}
-		if err == nil {
+		if !isPacket(kind) && kind != blockSection && kind != blockInterface && kind != blockStatistics {
+			err = r.skipBlock(kind, length)
+		} else if err = r.readBlock(kind, length); err == nil {
 			err = r.skip(int(length))
 		}
 		if err != nil || isPacket(kind) {
@@ -73,6 +72,32 @@ func (r *Reader) blockHeader() (kind, length uint32, err error) {
 	return kind, length, nil
 }
 
+// skipBlock passes over a block of another kind, such as names or keys, whatever its length.
+// Garbage looks like one too, and must not pass for a capture that was merely cut short.
+func (r *Reader) skipBlock(kind, length uint32) error {
+	var end []byte
+	_, err := r.in.Discard(int(length - 4))
+	if err == nil {
+		end, err = r.in.Peek(4)
+	}
+	switch {
+	case errors.Is(err, io.EOF) && kind > lastCommonBlock && length > maxRecord:
+		return fmt.Errorf("a block of the unknown type %#x claims %d bytes, and the capture ends first", kind, length)
+	case errors.Is(err, io.EOF):
+		return io.ErrUnexpectedEOF
+	case err != nil:
+		return err
+	case r.order.Uint32(end) != length:
+		return errTwoLengths(length, r.order.Uint32(end))
+	}
+	r.offset += int64(length - 4)
+	return r.skip(4)
+}
+
+func errTwoLengths(first, second uint32) error {
+	return fmt.Errorf("a block starts with the length %d and ends with %d", first, second)
+}
+
 func (r *Reader) readBlock(kind, length uint32) error {
 	if length > maxRecord {
 		return errTooLong(length)
@@ -82,7 +107,7 @@ func (r *Reader) readBlock(kind, length uint32) error {
 		return err
 	}
 	if again := r.order.Uint32(b[length-4:]); again != length {
-		return fmt.Errorf("a block starts with the length %d and ends with %d", length, again)
+		return errTwoLengths(length, again)
 	}
 	body := b[8 : length-4]
 	switch kind {

@@ -174,14 +174,17 @@ func TestDamage(t *testing.T) {
 	b := orders[0]
 	start := slices.Concat(b.section(), b.link(1))
 	for want, file := range map[string][]byte{
-		"byte 24 on: a record claims 4000000000 bytes": slices.Concat(b.pcap(0xa1b2c3d4, 1), b.words(0, 0, 4e9, 4e9)),
-		"byte 48 on: a record claims 2000000000 bytes": slices.Concat(start, b.words(6, 2e9, 0)),
-		"impossible length 0":                          slices.Concat(start, b.words(6, 0, 0)),
-		"ends with 99":                                 slices.Concat(start, b.words(6, 12, 99)),
-		"too short":                                    slices.Concat(start, b.block(6, b.words(0, 0, 0, 4e9, 0))),
-		"names interface 1":                            slices.Concat(start, b.block(6, b.words(1, 0, 0, 0, 0))),
-		"ticks a second":                               slices.Concat(start, b.link(1, b.option(9, []byte{0xff}))),
-		"gzip: invalid checksum":                       append(zipped(start)[:len(zipped(start))-1], 9),
+		"byte 24 on: a record claims 4000000000 bytes":  slices.Concat(b.pcap(0xa1b2c3d4, 1), b.words(0, 0, 4e9, 4e9)),
+		"byte 48 on: a record claims 2000000000 bytes":  slices.Concat(start, b.words(6, 2e9, 0)),
+		"impossible length 0":                           slices.Concat(start, b.words(6, 0, 0)),
+		"ends with 99":                                  slices.Concat(start, b.words(6, 12, 99)),
+		"byte 48 on: a block starts with the length 16": slices.Concat(start, b.words(4, 16, 0, 99)),
+		"unknown type 0x12345678":                       slices.Concat(start, b.words(0x12345678, 2e9, 0, 0)),
+		"5000 bytes of a frame of 7":                    slices.Concat(b.pcap(0xa1b2c3d4, 1), b.words(0, 0, 5000, 7, 0)),
+		"too short":                                     slices.Concat(start, b.block(6, b.words(0, 0, 0, 4e9, 0))),
+		"names interface 1":                             slices.Concat(start, b.block(6, b.words(1, 0, 0, 0, 0))),
+		"ticks a second":                                slices.Concat(start, b.link(1, b.option(9, []byte{0xff}))),
+		"gzip: invalid checksum":                        append(zipped(start)[:len(zipped(start))-1], 9),
 	} {
 		var before, after runtime.MemStats
 		runtime.ReadMemStats(&before)
