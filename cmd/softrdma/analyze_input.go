@@ -6,8 +6,10 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"strings"
 	"sync"
 	"time"
+	"unicode"
 
 	"github.com/spf13/cobra"
 
@@ -48,16 +50,34 @@ func isCaptureFile(path string) bool {
 	return err == nil
 }
 
+// printableName keeps a file's name, which came with the file, from acting on a terminal. It cuts nothing off.
+func printableName(name string) string {
+	return strings.Map(func(c rune) rune {
+		if unicode.IsPrint(c) {
+			return c
+		}
+		return unicode.ReplacementChar
+	}, name)
+}
+
 func openCapture(cmd *cobra.Command, name string) (*captureInput, error) {
 	c := &captureInput{name: "standard input", in: cmd.InOrStdin(), close: func() {}, shownAt: time.Now()}
-	if info, err := os.Stat(name); name != "-" && err == nil && info.Mode()&os.ModeNamedPipe != 0 {
-		c.name, c.in = name, namedPipe(sync.OnceValues(func() (*os.File, error) { return os.Open(name) }))
-	} else if name != "-" {
+	shown := printableName(name)
+	open := func() (*os.File, error) {
 		file, err := os.Open(name)
+		if failure, ok := errors.AsType[*os.PathError](err); ok {
+			failure.Path = shown
+		}
+		return file, err
+	}
+	if info, err := os.Stat(name); name != "-" && err == nil && info.Mode()&os.ModeNamedPipe != 0 {
+		c.name, c.in = shown, namedPipe(sync.OnceValues(open))
+	} else if name != "-" {
+		file, err := open()
 		if err != nil {
 			return nil, err
 		}
-		c.name, c.in, c.close = name, file, func() { file.Close() }
+		c.name, c.in, c.close = shown, file, func() { file.Close() }
 	}
 	if isTerminal(c.in) {
 		return nil, errors.New("the input is a terminal: name a file, or pipe a capture in with 'tcpdump -U -w - | softrdma analyze -'")

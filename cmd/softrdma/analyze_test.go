@@ -55,6 +55,8 @@ func TestAnalyzeStatusAndMessages(t *testing.T) {
 		{[]string{write("tcp", tcp)}, 2, "", "no RDMA packets, only these frames: 1 TCP"},
 		{[]string{write("none", whole[:header])}, 2, "", "has no packets"},
 		{[]string{rxeCaptures + "rc-send.txt"}, 2, "", "it is text that starts"},
+		{[]string{write("a\u202eb")}, 2, "", "a\ufffdb: not a pcap"},
+		{[]string{"a\x1b[2J"}, 2, "", "open a\ufffd[2J"},
 		{[]string{dir}, 2, "", "is a folder"},
 		{[]string{}, 2, "", "name one capture"},
 		{[]string{"--json", "--packets", healthy}, 2, "", "choose one"},
