@@ -67,6 +67,14 @@ func (f *analyzeFlags) check() error {
 	if len(f.connections) > 0 && slices.Min(f.connections) < 1 {
 		return errors.New("connections are numbered from 1, as the summary shows them")
 	}
+	return checkOutputName("html", f.html)
+}
+
+// checkOutputName catches "-", and a flag that was taken for the name which its neighbour lacks.
+func checkOutputName(flag, path string) error {
+	if strings.HasPrefix(path, "-") {
+		return fmt.Errorf("--%s takes a name to write to, not %q; if that is the name, write ./%s", flag, path, path)
+	}
 	return nil
 }
 

@@ -64,11 +64,17 @@ failed. A known deviation of the target is no failure.`,
 const defaultCaptureDir = "conform-failures"
 
 func (o *conformOptions) run(cmd *cobra.Command) error {
+	if err := cmp.Or(checkOutputName("junit", o.junit), checkOutputName("out", o.out)); err != nil {
+		return err
+	}
 	cases, err := o.selectCases()
 	if err != nil {
 		return err
 	}
 	if o.list {
+		if err := refuseFlags(cmd, "is for a run, and --list runs nothing", "json", "junit", "out", "pcap"); err != nil {
+			return err
+		}
 		for _, c := range cases {
 			fmt.Fprintf(cmd.OutOrStdout(), "%s\n    %s\n", c.Name, c.Rule)
 		}
