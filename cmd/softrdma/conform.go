@@ -129,16 +129,20 @@ func (o *conformOptions) readKnown() ([]conformance.Deviation, error) {
 	return known, nil
 }
 
-// checkJUnit finds a bad path before the run, and leaves an earlier report as it is.
+// checkJUnit finds a bad path before the run, and leaves an earlier report, or the lack of one, as it is.
 func (o *conformOptions) checkJUnit() error {
 	if o.junit == "" {
 		return nil
 	}
+	_, absent := os.Lstat(o.junit)
 	f, err := os.OpenFile(o.junit, os.O_WRONLY|os.O_CREATE, 0o666)
 	if err != nil {
 		return err
 	}
-	return f.Close()
+	if err = f.Close(); err == nil && errors.Is(absent, os.ErrNotExist) {
+		err = os.Remove(o.junit)
+	}
+	return err
 }
 
 func (o *conformOptions) write(stdout io.Writer, report *conformance.Report) error {

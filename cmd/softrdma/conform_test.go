@@ -22,8 +22,9 @@ func TestConformSelf(t *testing.T) {
 	t.Chdir(t.TempDir())
 	invoke(t, "conform", "--target", "self").want(t, 0, " 0 failed, 0 known deviations, 0 skipped")
 	invoke(t, "conform", "--list", "--run", "^uc/lost-first").want(t, 0, "without its first packet")
+	invoke(t, "conform", "--junit", "report.xml").want(t, 2, "needs --target")
 	if files, _ := os.ReadDir("."); len(files) > 0 {
-		t.Errorf("a clean run left %v", files)
+		t.Errorf("a clean run, or one that never began, left %v", files)
 	}
 
 	broken := []string{"conform", "--target", "self", "--run", "gap/nak$", "--fault", "drop,op=nak"}
