@@ -90,7 +90,7 @@ func (r *Report) Count(v Verdict) (n int) {
 	return n
 }
 
-// WriteText writes every case but those that simply passed, and then the totals.
+// WriteText writes every case but those that simply passed, and then the totals, which say if the run ended early.
 func (r *Report) WriteText(w io.Writer) error {
 	var s strings.Builder
 	for _, v := range []Verdict{Skip, Known, Pass, Fail} {
@@ -100,9 +100,12 @@ func (r *Report) WriteText(w io.Writer) error {
 			}
 		}
 	}
-	fmt.Fprintf(&s, "%v: %d passed, %d failed, %d known deviations, %d skipped\n",
+	fmt.Fprintf(&s, "%v: %d passed, %d failed, %d known deviations, %d skipped",
 		r.Target, r.Count(Pass), r.Count(Fail), r.Count(Known), r.Count(Skip))
-	_, err := io.WriteString(w, s.String())
+	if r.Error != "" {
+		s.WriteString("; the run ended early")
+	}
+	_, err := io.WriteString(w, s.String()+"\n")
 	return err
 }
 

@@ -1,6 +1,7 @@
 package conformance
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"errors"
@@ -53,19 +54,22 @@ func (t *Target) Run(ctx context.Context, cases []Case, options *Options) (*Repo
 	for _, c := range cases {
 		run := &T{ctx: ctx, target: t, start: t.now(), patience: basePatience, random: rand.NewChaCha8(sha256.Sum256([]byte(c.Name)))}
 		result, err := run.run(c)
-		if err == nil {
+		// A verdict stands though what follows it fails: the case that kills a device is the one to see.
+		if result.Verdict != "" {
 			result.judge(known, report.Target)
 			if options.CaptureDir != "" && (result.Verdict == Fail || result.Verdict == Known && options.CaptureKnown) {
-				result.Capture, err = run.save(options.CaptureDir, c.Name)
+				var unsaved error
+				result.Capture, unsaved = run.save(options.CaptureDir, c.Name)
+				err = cmp.Or(err, unsaved)
+			}
+			report.Cases = append(report.Cases, result)
+			if options.Progress != nil {
+				options.Progress(result)
 			}
 		}
 		if err != nil {
 			report.Error = fmt.Sprintf("%s: %v", c.Name, err)
 			return report, fmt.Errorf("%s: %w", c.Name, err)
-		}
-		report.Cases = append(report.Cases, result)
-		if options.Progress != nil {
-			options.Progress(result)
 		}
 	}
 	return report, nil

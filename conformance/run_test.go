@@ -158,3 +158,12 @@ func TestARunEndsWithItsContext(t *testing.T) {
 		t.Errorf("got %v after %d cases", err, len(report.Cases))
 	}
 }
+
+func TestAFailureIsReportedThoughTheRunEndsAtIt(t *testing.T) {
+	cases := []Case{{Name: "fails", Run: func(t *T) { t.Failf("wrong") }}, {Name: "passes", Run: func(*T) {}}}
+	report, err := self(t, nil).Run(t.Context(), cases, &Options{CaptureDir: "run_test.go/no-folder"})
+	var text strings.Builder
+	if report.WriteText(&text) != nil || err == nil || !strings.HasSuffix(text.String(), "0 passed, 1 failed, 0 known deviations, 0 skipped; the run ended early\n") {
+		t.Errorf("%v\n%s", err, &text)
+	}
+}
