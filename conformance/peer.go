@@ -68,6 +68,7 @@ func (t *T) listen(d time.Duration) {
 }
 
 func (t *T) receive(b []byte) {
+	t.heard = true
 	intact := wire.Verify(b) || t.Link().HidesID && wire.RecoverID(b)
 	t.Require(len(t.packets) < maxPackets, "the case has had more than %d packets", maxPackets)
 	t.packets = append(t.packets, recorded{t.target.now(), wire.Outbound, b})

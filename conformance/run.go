@@ -14,6 +14,7 @@ import (
 
 	"github.com/softrdma/softrdma/conformance/internal/agent"
 	"github.com/softrdma/softrdma/verbs"
+	"github.com/softrdma/softrdma/wire"
 	"github.com/softrdma/softrdma/wire/capture"
 )
 
@@ -38,8 +39,8 @@ type Options struct {
 
 // Run runs cases in order. The options may be nil.
 //
-// A case that fails is no error. After an error, such as a lost agent or the end
-// of the context, the report holds the cases so far and the target can only be closed.
+// A case that fails is no error. After an error, such as a lost agent, a silent device or
+// the end of the context, the report holds the cases so far and the target can only be closed.
 func (t *Target) Run(ctx context.Context, cases []Case, options *Options) (*Report, error) {
 	if options == nil {
 		options = new(Options)
@@ -51,9 +52,17 @@ func (t *Target) Run(ctx context.Context, cases []Case, options *Options) (*Repo
 	})()
 	known := append(KnownDeviations(), options.Known...)
 	report := &Report{Format: FormatVersion, Target: t.Info(), Cases: []Result{}}
+	silent := 0
 	for _, c := range cases {
 		run := &T{ctx: ctx, target: t, start: t.now(), patience: basePatience, random: rand.NewChaCha8(sha256.Sum256([]byte(c.Name)))}
 		result, err := run.run(c)
+		if run.heard {
+			silent = 0
+		} else if run.unanswered {
+			if silent++; silent == t.maxSilent && err == nil {
+				err = fmt.Errorf("no packet came from the device in %d cases: it has stopped, or UDP port %d does not pass between it and the peer", silent, wire.Port)
+			}
+		}
 		// A verdict stands though what follows it fails: the case that kills a device is the one to see.
 		if result.Verdict != "" {
 			result.judge(known, report.Target)

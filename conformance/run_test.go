@@ -167,3 +167,12 @@ func TestAFailureIsReportedThoughTheRunEndsAtIt(t *testing.T) {
 		t.Errorf("%v\n%s", err, &text)
 	}
 }
+
+func TestARunGivesUpOnASilentDevice(t *testing.T) {
+	target := self(t, &verbs.Options{Faults: []string{"drop"}})
+	target.maxSilent = 3 // as in wall time
+	report, err := target.Run(t.Context(), Cases(), nil)
+	if err == nil || !strings.Contains(err.Error(), "UDP port 4791") || report.Count(Fail) != 3 {
+		t.Errorf("got %v after %d cases", err, len(report.Cases))
+	}
+}

@@ -27,6 +27,9 @@ type T struct {
 	sendErr error        // the latest that the link gave
 	groups  []netip.Addr // that the link has joined
 
+	heard      bool // some packet came
+	unanswered bool // a marker was given up on
+
 	qps       []*QP
 	exchanges []*Exchange
 	marker    *QP

@@ -28,6 +28,9 @@ type Target struct {
 	clock  wire.Scheduler // nil in wall time
 	epoch  time.Time
 	serial uint32 // the latest of the peer's QP numbers and connection IDs
+
+	// maxSilent is how many cases in a row may get no packet from the device, or 0 for any number.
+	maxSilent int
 }
 
 // Self returns a new softrdma device on an emulated network. Its cases run in
@@ -97,6 +100,7 @@ func newTarget(a agent.Caller, link wire.Link) (*Target, error) {
 	t := &Target{agent: a, info: a.Info(), link: link, clock: link.Info().Scheduler, epoch: time.Now()}
 	if t.clock == nil {
 		t.serial = rand.Uint32() // a device remembers the connections of an earlier run
+		t.maxSilent = 3          // each takes a minute
 	} else {
 		t.epoch = time.Unix(0, 0)
 	}

@@ -47,6 +47,7 @@ func (t *T) Settle() {
 		qp := t.marker
 		qp.Inject(Op(wire.RCWriteOnly, qp.acked+1))
 		if !t.within(markerTime, func() bool { return len(qp.inbox) > 0 }) {
+			t.unanswered = true
 			t.Failf("the device does not acknowledge an empty WRITE%s", t.linkTrouble())
 		}
 		qp.Expect(Ack(qp.acked + 1))
