@@ -4,6 +4,7 @@ import (
 	"bytes"
 	_ "embed" // for the known deviations
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"slices"
@@ -46,12 +47,15 @@ func ReadDeviations(r io.Reader) ([]Deviation, error) {
 	if err := decoder.Decode(&file); err != nil {
 		return nil, fmt.Errorf("not a list of deviations: %w", err)
 	}
+	if _, err := decoder.Token(); !errors.Is(err, io.EOF) {
+		return nil, errors.New("more follows the list of deviations: join several lists into one")
+	}
 	if file.Format != 1 {
 		return nil, fmt.Errorf("the list of deviations has format %d, and only 1 is known", file.Format)
 	}
 	for i, d := range file.Deviations {
-		if d.Case == "" || d.Driver == "" || d.Reason == "" {
-			return nil, fmt.Errorf("deviation %d needs a case, a driver and a reason", i+1)
+		if d.Case == "" || d.Driver == "" || d.Symptom == "" || d.Reason == "" {
+			return nil, fmt.Errorf("deviation %d needs a case, a driver, a symptom and a reason", i+1)
 		}
 	}
 	return file.Deviations, nil

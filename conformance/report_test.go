@@ -87,8 +87,10 @@ func TestBadListsOfDeviations(t *testing.T) {
 	for text, want := range map[string]string{
 		``:              "not a list",
 		`{"format": 2}`: "format 2",
-		`{"format": 1, "deviations": [{"case": "a"}]}`:   "deviation 1 needs",
-		`{"format": 1, "deviations": [{"kernel": "6"}]}`: `unknown field "kernel"`,
+		`{"format": 1, "deviations": [{"case": "a"}]}`:                                 "deviation 1 needs",
+		`{"format": 1, "deviations": [{"case": "a", "driver": "rxe", "reason": "b"}]}`: "a symptom",
+		`{"format": 1} {"format": 1}`:                                                  "more follows",
+		`{"format": 1, "deviations": [{"kernel": "6"}]}`:                               `unknown field "kernel"`,
 	} {
 		if _, err := ReadDeviations(strings.NewReader(text)); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: got %v, want %q", text, err, want)
