@@ -103,6 +103,11 @@ func TestWrongClaimsFail(t *testing.T) {
 		"post-send failed":        func(_ *T, qp *QP) { qp.MoveTo(verbs.StateReset); qp.Post(Work{}) },
 		"expected REJ, saw REP":   func(t *T, _ *QP) { x := t.Listen(AppConfig{}).Exchange(); x.Inject(wire.CMReq); x.Expect(wire.CMRej) },
 		"no more messages":        func(t *T, _ *QP) { t.Listen(AppConfig{}).Exchange().Inject(wire.CMReq); t.quietApps() },
+		"4 bytes more than the buffers": func(t *T, qp *QP) {
+			r, data := reads(t, qp, 0, 8), t.Data(12)
+			qp.Inject(Response(0, data[:8]))
+			r.Receives(data)
+		},
 		"more than 16384 packets": func(_ *T, qp *QP) {
 			for qp.Post(Work{}); ; qp.Next() {
 				qp.Inject(Nak(0, wire.RNRNak(1)))

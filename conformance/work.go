@@ -166,6 +166,7 @@ func (p *Posted) Receives(data []byte) verbs.Completion {
 		skip, data = skip-header, data[n:]
 		b.check()
 	}
+	p.t.Require(len(data) == 0, "the case expects %d bytes more than the buffers of %v hold", len(data), p)
 	return c
 }
 
