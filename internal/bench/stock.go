@@ -27,16 +27,36 @@ const stockPort = 18733
 
 // pairScript starts a server, waits until it listens, and runs its client. Only the client prints its results.
 func pairScript(server, client string, where placement) string {
-	const run = `"$SOFTRDMA" run -- `
-	if where == twoRuns {
-		server, client = run+server, run+client
+	listening := fmt.Sprintf(`grep -q ":%04X 0*:0000 0A" /proc/net/tcp /proc/net/tcp6`, stockPort)
+	return where.whole(fmt.Sprintf(`%s >/dev/null & until %s; do kill -0 $! || exit; sleep 0.05; done; %s && wait`,
+		where.each(server), listening, where.each(client)))
+}
+
+const underRun = `"$SOFTRDMA" run -- `
+
+// each places one command of a script, and whole the script.
+func (p placement) each(command string) string {
+	if p == twoRuns {
+		return underRun + command
 	}
-	script := fmt.Sprintf(`%s >/dev/null & until grep -q ":%04X 0*:0000 0A" /proc/net/tcp /proc/net/tcp6; do kill -0 $! || exit; sleep 0.05; done; %s && wait`,
-		server, stockPort, client)
-	if where == oneRun {
-		return run + "sh -c '" + script + "'"
+	return command
+}
+
+func (p placement) whole(script string) string {
+	if p == oneRun {
+		return underRun + "sh -c '" + script + "'"
 	}
 	return script
+}
+
+// checkData makes up for perftest, which never looks at its data. rping moves its largest message
+// along the same path, by READ and WRITE, and compares every byte. Its client tries until the server listens.
+func (s *session) checkData(ctx context.Context, where placement) error {
+	rping := fmt.Sprintf("rping -V -S %d -C 100 -a 127.0.0.1 -p %d", bulkSize-1, stockPort)
+	script := where.whole(fmt.Sprintf(`%s -s & until out=$(%s -c 2>&1); do case $out in *REJECTED*) kill -0 $! || exit; sleep 0.05;; *) echo "$out"; exit 1; esac; done; wait $! && echo intact`,
+		where.each(rping), where.each(rping)))
+	_, err := s.stock(ctx, "rping", "rdmacm-utils", script, "intact")
+	return err
 }
 
 // needs checks that a stock program may and can run. Its server listens on every interface.
@@ -130,6 +150,9 @@ const (
 func perftestBandwidth(where placement) measure {
 	return func(ctx context.Context, s *session) (float64, error) {
 		values, err := s.stock(ctx, "ib_write_bw", "perftest", perftestScript(writeBandwidth, 1, s.iterations(40e3), where), bandwidthLine)
+		if err == nil {
+			err = s.checkData(ctx, where)
+		}
 		return scaled(values, 1, err)
 	}
 }
