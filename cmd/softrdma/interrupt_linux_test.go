@@ -6,7 +6,6 @@ import (
 	"io"
 	"os"
 	"os/exec"
-	"os/signal"
 	"path/filepath"
 	"strings"
 	"syscall"
@@ -27,9 +26,6 @@ type foregroundJob struct {
 
 func startForeground(t *testing.T, args ...string) *foregroundJob {
 	program := testenv.Binary(t)
-	if signal.Ignored(os.Interrupt) { // as after "go test &" in a script, and the job would inherit that
-		signal.Notify(make(chan os.Signal, 1), os.Interrupt)
-	}
 	ctx, cancel := context.WithTimeout(t.Context(), 2*time.Minute)
 	t.Cleanup(cancel)
 	cmd := exec.CommandContext(ctx, program, args...)
