@@ -81,7 +81,7 @@ func (o *conformOptions) run(cmd *cobra.Command) error {
 		return nil
 	}
 	options := &conformance.Options{CaptureDir: cmp.Or(o.out, defaultCaptureDir), CaptureKnown: o.out != ""}
-	if options.Known, err = o.readKnown(); err != nil {
+	if options.Known, err = o.readKnown(cmd.ErrOrStderr()); err != nil {
 		return err
 	}
 	if err := o.checkJUnit(); err != nil {
@@ -113,7 +113,8 @@ func (o *conformOptions) selectCases() ([]conformance.Case, error) {
 	return cases, nil
 }
 
-func (o *conformOptions) readKnown() ([]conformance.Deviation, error) {
+// readKnown only warns of a name that is no case's, because the file may serve the user's own cases too.
+func (o *conformOptions) readKnown(warnings io.Writer) ([]conformance.Deviation, error) {
 	if o.known == "" {
 		return nil, nil
 	}
@@ -125,6 +126,12 @@ func (o *conformOptions) readKnown() ([]conformance.Deviation, error) {
 	known, err := conformance.ReadDeviations(f)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", o.known, err)
+	}
+	cases := conformance.Cases()
+	for _, d := range known {
+		if !slices.ContainsFunc(cases, func(c conformance.Case) bool { return c.Name == d.Case }) {
+			fmt.Fprintf(warnings, "softrdma: --known: no case is named %q: see 'softrdma conform --list'\n", d.Case)
+		}
 	}
 	return known, nil
 }

@@ -39,6 +39,11 @@ func TestConformSelf(t *testing.T) {
 		t.Fatal(err)
 	}
 	invoke(t, append(broken, "--known", "known.json", "--json")...).want(t, 0, `"result": "known"`, "It is lost.")
+
+	if err := os.WriteFile("known.json", []byte(strings.Replace(known, "/nak", "/nack", 1)), 0o666); err != nil {
+		t.Fatal(err)
+	}
+	invoke(t, append(broken, "--known", "known.json")...).want(t, 1, `no case is named "responder/gap/nack"`)
 }
 
 func TestConformBadUsage(t *testing.T) {
