@@ -12,10 +12,17 @@ import (
 
 var le = binary.LittleEndian
 
-// Each mask is the fewest 8-byte words that reach past byte 4 of the BTH.
+// A mask has ones in the fields that count as ones.
+type mask struct {
+	ones [64]byte
+	len  int // of the fewest 8-byte words that reach past byte 4 of the BTH
+}
+
 var (
-	maskIPv4 = [ipv4Len + udpLen + BTHLen]byte{1: 0xff, 8: 0xff, 10: 0xff, 0xff, 26: 0xff, 0xff, 32: 0xff}
-	maskIPv6 = [ipv6Len + udpLen + 8]byte{0x0f, 0xff, 0xff, 0xff, 7: 0xff, 46: 0xff, 0xff, 52: 0xff}
+	maskIPv4 = mask{[64]byte{1: 0xff, 8: 0xff, 10: 0xff, 0xff, 26: 0xff, 0xff, 32: 0xff}, ipv4Len + udpLen + BTHLen}
+	maskIPv6 = mask{[64]byte{0x0f, 0xff, 0xff, 0xff, 7: 0xff, 46: 0xff, 0xff, 52: 0xff}, ipv6Len + udpLen + 8}
+
+	afterRouteHeader = addWord(^uint32(0), ^uint64(0))
 )
 
 // wordTables advance a CRC by eight bytes at once. hash/crc32 cannot mask as
@@ -39,22 +46,27 @@ func addWord(crc uint32, word uint64) uint32 {
 // icrc computes the ICRC of the IP packet that b starts with, and finds the
 // field that holds it. The field is nil if b is too short to have one.
 func icrc(b []byte) (sum uint32, field []byte) {
-	if len(b) < len(maskIPv4) {
+	if len(b) < maskIPv4.len {
 		return 0, nil
 	}
-	mask, total := maskIPv4[:], int(be.Uint16(b[2:]))
+	m, total := &maskIPv4, int(be.Uint16(b[2:]))
 	if b[0]>>4 == 6 {
-		mask, total = maskIPv6[:], ipv6Len+int(be.Uint16(b[4:]))
+		m, total = &maskIPv6, ipv6Len+int(be.Uint16(b[4:]))
 	}
 	end := total - ICRCLen
-	if end < len(mask) || total > len(b) {
+	if end < m.len || total > len(b) {
 		return 0, nil
 	}
-	crc := addWord(^uint32(0), ^uint64(0))
-	for i := 0; i < len(mask); i += 8 {
-		crc = addWord(crc, le.Uint64(b[i:])|le.Uint64(mask[i:]))
+	return maskedCRC(b[:end], m), b[end:total]
+}
+
+// portableCRC is maskedCRC on any processor.
+func portableCRC(b []byte, m *mask) uint32 {
+	crc := afterRouteHeader
+	for i := 0; i < m.len; i += 8 {
+		crc = addWord(crc, le.Uint64(b[i:])|le.Uint64(m.ones[i:]))
 	}
-	return crc32.Update(^crc, crc32.IEEETable, b[len(mask):end]), b[end:total]
+	return crc32.Update(^crc, crc32.IEEETable, b[m.len:])
 }
 
 // Seal writes the ICRC of an IP packet into its last four bytes.

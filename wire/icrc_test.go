@@ -2,6 +2,7 @@ package wire
 
 import (
 	"bytes"
+	"hash/crc32"
 	"math/rand/v2"
 	"slices"
 	"testing"
@@ -83,7 +84,7 @@ func TestRecoverIDCatchesEverySingleBitFlip(t *testing.T) {
 		b := sealed(overIPv4, n)
 		for i := range 8 * len(b) {
 			at, bit := i/8, byte(1)<<(i%8)
-			if at/2 == idOffset/2 || at < len(maskIPv4) && maskIPv4[at] != 0 {
+			if at/2 == idOffset/2 || at < maskIPv4.len && maskIPv4.ones[at] != 0 {
 				continue
 			}
 			b[at] ^= bit
@@ -106,5 +107,23 @@ func TestRecoverIDPassesOneWrongICRCIn65536(t *testing.T) {
 	}
 	if passed < 6 || passed > 30 {
 		t.Errorf("%d passed, want about 16", passed)
+	}
+}
+
+func TestBothCRCsAreRightAtEveryLength(t *testing.T) {
+	data := make([]byte, 2*MaxPacket)
+	_, _ = rand.NewChaCha8([32]byte{}).Read(data) // never fails
+	for _, m := range []*mask{&maskIPv4, &maskIPv6} {
+		for n := m.len; n <= MaxPacket; n++ {
+			b := data[n%67:][:n] // at any alignment, and not followed by zeros
+			plain := append(bytes.Repeat([]byte{0xff}, 8), b...)
+			for i, ones := range m.ones[:m.len] {
+				plain[8+i] |= ones
+			}
+			want := crc32.ChecksumIEEE(plain)
+			if fast, portable := maskedCRC(b, m), portableCRC(b, m); fast != want || portable != want {
+				t.Fatalf("%d bytes give %#x, and %#x portably; want %#x", n, fast, portable, want)
+			}
+		}
 	}
 }

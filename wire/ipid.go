@@ -47,7 +47,7 @@ func multiply(a, b uint32) uint32 {
 
 // hasID reports whether b is exactly one IPv4 packet of a length that RoCEv2 allows.
 func hasID(b []byte) bool {
-	return len(b) >= len(maskIPv4)+ICRCLen && len(b) <= MaxPacket && len(b)%4 == 0 &&
+	return len(b) >= maskIPv4.len+ICRCLen && len(b) <= MaxPacket && len(b)%4 == 0 &&
 		b[0]>>4 == 4 && int(be.Uint16(b[2:])) == len(b)
 }
 

@@ -1,0 +1,66 @@
+package wire
+
+import "golang.org/x/sys/cpu"
+
+// With AVX-512 the whole ICRC, masks and all, is one pass of carry-less
+// multiplication. hash/crc32 uses those instructions only from 1,024 bytes on,
+// and leaves the masked headers and the last bytes to tables.
+//
+// The packet is taken in blocks of eight 128-bit lanes. Each lane is moved on by
+// one block, which is a multiplication by a power of x, and added to the next
+// block. The last block is filled up with zeros, and the factors that then move
+// all lanes to one place also divide those zeros out again.
+
+const (
+	laneBits   = 128
+	blockLanes = 8
+	blockWords = blockLanes * laneBits / 32
+)
+
+// A shift holds the factors for both halves of a lane.
+type shift [2]uint64
+
+var (
+	hasVectors = cpu.X86.HasAVX512F && cpu.X86.HasAVX512VPCLMULQDQ && cpu.X86.HasBMI2
+
+	nextBlock = shiftBy(blockLanes * laneBits)
+	// lastBlock is indexed by the number of 4-byte words of zeros.
+	lastBlock = func() (t [blockWords][blockLanes]shift) {
+		for lane := range blockLanes {
+			s := shiftBy((blockLanes-1-lane)*laneBits + 64)
+			for zeros := range t {
+				t[zeros][lane] = s
+				for range 32 {
+					s = shift{uint64(overX(uint32(s[0]))), uint64(overX(uint32(s[1])))}
+				}
+			}
+		}
+		return t
+	}()
+)
+
+// shiftBy multiplies a lane by xⁿ. The instruction's own order of bits supplies x³³ of that.
+func shiftBy(n int) shift {
+	power := func(n int) uint64 {
+		p := uint32(1 << 31)
+		for range n {
+			p = timesX(p)
+		}
+		return uint64(p)
+	}
+	return shift{power(n + 64 - 33), power(n - 33)}
+}
+
+func maskedCRC(b []byte, m *mask) uint32 {
+	if !hasVectors || len(b)%4 != 0 {
+		return portableCRC(b, m)
+	}
+	words := len(b) / 4
+	high, low := fold(&b[0], words, &m.ones, afterRouteHeader, &nextBlock, &lastBlock[-words&(blockWords-1)])
+	return ^(addWord(0, high) ^ low)
+}
+
+// fold returns a polynomial of 96 terms whose remainder is the CRC.
+//
+//go:noescape
+func fold(data *byte, words int, ones *[64]byte, crc uint32, next *shift, last *[blockLanes]shift) (high uint64, low uint32)
