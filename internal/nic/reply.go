@@ -11,7 +11,7 @@ const replyTime = 20 * time.Microsecond
 // sends the ACK, at the latest when standby ends, and the habit is forgotten.
 type replyHabit struct {
 	arrivedAt time.Duration
-	fresh     bool // the latest step was a poller's, and received something
+	fresh     bool // the latest step was a poller's, and received something that needs an answer
 	known     bool
 }
 

@@ -35,8 +35,9 @@ func (n *NIC) step(byPoller bool) time.Duration {
 		n.config.BeforeStep()
 	}
 	count := n.receive(now)
+	asked := count > 0 && n.engine.Deadline() <= now // a peer's lone ACK asks for nothing
 	// The background goroutine must be sure to come by, in case the application does not.
-	if !n.replies.awaited(now, count > 0 && byPoller && n.wakesAt == 0) {
+	if !n.replies.awaited(now, asked && byPoller && n.wakesAt == 0) {
 		n.transmit(now)
 	}
 	n.journal.flush()
