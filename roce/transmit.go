@@ -8,8 +8,8 @@ import (
 
 // Bounds on the work of one step.
 const (
-	batchPackets = 128
-	batchBytes   = 128 << 10 // of payload
+	batchPackets = 256
+	batchBytes   = 256 << 10 // of payload
 	turnBytes    = 64 << 10  // of payload, before the next QP gets its turn
 	batchTurns   = 1024
 )

@@ -78,6 +78,11 @@ func (d *sockets) receive(packets [][]byte) (int, error) {
 // refill reads the sockets. The others go first, but get only half of the slots.
 func (d *sockets) refill() {
 	in := &d.in
+	// Asking for several ends with a try that finds none, and a lone datagram should not wait for that.
+	most := inboxSlots
+	if in.filled == 0 {
+		most = 1
+	}
 	in.filled, in.next = 0, 0
 	if len(d.others) > 0 {
 		n, _ := unix.EpollWait(d.epoll, in.events[:], 0) // an interrupted call is repeated by the next refill
@@ -92,7 +97,7 @@ func (d *sockets) refill() {
 	if d.failed.Load() && d.failed.Swap(false) {
 		d.readErrors(d.unicast[0])
 	}
-	d.read(d.unicast[0], inboxSlots-in.filled)
+	d.read(d.unicast[0], min(most, inboxSlots-in.filled))
 }
 
 func (d *sockets) read(s *socket, most int) {
