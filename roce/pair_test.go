@@ -25,6 +25,7 @@ type side struct {
 	receives    []roce.RecvRequest
 	completions []roce.Completion
 	events      []roce.Event
+	explained   []string
 }
 
 func (s *side) Read(segments []roce.Segment) int {
@@ -85,6 +86,7 @@ func newSide(t *testing.T, addr netip.Addr) *side {
 	s.qp, err = pd.NewQP(roce.QPConfig{
 		SendDepth: 8, SendSpans: 2, SignalAll: true, SendSink: s, RecvSink: s, Receives: s,
 		OnEvent: func(e roce.Event) { s.events = append(s.events, e) },
+		Explain: func(text string) { s.explained = append(s.explained, text) },
 	})
 	ok(t, err)
 	return s
@@ -93,7 +95,7 @@ func newSide(t *testing.T, addr netip.Addr) *side {
 func (s *side) connect(peer *side, addr netip.Addr) {
 	a := roce.Attr{
 		State: roce.StateInit, Port: 1, Access: everything, Path: roce.Path{Dst: addr}, MTU: 4096, DestQPN: peer.qp.Number(),
-		Timeout: 14, RetryCount: 2, ReadDepth: 4, PeerReadDepth: 4,
+		Timeout: 14, RetryCount: 2, RNRRetry: 7, ReadDepth: 4, PeerReadDepth: 4,
 	}
 	for _, mask := range []roce.Mask{
 		roce.AttrPort | roce.AttrPKeyIndex | roce.AttrAccess,

@@ -23,8 +23,8 @@ type QPConfig struct {
 
 	// OnEvent takes the QP's asynchronous events.
 	OnEvent func(Event)
-	// Explain takes a sentence when the QP fails, and the first time that it
-	// silently drops a message for each cause.
+	// Explain takes a sentence when the QP fails, and the first time that it waits
+	// long for the peer's receive or silently drops a message for each cause.
 	Explain func(string)
 }
 

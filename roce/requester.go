@@ -38,6 +38,8 @@ type requester struct {
 	repeatsEnd uint64 // high, as it was at the last retry
 	retries    int    // since the last progress
 	rnrRetries int
+	rnrSince   time.Duration // the first of those
+	toldOfRNR  bool
 }
 
 // ackInterval is the most packets that go without asking for an ACK.

@@ -191,7 +191,7 @@ func (r *responder) fail(seq uint64, no rejection) {
 	qp.fail(no.why)
 }
 
-const faultText = "the memory is no longer mapped, or lacks the permission"
+const faultText = "the memory is no longer mapped or lacks the permission, or its process has ended"
 
 // reportFault fails the QP if memory could not be read or written for the peer.
 func (r *responder) reportFault() {

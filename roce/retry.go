@@ -2,12 +2,16 @@ package roce
 
 import (
 	"fmt"
+	"time"
 
 	"github.com/softrdma/softrdma/wire"
 )
 
 // rnrForever is the RNR retry count that never runs out. The other retry count has no such value.
 const rnrForever = 7
+
+// longRNRWait is when a wait for the peer's receive is explained, since it may never end in an error.
+const longRNRWait = 2 * time.Second
 
 func (r *requester) receiveNak(syndrome wire.Syndrome, seq uint64) Counter {
 	qp := r.qp
@@ -60,9 +64,16 @@ func (r *requester) waitForReceiver(timerCode uint8) {
 			sends(r.rnrRetries), psnOf(r.acked)))
 		return
 	}
+	now := r.qp.device.now
+	if r.rnrRetries == 1 {
+		r.rnrSince = now
+	} else if now-r.rnrSince >= longRNRWait && !r.toldOfRNR {
+		r.toldOfRNR = true
+		r.qp.explain(fmt.Sprintf("has waited %v for QP %d at %v to post a receive, and keeps trying", longRNRWait, r.qp.attr.DestQPN, r.qp.attr.Path.Dst))
+	}
 	r.goBack()
 	r.retries = 0 // the peer is alive
-	r.waitingRNR, r.deadline = true, r.qp.device.now+wire.RNRDelay(timerCode)
+	r.waitingRNR, r.deadline = true, now+wire.RNRDelay(timerCode)
 }
 
 // AwaitsReceive reports whether the oldest send request is held up because the peer has no receive for it.
