@@ -26,7 +26,7 @@ type Device struct {
 	Seconds float64      `json:"seconds"` // since it started
 	Link    string       `json:"link"`
 	Addrs   []netip.Addr `json:"addresses"`
-	MTU     int          `json:"mtu"`
+	MTU     int          `json:"path_mtu"` // the largest
 	Up      bool         `json:"up"`
 	Counts
 	QPs        []QP      `json:"qps"`
