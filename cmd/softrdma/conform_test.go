@@ -59,6 +59,7 @@ func TestConformBadUsage(t *testing.T) {
 		"conform --target rxe --fault drop":         "--fault does not apply",
 		"conform --target self --junit -":           "--junit takes a name",
 		"conform --target self --out --json":        "--out takes a name",
+		"conform --target self --pcap -":            "--pcap takes a name",
 		"conform --list --json":                     "--list runs nothing",
 		"agent --tap tap0":                          "add --soft",
 	} {

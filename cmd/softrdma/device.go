@@ -108,6 +108,9 @@ func (f *deviceFlags) openRecorder(stderr io.Writer) (recorder wire.Recorder, fi
 	if f.pcap == "" {
 		return nil, func() {}, nil
 	}
+	if err := checkOutputName("pcap", f.pcap); err != nil {
+		return nil, nil, err
+	}
 	w, err := capture.Create(f.pcap)
 	if err != nil {
 		return nil, nil, err
