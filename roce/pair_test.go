@@ -18,6 +18,7 @@ import (
 type side struct {
 	t           *testing.T
 	device      *roce.Device
+	pd          *roce.PD
 	qp          *roce.QP
 	mr          *roce.MR
 	badFrom     uint64 // memory fails from here on
@@ -80,16 +81,22 @@ func newSide(t *testing.T, addr netip.Addr) *side {
 		Link: wire.LinkInfo{Addrs: []netip.Addr{addr}, MTU: 4200}, Random: rand.New(rand.NewPCG(1, uint64(addr.As4()[3]))).Uint64,
 	})
 	ok(t, err)
-	pd := s.device.NewPD()
-	s.mr, err = pd.Register(roce.Region{Memory: s, Length: 1 << 40, Access: everything})
+	s.pd = s.device.NewPD()
+	s.mr, err = s.pd.Register(roce.Region{Memory: s, Length: 1 << 40, Access: everything})
 	ok(t, err)
-	s.qp, err = pd.NewQP(roce.QPConfig{
+	s.newQP()
+	return s
+}
+
+// newQP makes another QP the side's own.
+func (s *side) newQP() {
+	var err error
+	s.qp, err = s.pd.NewQP(roce.QPConfig{
 		SendDepth: 8, SendSpans: 2, SignalAll: true, SendSink: s, RecvSink: s, Receives: s,
 		OnEvent: func(e roce.Event) { s.events = append(s.events, e) },
 		Explain: func(text string) { s.explained = append(s.explained, text) },
 	})
-	ok(t, err)
-	return s
+	ok(s.t, err)
 }
 
 func (s *side) connect(peer *side, addr netip.Addr) {

@@ -60,8 +60,8 @@ func (r *requester) hasWork() bool {
 func (r *requester) transmit() (end turnEnd) {
 	qp, d := r.qp, r.qp.device
 	reliable := qp.config.Transport == wire.RC
-	sent := len(d.batch.packets)
-	for start := d.batch.bytes; ; {
+	start := d.batch.size()
+	for {
 		w, upTo := r.plan()
 		if w == nil || qp.paused(asRequester) {
 			end = turnIdle
@@ -85,7 +85,7 @@ func (r *requester) transmit() (end turnEnd) {
 		}
 	}
 	switch {
-	case len(d.batch.packets) == sent:
+	case len(d.batch.packets) == start.packets:
 	case reliable:
 		// The next turn may be long in coming, and some responders acknowledge only when asked.
 		d.batch.askForAck(&qp.ip)

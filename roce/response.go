@@ -67,7 +67,7 @@ func (r *responder) hasWork() bool {
 func (r *responder) transmit() {
 	qp, b := r.qp, &r.qp.device.batch
 	qp.sendCNP()
-	for start := b.bytes; r.answering < r.answers.Tail(); {
+	for start := b.size(); r.answering < r.answers.Tail(); {
 		switch a := r.answers.At(r.answering); {
 		case a.next == a.to:
 			r.answering++

@@ -6,12 +6,14 @@ import (
 	"github.com/softrdma/softrdma/wire"
 )
 
-// Bounds on the work of one step.
+// Bounds on the work of one step. A full batch takes no further turn, but cuts
+// none short, since the QP would then wait a whole round for the rest.
 const (
 	batchPackets = 256
 	batchBytes   = 256 << 10 // of payload
-	turnBytes    = 64 << 10  // of payload, before the next QP gets its turn
 	batchTurns   = 1024
+	turnPackets  = 128
+	turnBytes    = 64 << 10
 )
 
 // A turnEnd says why a role stopped sending.
@@ -32,8 +34,15 @@ type batch struct {
 	reads   transfer
 }
 
-func (b *batch) full() bool                { return len(b.packets) >= batchPackets || b.bytes >= batchBytes }
-func (b *batch) turnIsOver(start int) bool { return b.full() || b.bytes-start >= turnBytes }
+// A batchSize is how much a batch holds.
+type batchSize struct{ packets, bytes int }
+
+func (b *batch) size() batchSize { return batchSize{len(b.packets), b.bytes} }
+func (b *batch) full() bool      { return len(b.packets) >= batchPackets || b.bytes >= batchBytes }
+
+func (b *batch) turnIsOver(start batchSize) bool {
+	return len(b.packets)-start.packets >= turnPackets || b.bytes-start.bytes >= turnBytes
+}
 
 // Transmit expires timers and returns a bounded batch of IP packets, which are
 // valid until the next call. They still need [wire.Seal]. Packets for the
