@@ -59,7 +59,7 @@ func (n *NIC) run() {
 func (n *NIC) polled() bool { return n.polls.Swap(0) >= standbyPolls }
 
 func (n *NIC) standBy(timer *time.Timer) {
-	for {
+	for !n.relieved.Load() {
 		timer.Reset(standbyTime)
 		select {
 		case <-n.resume:
@@ -70,6 +70,7 @@ func (n *NIC) standBy(timer *time.Timer) {
 			}
 		}
 	}
+	<-n.resume
 }
 
 // Poll takes a step on behalf of a caller that found nothing to do, unless
@@ -86,8 +87,13 @@ func (n *NIC) Poll() {
 	}
 }
 
+// Relieve promises polling until the next Resume, so that the background
+// goroutine need not look. With no CPU to spare, each look delays a message.
+func (n *NIC) Relieve() { n.relieved.Store(true) }
+
 // Resume hands the stepping back to the background goroutine at once. A poller calls it before it sleeps.
 func (n *NIC) Resume() {
+	n.relieved.Store(false)
 	n.polls.Store(0)
 	select {
 	case n.resume <- struct{}{}:

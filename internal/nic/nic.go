@@ -59,9 +59,10 @@ type NIC struct {
 	replies    replyHabit
 	journal    journal
 
-	polls   atomic.Int32  // since the background goroutine last looked
-	resume  chan struct{} // ends its standby
-	stopped chan struct{}
+	polls    atomic.Int32 // since the background goroutine last looked
+	relieved atomic.Bool
+	resume   chan struct{} // ends its standby
+	stopped  chan struct{}
 }
 
 // Open starts a device, which then owns the link. If it fails, the link stays open.

@@ -32,6 +32,7 @@ type server struct {
 func (d *Device) serve() {
 	s := &d.server
 	for s.active.CompareAndSwap(false, true) {
+		d.nic.Relieve()
 		for seen, since := s.packets.Load(), d.nic.Now(); ; {
 			d.nic.Poll()
 			if packets, now := s.packets.Load(), d.nic.Now(); packets != seen {
