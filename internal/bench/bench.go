@@ -126,6 +126,16 @@ func (r *row) sample(ctx context.Context, s *session) (ours, baseline []float64,
 	return ours, baseline, err
 }
 
+// retryShorter repeats a measurement that a pause of the machine has spoilt, each time for half as long.
+func retryShorter(length time.Duration, spoilt error, attempt func(time.Duration) (float64, error)) (value float64, err error) {
+	for i := range 6 {
+		if value, err = attempt(length >> i); !errors.Is(err, spoilt) {
+			break
+		}
+	}
+	return value, err
+}
+
 func summarize(samples []float64) *Figure {
 	slices.Sort(samples)
 	n := len(samples)

@@ -2,6 +2,7 @@ package bench
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"runtime"
 	"slices"
@@ -22,48 +23,59 @@ func (p *pair) crowd(n, depth int) ([]*verbs.QP, error) {
 	return qps, nil
 }
 
-// crowdRate keeps every QP's send queue full. It fails if one gets less than half of its share.
+// A receiver that loses its CPU for long loses packets too, and their QPs then sit out an ACK timeout.
+var errOverflow = errors.New("after packets were lost")
+
 func crowdRate(n int) measure {
-	const depth, size = 8, 4096
 	return func(ctx context.Context, s *session) (float64, error) {
-		p, err := newPair(udpLinks, nil)
-		if err != nil {
-			return 0, err
-		}
-		defer p.close()
-		qps, err := p.crowd(n, depth)
-		if err != nil {
-			return 0, err
-		}
-		write := verbs.Write(p.a.source.Slice(0, size), p.b.target.Remote(0))
-		counts, total := make([]int, n), 0
-		took, err := p.drive(ctx, func(ctx context.Context) error {
-			end := time.Now().Add(s.Time)
-			for i := range n * depth {
-				if _, err := qps[i%n].PostSend(write.WithID(uint64(i % n))); err != nil {
-					return err
-				}
-			}
-			for total < 4*n*depth || time.Now().Before(end) {
-				done, err := p.a.poll(ctx)
-				for i := 0; i < len(done) && err == nil; i++ {
-					counts[done[i].ID]++
-					_, err = qps[done[i].ID].PostSend(write.WithID(done[i].ID))
-				}
-				if total += len(done); err != nil {
-					return err
-				}
-			}
-			return nil
-		}, ignore)
-		if err != nil {
-			return 0, err
-		}
-		if least := slices.Min(counts); 2*least < total/n {
-			return 0, fmt.Errorf("a QP was starved: it completed %d WRITEs, and the mean is %d", least, total/n)
-		}
-		return float64(total) / took.Seconds() / 1e6, p.b.got(p.a, size)
+		return retryShorter(s.Time, errOverflow, func(length time.Duration) (float64, error) { return keepBusy(ctx, n, length) })
 	}
+}
+
+// keepBusy keeps the send queues of n QPs full. It fails if one gets less than half of its share.
+func keepBusy(ctx context.Context, n int, length time.Duration) (float64, error) {
+	const depth, size = 8, 4096
+	p, err := newPair(udpLinks, nil)
+	if err != nil {
+		return 0, err
+	}
+	defer p.close()
+	qps, err := p.crowd(n, depth)
+	if err != nil {
+		return 0, err
+	}
+	write := verbs.Write(p.a.source.Slice(0, size), p.b.target.Remote(0))
+	counts, total := make([]int, n), 0
+	took, err := p.drive(ctx, func(ctx context.Context) error {
+		end := time.Now().Add(length)
+		for i := range n * depth {
+			if _, err := qps[i%n].PostSend(write.WithID(uint64(i % n))); err != nil {
+				return err
+			}
+		}
+		for total < 4*n*depth || time.Now().Before(end) {
+			done, err := p.a.poll(ctx)
+			for i := 0; i < len(done) && err == nil; i++ {
+				counts[done[i].ID]++
+				_, err = qps[done[i].ID].PostSend(write.WithID(done[i].ID))
+			}
+			if total += len(done); err != nil {
+				return err
+			}
+		}
+		return nil
+	}, ignore)
+	if err != nil {
+		return 0, err
+	}
+	if least := slices.Min(counts); 2*least < total/n {
+		err = fmt.Errorf("a QP was starved: it completed %d WRITEs, and the mean is %d", least, total/n)
+		if counters, _ := p.a.device.Counters(); counters.Timeouts > 0 {
+			err = fmt.Errorf("%w, %w", err, errOverflow)
+		}
+		return 0, err
+	}
+	return float64(total) / took.Seconds() / 1e6, p.b.got(p.a, size)
 }
 
 func setUpCost(n int) measure {

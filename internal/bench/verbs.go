@@ -17,17 +17,12 @@ type stream struct {
 	faults  []string
 }
 
-func (st stream) bandwidth(ctx context.Context, s *session) (rate float64, err error) {
-	// With a short ACK timeout, a process that loses its CPU for a moment loses its connection too.
-	for range 3 {
-		if rate, err = st.attempt(ctx, s); st.timeout == 0 || !errors.Is(err, verbs.RetryExceeded) {
-			break
-		}
-	}
-	return rate, err
+// With a short ACK timeout, a process that loses its CPU for a moment loses its connection too.
+func (st stream) bandwidth(ctx context.Context, s *session) (float64, error) {
+	return retryShorter(s.Time, verbs.RetryExceeded, func(length time.Duration) (float64, error) { return st.attempt(ctx, s, length) })
 }
 
-func (st stream) attempt(ctx context.Context, s *session) (float64, error) {
+func (st stream) attempt(ctx context.Context, s *session, length time.Duration) (float64, error) {
 	const depth = 16
 	links := udpLinks
 	if st.tap {
@@ -56,7 +51,7 @@ func (st stream) attempt(ctx context.Context, s *session) (float64, error) {
 	}
 	messages := 0
 	took, runErr := p.drive(ctx, func(ctx context.Context) (err error) {
-		messages, err = p.a.pump(ctx, qp, request, depth, 1, s.Time)
+		messages, err = p.a.pump(ctx, qp, request, depth, 1, length)
 		return err
 	}, func(c *verbs.Completion) error {
 		if c.Len != bulkSize {
