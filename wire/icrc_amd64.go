@@ -1,7 +1,5 @@
 package wire
 
-import "golang.org/x/sys/cpu"
-
 // With AVX-512 the whole ICRC, masks and all, is one pass of carry-less
 // multiplication. hash/crc32 uses those instructions only from 1,024 bytes on,
 // and leaves the masked headers and the last bytes to tables.
@@ -21,7 +19,7 @@ const (
 type shift [2]uint64
 
 var (
-	hasVectors = cpu.X86.HasAVX512F && cpu.X86.HasAVX512VPCLMULQDQ && cpu.X86.HasBMI2
+	hasVectors = detectVectors()
 
 	nextBlock = shiftBy(blockLanes * laneBits)
 	// lastBlock is indexed by the number of 4-byte words of zeros.
@@ -38,6 +36,24 @@ var (
 		return t
 	}()
 )
+
+// detectVectors asks the processor itself, so that the package needs no other module.
+func detectVectors() bool {
+	const (
+		osSavesState = 1 << 27             // leaf 1, ECX
+		vectorState  = 0b1110_0110         // XCR0: the XMM, YMM, mask and ZMM registers
+		instructions = 1<<5 | 1<<8 | 1<<16 // leaf 7, EBX: AVX2, BMI2 and AVX512F
+		multiply     = 1 << 10             // leaf 7, ECX: VPCLMULQDQ
+	)
+	if _, c := cpuid(1); c&osSavesState == 0 || savedState()&vectorState != vectorState {
+		return false
+	}
+	b, c := cpuid(7)
+	return b&instructions == instructions && c&multiply != 0
+}
+
+func cpuid(leaf uint32) (b, c uint32)
+func savedState() uint32
 
 // shiftBy multiplies a lane by xⁿ. The instruction's own order of bits supplies x³³ of that.
 func shiftBy(n int) shift {
