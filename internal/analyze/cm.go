@@ -76,12 +76,8 @@ func (a *Analyzer) sortCM(p *sighting) {
 			h.reject(p)
 		}
 	case wire.CMRep:
-		if h != nil && h.first.frame != 0 && h.toPassive == nil && len(a.handshakes) < maxHandshakes {
-			a.handshakes[mine] = h
-			h.repDue, h.repVantage = p.at, p.Vantage
-			a.connect(h, p)
-		} else if h != nil && h.toPassive != nil && m.TID == h.tid && p.Vantage == h.repVantage && p.at-h.repDue > patience {
-			h.repeatedRep(p)
+		if h != nil {
+			a.sortRep(p, h, mine)
 		}
 	case wire.CMRTU:
 		if h != nil {
@@ -139,6 +135,17 @@ func (a *Analyzer) sortReq(p *sighting, key handshakeKey) {
 			h.mtu = mtu
 		}
 		h.timeout = wire.AckTimeout(m.Path.AckTimeout)
+	}
+}
+
+func (a *Analyzer) sortRep(p *sighting, h *handshake, key handshakeKey) {
+	switch {
+	case h.first.frame != 0 && h.toPassive == nil && len(a.handshakes) < maxHandshakes:
+		a.handshakes[key] = h
+		h.repDue, h.repVantage = p.at, p.Vantage
+		a.connect(h, p)
+	case h.toPassive != nil && p.cm.TID == h.tid && p.Vantage == h.repVantage && p.at-h.repDue > patience:
+		h.repeatedRep(p)
 	}
 }
 
