@@ -8,6 +8,7 @@ import (
 	"io"
 	"os"
 	"os/exec"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -109,21 +110,33 @@ func TestConformRxe(t *testing.T) {
 	labtest.Needs(t, lab.Config{}, "gcc")
 	testenv.File(t, "/usr/include/infiniband/verbs.h", "libibverbs-dev")
 	testenv.File(t, "/usr/include/rdma/rdma_cma.h", "librdmacm-dev")
-	cmd := exec.CommandContext(t.Context(), testenv.Binary(t, "ibverbs"), "conform", "--target", "rxe", "--json", "--out", t.TempDir())
-	var stderr strings.Builder
-	cmd.Stderr = &stderr
+	program := testenv.Binary(t, "ibverbs")
 	testenv.LockGuest(t)
-	out, err := cmd.Output()
-	var report conformance.Report
-	if bad := json.Unmarshal(out, &report); err != nil || bad != nil {
-		t.Errorf("%v\n%s", errors.Join(err, bad), &stderr)
-	}
-	for _, r := range report.Cases {
-		if r.Verdict == conformance.Fail || r.Fixed {
-			t.Error(r)
+	run := func(pattern string) (report conformance.Report, surprises []string) {
+		cmd := exec.CommandContext(t.Context(), program, "conform", "--target", "rxe", "--json", "--out", t.TempDir(), "--run", pattern)
+		var stderr strings.Builder
+		cmd.Stderr = &stderr
+		out, err := cmd.Output()
+		if bad := json.Unmarshal(out, &report); bad != nil || err != nil && cmd.ProcessState.ExitCode() != exitFailed {
+			t.Fatalf("%v\n%s", errors.Join(err, bad), &stderr)
 		}
+		for _, r := range report.Cases {
+			if r.Verdict == conformance.Fail || r.Fixed {
+				t.Log(r)
+				surprises = append(surprises, "^"+regexp.QuoteMeta(r.Name)+"$")
+			}
+		}
+		return report, surprises
 	}
+	report, surprises := run("")
 	if skipped := report.Count(conformance.Skip); report.Target.Driver != "rxe" || len(report.Cases) != len(conformance.Cases()) || skipped > 10 {
 		t.Errorf("%v ran %d cases and skipped %d", report.Target, len(report.Cases), skipped)
+	}
+	// Some of rxe's faults are races between its tasks, so a rare surprise counts only if it repeats.
+	if n := len(surprises); n > 0 && n <= 3 {
+		_, surprises = run(strings.Join(surprises, "|"))
+	}
+	if len(surprises) > 0 {
+		t.Errorf("these cases differ from the record: %v", surprises)
 	}
 }

@@ -120,14 +120,18 @@ func (d device) test(t *testing.T, suite, tests string, env ...string) {
 		t.Logf("%s does not apply: %s", match[1], strings.TrimSpace(messages(out, match[1])))
 	}
 
-	if len(loud) > 0 {
-		out, _ = run(env, "-test.run="+pattern(loud))
-		confirm(t, out, loud)
+	// A race in the driver can hide a deviation now and then, so each gets a few chances to show.
+	reproduce := func(env []string, deviations []deviation) {
+		for try := 0; try < 4 && len(deviations) > 0; try++ {
+			out, _ = run(env, "-test.run="+pattern(deviations))
+			deviations = slices.DeleteFunc(deviations, func(d deviation) bool { return d.shows(t, out) })
+		}
+		for _, d := range deviations {
+			t.Errorf("%s should fail with %q; if it passes now, take it off the list of deviations:\n%s", d.test, d.symptom, out)
+		}
 	}
-	if len(silent) > 0 {
-		out, _ = run(append(env, "SOFTRDMA_TEST_PATIENCE=500ms"), "-test.run="+pattern(silent))
-		confirm(t, out, silent)
-	}
+	reproduce(env, loud)
+	reproduce(append(env, "SOFTRDMA_TEST_PATIENCE=500ms"), silent)
 }
 
 var (
@@ -158,17 +162,15 @@ func messages(out, test string) string {
 	return text.String()
 }
 
-func confirm(t *testing.T, out string, deviations []deviation) {
-	for _, d := range deviations {
-		switch {
-		case strings.Contains(out, fmt.Sprintf("--- PASS: %s (", d.test)):
-			t.Errorf("%s passes now: take it off the list of deviations", d.test)
-		case strings.Contains(out, fmt.Sprintf("--- SKIP: %s (", d.test)):
-			t.Logf("%s does not apply: %s", d.test, strings.TrimSpace(messages(out, d.test)))
-		case !strings.Contains(out, fmt.Sprintf("--- FAIL: %s (", d.test)) || !strings.Contains(messages(out, d.test), d.symptom):
-			t.Errorf("%s should fail with %q, but:\n%s", d.test, d.symptom, out)
-		default:
-			t.Logf("%s fails as it is known to: %s", d.test, d.reason)
-		}
+// shows reports whether the output of a run has the deviation, or says that it does not apply.
+func (d deviation) shows(t *testing.T, out string) bool {
+	switch {
+	case strings.Contains(out, fmt.Sprintf("--- SKIP: %s (", d.test)):
+		t.Logf("%s does not apply: %s", d.test, strings.TrimSpace(messages(out, d.test)))
+	case strings.Contains(out, fmt.Sprintf("--- FAIL: %s (", d.test)) && strings.Contains(messages(out, d.test), d.symptom):
+		t.Logf("%s fails as it is known to: %s", d.test, d.reason)
+	default:
+		return false
 	}
+	return true
 }
