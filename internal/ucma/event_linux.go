@@ -5,6 +5,7 @@ import (
 	"net/netip"
 	"slices"
 	"syscall"
+	"time"
 
 	"github.com/softrdma/softrdma/internal/cm"
 	"github.com/softrdma/softrdma/internal/devfile"
@@ -62,6 +63,16 @@ func (id *id) withdraw(only *group) (withdrawn []*event) {
 	id.queued -= len(withdrawn)
 	id.ch.signal()
 	return withdrawn
+}
+
+// letReaderFinish comes before a withdrawal. On Linux, taking an event is one step. Here a thread
+// first reads the descriptor's byte and then asks, and would block for good if the event went in between.
+func (c *call) letReaderFinish(ch *Channel, doomed func(*event) bool) {
+	const patience, pause = time.Second, 100 * time.Microsecond
+	beingTaken := func() bool { return len(ch.events) > 0 && doomed(ch.events[0]) && ch.pipe.Unread() == 0 }
+	for end := time.Now().Add(patience); beingTaken() && time.Now().Before(end); {
+		c.unlocked(func() { time.Sleep(pause) })
+	}
 }
 
 func (c *call) getEvent(response *uint64) error {
@@ -186,6 +197,7 @@ func (c *call) join(in *joinIP) error {
 }
 
 func (c *call) leave(in *idQuery) error {
+	c.letReaderFinish(c.Channel, func(e *event) bool { return e.group != nil && e.group.handle == in.ID })
 	g := c.s.groups.Get(in.ID)
 	if g == nil || g.id.ch != c.Channel {
 		return devfile.Refuse(syscall.ENOENT, "the channel has no group %d", in.ID)

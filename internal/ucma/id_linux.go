@@ -68,6 +68,7 @@ func (c *call) createID(in *createID) error {
 }
 
 func (c *call) destroyID(in *idQuery) error {
+	c.letReaderFinish(c.Channel, func(e *event) bool { return e.id.handle == in.ID })
 	return c.with(in.ID, func(id *id) error {
 		id.destroy()
 		return respond(c, in.Response, id.reported)
@@ -100,6 +101,7 @@ func (c *call) migrate(in *idQuery) error {
 	if err != nil || from == nil {
 		return devfile.Refuse(syscall.EINVAL, "descriptor %d is not an event channel", int32(in.Value))
 	}
+	c.letReaderFinish(from, func(e *event) bool { return e.id.handle == in.ID })
 	return from.with(in.ID, func(id *id) error {
 		for _, e := range id.withdraw(nil) {
 			if e.request != nil {

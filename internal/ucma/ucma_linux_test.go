@@ -2,10 +2,12 @@ package ucma
 
 import (
 	"bytes"
+	"encoding/binary"
 	"errors"
 	"maps"
 	"net/netip"
 	"slices"
+	"sync"
 	"syscall"
 	"testing"
 	"time"
@@ -26,6 +28,7 @@ type program struct {
 	t        testing.TB
 	network  *emu.Network
 	service  *Service
+	lock     interleaver
 	channels [2]*Channel
 	ports    map[portKey]bool // that it advertises
 }
@@ -49,9 +52,9 @@ func newProgram(t testing.TB) *program {
 	must(t, err)
 	n, err := nic.Open(link, nic.Config{})
 	must(t, err)
-	p := &program{t: t, network: network, ports: map[portKey]bool{}}
+	p := &program{t: t, network: network, lock: interleaver{Locker: n}, ports: map[portKey]bool{}}
 	t.Cleanup(func() { p.Exit(); n.Close() })
-	p.service = New(Config{Manager: n.CM(), Lock: n, GUID: n.GUID(), GIDs: n.Addrs(), Neighbours: p, Explain: func(string) {}})
+	p.service = New(Config{Manager: n.CM(), Lock: &p.lock, GUID: n.GUID(), GIDs: n.Addrs(), Neighbours: p, Explain: func(string) {}})
 	for i := range p.channels {
 		file, err := p.service.Open("test")
 		must(t, err)
@@ -175,6 +178,41 @@ func TestLeavingWithdrawsTheJoin(t *testing.T) {
 	p.expect(0)
 	p.run(multicast[2])
 	p.expect(0, kind(40, cm.MulticastJoin))
+}
+
+// An interleaver lets another thread's work in when the lock is next released.
+type interleaver struct {
+	sync.Locker
+	next func()
+}
+
+func (l *interleaver) Unlock() {
+	next := l.next
+	l.next = nil
+	l.Locker.Unlock()
+	if next != nil {
+		next()
+	}
+}
+
+func TestAnEventThatIsBeingTakenIsNotWithdrawn(t *testing.T) {
+	for name, withdraw := range map[string]step{
+		"destroy": on(0, 1, idQuery{ID: 1}), "leave": on(0, 17, idQuery{ID: 1}), "migrate": on(1, 18, idQuery{ID: 1}),
+	} {
+		t.Run(name, func(t *testing.T) {
+			p := newProgram(t)
+			p.run(multicast...)
+			_, err := p.Files[0].Read(make([]byte, 1)) // the first half of rdma_get_cm_event
+			must(t, err)
+			p.lock.Lock()
+			p.lock.next = func() { p.run(getEvent[0]) }
+			p.lock.Locker.Unlock()
+			p.run(withdraw)
+			if reported := binary.NativeEndian.Uint32(p.Bytes[responseAt:]); reported != 1 {
+				t.Errorf("the library is to wait for %d events, want 1", reported)
+			}
+		})
+	}
 }
 
 // FuzzChannels runs any commands. A descriptor must be readable just when it has an event, and the
