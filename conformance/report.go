@@ -5,7 +5,8 @@ import (
 	"fmt"
 	"io"
 	"strings"
-	"unicode"
+
+	"github.com/softrdma/softrdma/internal/printable"
 )
 
 // FormatVersion is the version of a [Report]'s JSON. Fields may be added without a new one.
@@ -40,10 +41,10 @@ func (r Result) String() string {
 	var s strings.Builder
 	line := func(label, text string) {
 		if text != "" {
-			fmt.Fprintf(&s, "\n      %s%s", label, plain(text))
+			fmt.Fprintf(&s, "\n      %s%s", label, printable.Text(text))
 		}
 	}
-	fmt.Fprintf(&s, "%-5s %s", strings.ToUpper(string(r.Verdict)), plain(r.Name))
+	fmt.Fprintf(&s, "%-5s %s", strings.ToUpper(string(r.Verdict)), printable.Text(r.Name))
 	switch {
 	case r.Fixed:
 		line("no longer deviates, so drop this record: ", r.Reason)
@@ -60,16 +61,6 @@ func (r Result) String() string {
 		line("capture: ", r.Capture)
 	}
 	return s.String()
-}
-
-// plain keeps what an agent or a file says from acting on a terminal.
-func plain(text string) string {
-	return strings.Map(func(r rune) rune {
-		if unicode.IsPrint(r) {
-			return r
-		}
-		return unicode.ReplacementChar
-	}, text)
 }
 
 // A Report is the outcome of a run.

@@ -12,6 +12,7 @@ import (
 
 	"github.com/softrdma/softrdma/conformance/internal/agent"
 	"github.com/softrdma/softrdma/emu"
+	"github.com/softrdma/softrdma/internal/printable"
 	"github.com/softrdma/softrdma/verbs"
 	"github.com/softrdma/softrdma/wire"
 )
@@ -129,7 +130,7 @@ type TargetInfo struct {
 
 // String gives the three in one line.
 func (i TargetInfo) String() string {
-	return plain(fmt.Sprintf("%s (%s)", i.Device, strings.TrimSpace(i.Driver+" "+i.Kernel)))
+	return printable.Text(fmt.Sprintf("%s (%s)", i.Device, strings.TrimSpace(i.Driver+" "+i.Kernel)))
 }
 
 // Info says what the target is.

@@ -6,14 +6,13 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"strings"
 	"sync"
 	"time"
-	"unicode"
 
 	"github.com/spf13/cobra"
 
 	"github.com/softrdma/softrdma/internal/analyze"
+	"github.com/softrdma/softrdma/internal/printable"
 	"github.com/softrdma/softrdma/wire/capture"
 )
 
@@ -50,19 +49,9 @@ func isCaptureFile(path string) bool {
 	return err == nil
 }
 
-// printableName keeps a file's name, which came with the file, from acting on a terminal. It cuts nothing off.
-func printableName(name string) string {
-	return strings.Map(func(c rune) rune {
-		if unicode.IsPrint(c) {
-			return c
-		}
-		return unicode.ReplacementChar
-	}, name)
-}
-
 func openCapture(cmd *cobra.Command, name string) (*captureInput, error) {
 	c := &captureInput{name: "standard input", in: cmd.InOrStdin(), close: func() {}, shownAt: time.Now()}
-	shown := printableName(name)
+	shown := printable.Text(name)
 	open := func() (*os.File, error) {
 		file, err := os.Open(name)
 		if failure, ok := errors.AsType[*os.PathError](err); ok {

@@ -3,9 +3,9 @@ package analyze
 import (
 	"fmt"
 	"strconv"
-	"strings"
 	"time"
-	"unicode"
+
+	"github.com/softrdma/softrdma/internal/printable"
 )
 
 // Number writes a whole number with its thousands set apart.
@@ -47,15 +47,11 @@ func Duration(d time.Duration) string {
 // Printable makes text from a capture safe for a terminal, and cuts it to a line's length.
 func Printable(text string) string {
 	const limit = 200
-	var b strings.Builder
-	for _, c := range text {
-		if b.Len() >= limit {
-			return b.String() + "…"
+	text = printable.Text(text[:min(len(text), 2*limit)]) // what is cut off in any case is not worth reading
+	for i := range text {
+		if i >= limit {
+			return text[:i] + "…"
 		}
-		if !unicode.IsPrint(c) {
-			c = unicode.ReplacementChar
-		}
-		b.WriteRune(c)
 	}
-	return b.String()
+	return text
 }

@@ -24,23 +24,24 @@ func goTool(t *testing.T, args ...string) []string {
 }
 
 // helpers import nothing of ours but wire, and any package may use them.
-var helpers = []string{"internal/ring", "internal/poll", "internal/linkerr"}
+var helpers = []string{"internal/ring", "internal/poll", "internal/linkerr", "internal/printable"}
 
 var mayImport = map[string][]string{
-	"wire":             nil,
-	"wire/udp":         {"wire"},
-	"wire/capture":     {"wire"},
-	"tap":              {"wire"},
-	"roce":             {"wire"},
-	"internal/cm":      {"wire"},
-	"internal/fault":   {"wire"},
-	"internal/ring":    nil,
-	"internal/poll":    nil,
-	"internal/linkerr": {"wire"},
-	"internal/nic":     {"roce", "internal/cm", "internal/fault", "wire"},
-	"emu":              {"internal/fault", "wire"},
-	"internal/backend": {"internal/nic", "internal/cm", "internal/fault", "roce", "wire"},
-	"verbs":            {"internal/backend", "roce", "wire"},
+	"wire":               nil,
+	"wire/udp":           {"wire"},
+	"wire/capture":       {"wire"},
+	"tap":                {"wire"},
+	"roce":               {"wire"},
+	"internal/cm":        {"wire"},
+	"internal/fault":     {"wire"},
+	"internal/ring":      nil,
+	"internal/poll":      nil,
+	"internal/printable": nil,
+	"internal/linkerr":   {"wire"},
+	"internal/nic":       {"roce", "internal/cm", "internal/fault", "wire"},
+	"emu":                {"internal/fault", "wire"},
+	"internal/backend":   {"internal/nic", "internal/cm", "internal/fault", "roce", "wire"},
+	"verbs":              {"internal/backend", "roce", "wire"},
 }
 
 func TestImportsPointOneWay(t *testing.T) {

@@ -3,10 +3,10 @@ package supervisor
 import (
 	"fmt"
 	"io"
-	"strings"
 	"sync"
 	"time"
-	"unicode"
+
+	"github.com/softrdma/softrdma/internal/printable"
 )
 
 const (
@@ -59,7 +59,7 @@ func (e *explainer) admit(text string, now time.Time) (written chan struct{}) {
 		return nil
 	}
 	e.paidTo, e.last = now.Add(owed+lineInterval), text
-	return e.queue(printable(text))
+	return e.queue(printable.Text(text))
 }
 
 func (e *explainer) queue(text string) (written chan struct{}) {
@@ -92,14 +92,4 @@ func await(written chan struct{}) {
 		case <-time.After(time.Second):
 		}
 	}
-}
-
-// printable keeps text that came from a program, such as its name, from steering a terminal.
-func printable(text string) string {
-	return strings.Map(func(r rune) rune {
-		if unicode.IsPrint(r) {
-			return r
-		}
-		return '?'
-	}, text)
 }

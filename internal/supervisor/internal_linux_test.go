@@ -75,7 +75,7 @@ func TestExplanationsAreLimited(t *testing.T) {
 	<-e.queue("")
 	e.finish()
 	lines := strings.Split(strings.ReplaceAll(out.String(), "softrdma: ", ""), "\n")
-	if len(lines) != lineBurst+3 || lines[0] != "same?[2J" || lines[lineBurst] != "later" || !strings.HasSuffix(lines[lineBurst+1], ": 82") {
+	if len(lines) != lineBurst+3 || lines[0] != "same\ufffd[2J" || lines[lineBurst] != "later" || !strings.HasSuffix(lines[lineBurst+1], ": 82") {
 		t.Errorf("got %q", lines)
 	}
 }

@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/softrdma/softrdma/internal/devfile"
+	"github.com/softrdma/softrdma/internal/printable"
 	"github.com/softrdma/softrdma/roce"
 )
 
@@ -124,5 +125,5 @@ func (p process) String() string {
 	if err != nil || !procIsOurs() {
 		name = []byte("process")
 	}
-	return fmt.Sprintf("%s[%d]", printable(strings.TrimSuffix(string(name), "\n")), p.pid)
+	return fmt.Sprintf("%s[%d]", printable.Text(strings.TrimSuffix(string(name), "\n")), p.pid)
 }
