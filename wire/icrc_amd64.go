@@ -21,21 +21,26 @@ type shift [2]uint64
 var (
 	hasVectors = detectVectors()
 
-	nextBlock = shiftBy(blockLanes * laneBits)
+	nextBlock shift
 	// lastBlock is indexed by the number of 4-byte words of zeros.
-	lastBlock = func() (t [blockWords][blockLanes]shift) {
-		for lane := range blockLanes {
-			s := shiftBy((blockLanes-1-lane)*laneBits + 64)
-			for zeros := range t {
-				t[zeros][lane] = s
-				for range 32 {
-					s = shift{uint64(overX(uint32(s[0]))), uint64(overX(uint32(s[1])))}
-				}
+	lastBlock [blockWords][blockLanes]shift
+)
+
+func init() {
+	if !hasVectors {
+		return
+	}
+	nextBlock = shiftBy(blockLanes * laneBits)
+	for lane := range blockLanes {
+		s := shiftBy((blockLanes-1-lane)*laneBits + 64)
+		for zeros := range lastBlock {
+			lastBlock[zeros][lane] = s
+			for range 32 {
+				s = shift{uint64(overX(uint32(s[0]))), uint64(overX(uint32(s[1])))}
 			}
 		}
-		return t
-	}()
-)
+	}
+}
 
 // detectVectors asks the processor itself, so that the package needs no other module.
 func detectVectors() bool {
