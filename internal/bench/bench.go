@@ -98,13 +98,9 @@ func (r *row) run(ctx context.Context, s *session) Result {
 		value /= result.Baseline.Median
 		result.Ratio = value
 	}
-	switch {
-	case r.atLeast == 0 && r.atMost == 0:
-		result.Verdict = Measured
-	case value >= r.atLeast && (r.atMost == 0 || value <= r.atMost):
+	result.Verdict = Missed
+	if value >= r.atLeast && (r.atMost == 0 || value <= r.atMost) {
 		result.Verdict = Met
-	default:
-		result.Verdict = Missed
 	}
 	return result
 }

@@ -26,11 +26,10 @@ type Verdict string
 
 // The verdicts.
 const (
-	Met      Verdict = "met"
-	Missed   Verdict = "missed"
-	Measured Verdict = "measured" // the row has no target
-	Skipped  Verdict = "skipped"
-	Failed   Verdict = "failed" // an error, or wrong data
+	Met     Verdict = "met"
+	Missed  Verdict = "missed"
+	Skipped Verdict = "skipped"
+	Failed  Verdict = "failed" // an error, or wrong data
 )
 
 // A Result is one row. Its target is for the ratio, or for its own median if it has no baseline.

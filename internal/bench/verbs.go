@@ -17,8 +17,11 @@ type stream struct {
 	faults  []string
 }
 
-// With a short ACK timeout, a process that loses its CPU for a moment loses its connection too.
 func (st stream) bandwidth(ctx context.Context, s *session) (float64, error) {
+	if st.timeout == 0 {
+		return st.attempt(ctx, s, s.Time)
+	}
+	// With a short ACK timeout, a process that loses its CPU for a moment loses its connection too.
 	return retryShorter(s.Time, verbs.RetryExceeded, func(length time.Duration) (float64, error) { return st.attempt(ctx, s, length) })
 }
 
