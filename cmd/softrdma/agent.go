@@ -83,22 +83,6 @@ func (o *agentOptions) open(cmd *cobra.Command) (device *verbs.Device, finish fu
 	return device, func() { _ = device.Close() }, err // nothing depends on it any more
 }
 
-// The names of the two kinds of device flag.
-var (
-	linkFlags    = []string{"tap", "addr", "gateway", "vlan", "link-mtu"}
-	trafficFlags = []string{"pcap", "fault", "seed"}
-)
-
-// refuseFlags fails if a flag was given that would have no effect.
-func refuseFlags(cmd *cobra.Command, why string, names ...string) error {
-	for _, name := range names {
-		if cmd.Flags().Changed(name) {
-			return fmt.Errorf("--%s %s", name, why)
-		}
-	}
-	return nil
-}
-
 func withAgentPort(address string) string {
 	if _, _, err := net.SplitHostPort(address); err == nil {
 		return address

@@ -70,14 +70,6 @@ func (f *analyzeFlags) check() error {
 	return checkOutputName("html", f.html)
 }
 
-// checkOutputName catches "-", and a flag that was taken for the name which its neighbour lacks.
-func checkOutputName(flag, path string) error {
-	if strings.HasPrefix(path, "-") {
-		return fmt.Errorf("--%s takes a name to write to, not %q; if that is the name, write ./%s", flag, path, path)
-	}
-	return nil
-}
-
 func (f *analyzeFlags) run(cmd *cobra.Command, name string) error {
 	input, err := openCapture(cmd, name)
 	if err != nil {

@@ -27,6 +27,12 @@ type deviceFlags struct {
 	seed   uint64
 }
 
+// The names of the two kinds of device flag.
+var (
+	linkFlags    = []string{"tap", "addr", "gateway", "vlan", "link-mtu"}
+	trafficFlags = []string{"pcap", "fault", "seed"}
+)
+
 func (f *deviceFlags) register(cmd *cobra.Command) {
 	flags := cmd.Flags()
 	flags.StringVar(&f.tap, "tap", "", "use the TAP device `NAME`, made if it is missing, and not a UDP socket")

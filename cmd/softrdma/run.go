@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -59,10 +60,7 @@ The exit status is COMMAND's.`,
 
 func (o *runOptions) run(command []string, stderr io.Writer) (supervisor.Result, error) {
 	// A forgotten file name makes --pcap take the next word, so nothing is written until the rest makes sense.
-	if o.device.pcap == "--" {
-		return supervisor.Result{}, errors.New("--pcap needs a file name before the --")
-	}
-	if err := supervisor.CheckCommand(command[0]); err != nil {
+	if err := cmp.Or(checkOutputName("pcap", o.device.pcap), supervisor.CheckCommand(command[0])); err != nil {
 		return supervisor.Result{}, err
 	}
 	link, err := o.device.openLink()

@@ -35,7 +35,7 @@ func TestEndsAsItsCommand(t *testing.T) {
 		{"/etc/passwd", "exit status 126", "permission denied"},
 		{"--fault|dorp|true", "exit status 2", "drop"},
 		{"--pcap|client|127.0.0.1", "exit status 127", "cannot run"},
-		{"--pcap|--|true", "exit status 2", "needs a file name"},
+		{"--pcap|--|true", "exit status 2", "--pcap needs a name to write to"},
 		{"--fault|down|false", "exit status 1", "add --seed "},
 		{"--", "exit status 2", "needs a command"},
 	} {
