@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/softrdma/softrdma/conformance/internal/agent"
+	"github.com/softrdma/softrdma/internal/agent"
 	"github.com/softrdma/softrdma/verbs"
 )
 

@@ -3,7 +3,7 @@ package conformance
 import (
 	"slices"
 
-	"github.com/softrdma/softrdma/conformance/internal/agent"
+	"github.com/softrdma/softrdma/internal/agent"
 	"github.com/softrdma/softrdma/verbs"
 )
 

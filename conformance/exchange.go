@@ -6,7 +6,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/softrdma/softrdma/conformance/internal/agent"
+	"github.com/softrdma/softrdma/internal/agent"
 	"github.com/softrdma/softrdma/verbs"
 	"github.com/softrdma/softrdma/wire"
 )

@@ -5,7 +5,7 @@ import (
 	"net/netip"
 	"slices"
 
-	"github.com/softrdma/softrdma/conformance/internal/agent"
+	"github.com/softrdma/softrdma/internal/agent"
 	"github.com/softrdma/softrdma/verbs"
 	"github.com/softrdma/softrdma/wire"
 )

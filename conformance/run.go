@@ -12,7 +12,7 @@ import (
 	"regexp"
 	"strings"
 
-	"github.com/softrdma/softrdma/conformance/internal/agent"
+	"github.com/softrdma/softrdma/internal/agent"
 	"github.com/softrdma/softrdma/verbs"
 	"github.com/softrdma/softrdma/wire"
 	"github.com/softrdma/softrdma/wire/capture"

@@ -8,7 +8,7 @@ import (
 	"net/netip"
 	"time"
 
-	"github.com/softrdma/softrdma/conformance/internal/agent"
+	"github.com/softrdma/softrdma/internal/agent"
 	"github.com/softrdma/softrdma/verbs"
 	"github.com/softrdma/softrdma/wire"
 )

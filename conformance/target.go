@@ -10,8 +10,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/softrdma/softrdma/conformance/internal/agent"
 	"github.com/softrdma/softrdma/emu"
+	"github.com/softrdma/softrdma/internal/agent"
 	"github.com/softrdma/softrdma/internal/printable"
 	"github.com/softrdma/softrdma/verbs"
 	"github.com/softrdma/softrdma/wire"
@@ -93,9 +93,6 @@ func Remote(ctx context.Context, conn net.Conn, token string, peer wire.Link) (*
 func Serve(ctx context.Context, listener net.Listener, device *verbs.Device, token string) error {
 	return agent.Serve(ctx, listener, device, token)
 }
-
-// CheckToken returns the error with which [Serve] would refuse a token for a listener's address, if any.
-func CheckToken(addr net.Addr, token string) error { return agent.CheckToken(addr, token) }
 
 func newTarget(a agent.Caller, link wire.Link) (*Target, error) {
 	t := &Target{agent: a, info: a.Info(), link: link, clock: link.Info().Scheduler, epoch: time.Now()}

@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/softrdma/softrdma/conformance"
+	"github.com/softrdma/softrdma/internal/agent"
 	"github.com/softrdma/softrdma/verbs"
 )
 
@@ -65,7 +66,7 @@ func (o *agentOptions) run(cmd *cobra.Command) error {
 		return err
 	}
 	token := os.Getenv(tokenVariable)
-	if err := conformance.CheckToken(listener.Addr(), token); err != nil {
+	if err := agent.CheckToken(listener.Addr(), token); err != nil {
 		return errors.Join(fmt.Errorf("%w: set $%s at both ends", err, tokenVariable), listener.Close())
 	}
 	fmt.Fprintf(cmd.OutOrStdout(), "the agent of %s listens on %v\n", device.Info().Name, listener.Addr())
