@@ -144,7 +144,7 @@ func TestKernelVLAN(t *testing.T) {
 	}
 	serve(t, Config{Name: "tap0", Addrs: prefixes("198.18.5.2/24", "fd00:5::2/64"), VLAN: 5})
 	if out, err := exec.Command("ip", "link", "add", "link", "tap0", "name", "vlan5", "up", "type", "vlan", "id", "5").CombinedOutput(); err != nil {
-		t.Skipf("this kernel has no 802.1Q: %s", out) // no package can supply it, so this is never a failure
+		t.Skipf("this kernel has no 802.1Q: %s", out) // package systemtest runs the test in a guest that has it
 	}
 	run(t, "ip address add 198.18.5.1/24 dev vlan5", "ip address add fd00:5::1/64 nodad dev vlan5",
 		"ping -c 1 -W 20 -s 1472 198.18.5.2", "ping -c 1 -W 20 -s 1452 fd00:5::2")

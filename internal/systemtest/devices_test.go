@@ -43,7 +43,7 @@ func TestSystemBackEnd(t *testing.T) {
 	})
 
 	t.Run("rxe", func(t *testing.T) {
-		l := labtest.Start(t, lab.Config{Modules: []string{"tun"}}, "ip", "rdma")
+		l := labtest.Start(t, lab.Config{Modules: []string{"tun", "8021q"}}, "ip", "rdma", "ping")
 		if l == nil {
 			return
 		}
@@ -62,6 +62,13 @@ func TestSystemBackEnd(t *testing.T) {
 			}
 			d.test(t, "systemtest", "^TestPairing$", "SOFTRDMA_TEST_DEVICE=rxe1", "SOFTRDMA_TEST_TAP=pair0")
 		})
+		// Many hosts' kernels lack 802.1Q, and the guest's has it.
+		t.Run("vlan", func(t *testing.T) {
+			out, err := d.execute(t.Context(), []string{filepath.Join(dir, "tap.test"), "-test.v", "-test.run=^TestKernelVLAN$"})
+			if err != nil || skipped.Match(out) || !strings.Contains(string(out), "--- PASS: TestKernelVLAN") {
+				t.Errorf("%v:\n%s", err, out)
+			}
+		})
 	})
 }
 
@@ -78,7 +85,7 @@ func build(t *testing.T) string {
 	testenv.File(t, "/usr/include/rdma/rdma_cma.h", "librdmacm-dev")
 	testenv.File(t, "/etc/libibverbs.d/rxe.driver", "ibverbs-providers")
 	dir := testenv.PublicDir(t)
-	cmd := exec.CommandContext(t.Context(), "go", "test", "-c", "-vet=off", "-tags", "ibverbs", "-o", dir+"/", ".", "../../verbs/...")
+	cmd := exec.CommandContext(t.Context(), "go", "test", "-c", "-vet=off", "-tags", "ibverbs", "-o", dir+"/", ".", "../../verbs/...", "../../tap")
 	cmd.Env = append(os.Environ(), "CGO_ENABLED=1")
 	if out, err := cmd.CombinedOutput(); err != nil {
 		t.Fatalf("%v: %s", err, out)
