@@ -123,9 +123,9 @@ var sendCases = []Case{{
 	Run:  acked(2*MTU+7, Work{Op: verbs.OpWrite, Remote: far}, plainWrite),
 }, {
 	Name: "requester/write/immediate",
-	Rule: "A short WRITE with immediate data has both headers.",
-	Run: acked(8, Work{Op: verbs.OpWrite, Remote: far, Imm: 4}, func(data []byte) Packet {
-		return Write(0, far, data).Imm(4)
+	Rule: "A short WRITE with immediate data has both headers, even if that data is 0.",
+	Run: acked(8, Work{Op: verbs.OpWrite, Remote: far, HasImm: true}, func(data []byte) Packet {
+		return Write(0, far, data).Imm(0)
 	}),
 }, {
 	Name: "requester/write/immediate-last",

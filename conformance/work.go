@@ -20,7 +20,8 @@ type Work struct {
 	Inline []byte   // in place of Local
 	Remote verbs.Remote
 
-	Imm        uint32 // if not 0, a SEND or WRITE carries it
+	Imm        uint32 // a SEND or WRITE carries it if it is not 0, or with HasImm
+	HasImm     bool
 	Invalidate uint32 // if not 0, the key that a SEND or OpInvalidate invalidates
 	Operand    uint64 // what an atomic adds, swaps or writes, or the length of a FLUSH
 	Compare    uint64
@@ -48,7 +49,8 @@ type Posted struct {
 func (qp *QP) Post(w Work) *Posted {
 	p, work := qp.t.newPosted(qp, w.Op, append([]Buffer{w.Local}, w.More...))
 	work.Inline, work.Remote, work.Access = w.Inline, w.Remote, w.Access
-	work.Imm, work.Invalidate, work.Operand, work.Compare = w.Imm, w.Invalidate, w.Operand, w.Compare
+	work.Imm, work.HasImm = w.Imm, w.HasImm || w.Imm != 0
+	work.Invalidate, work.Operand, work.Compare = w.Invalidate, w.Operand, w.Compare
 	work.Fenced, work.Solicited, work.Unsignaled = w.Fenced, w.Solicited, w.Unsignaled
 	if w.Window != nil {
 		work.Window = w.Window.handle

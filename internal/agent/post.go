@@ -47,7 +47,7 @@ func (a *Agent) postSend(qp *verbs.QP, c *Call, r *Reply) error {
 	if err != nil {
 		return err
 	}
-	if w.Imm != 0 {
+	if w.HasImm {
 		request = request.WithImm(w.Imm)
 	}
 	if w.Fenced {

@@ -84,6 +84,7 @@ type Work struct {
 	Inline                        []byte       `json:",omitzero"`
 	Remote                        verbs.Remote `json:",omitzero"`
 	Imm, Invalidate               uint32       `json:",omitzero"`
+	HasImm                        bool         `json:",omitzero"`
 	Operand, Compare              uint64       `json:",omitzero"`
 	Window                        Handle       `json:",omitzero"`
 	Access                        verbs.Access `json:",omitzero"`
