@@ -27,8 +27,8 @@ var stateNames = []string{"RESET", "INIT", "RTR", "RTS", "SQD", "SQE", "ERR"}
 // String gives the specification's abbreviation.
 func (s State) String() string { return nameOf(stateNames, "state", s) }
 
-// Attr holds the attributes of a QP. Timers are the specification's codes.
-type Attr struct {
+// QPAttr holds the attributes of a QP. Timers are the specification's codes.
+type QPAttr struct {
 	State         State
 	CurrentState  State // what the caller of Modify takes the state to be
 	NotifyDrained bool  // ask for EventSQDrained
@@ -52,12 +52,12 @@ type Attr struct {
 	PeerReadDepth uint8 // those that it takes from its peer
 }
 
-// A Mask selects attributes.
-type Mask uint32
+// An AttrMask selects attributes.
+type AttrMask uint32
 
 // The attributes.
 const (
-	AttrState Mask = 1 << iota
+	AttrState AttrMask = 1 << iota
 	AttrCurrentState
 	AttrNotifyDrained
 	AttrAccess
@@ -87,7 +87,7 @@ var maskNames = []string{
 }
 
 // String lists the attributes by their names in libibverbs.
-func (m Mask) String() string {
+func (m AttrMask) String() string {
 	var names []string
 	for ; m != 0; m &= m - 1 {
 		if bit := bits.TrailingZeros32(uint32(m)); bit < len(maskNames) {
@@ -100,7 +100,7 @@ func (m Mask) String() string {
 }
 
 // attrsOf returns the attributes that mean something to a transport.
-func attrsOf(t wire.Transport) Mask {
+func attrsOf(t wire.Transport) AttrMask {
 	const (
 		common    = AttrState | AttrCurrentState | AttrNotifyDrained | AttrPKeyIndex | AttrPort | AttrSendPSN
 		connected = AttrAccess | AttrPath | AttrMTU | AttrRecvPSN | AttrDestQPN | attrAltPath | attrMigration
@@ -116,7 +116,7 @@ func attrsOf(t wire.Transport) Mask {
 }
 
 // transition returns the attributes that a change of state needs and those that it may have.
-func transition(t wire.Transport, from, to State) (required, optional Mask, ok bool) {
+func transition(t wire.Transport, from, to State) (required, optional AttrMask, ok bool) {
 	const (
 		initial = AttrPKeyIndex | AttrPort | AttrAccess | AttrQKey
 		running = AttrCurrentState | AttrAccess | AttrQKey | AttrMinRNRTimer | attrAltPath | attrMigration

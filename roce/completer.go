@@ -153,7 +153,7 @@ func (r *requester) finish(status Status, why string) {
 		return
 	}
 	qp.device.completion = Completion{
-		ID: w.ID, Status: status, Why: why, Op: w.op.completion, Length: w.length, Slots: r.unsignaled + 1,
+		ID: w.ID, Status: status, Why: why, Op: w.op.completion, Len: w.length, Slots: r.unsignaled + 1,
 	}
 	r.unsignaled = 0
 	qp.complete(qp.config.SendSink)

@@ -31,22 +31,22 @@ var statusNames = []string{
 // String describes the status in a few words.
 func (s Status) String() string { return nameOf(statusNames, "status", s) }
 
-// A CompletionOp says what kind of request completed.
-type CompletionOp uint8
+// An Op says what kind of request completed.
+type Op uint8
 
 // The kinds of completion.
 const (
-	CompletedSend            CompletionOp = 0
-	CompletedWrite           CompletionOp = 1
-	CompletedRead            CompletionOp = 2
-	CompletedCompareSwap     CompletionOp = 3
-	CompletedFetchAdd        CompletionOp = 4
-	CompletedBind            CompletionOp = 5
-	CompletedLocalInvalidate CompletionOp = 6
-	CompletedFlush           CompletionOp = 8
-	CompletedAtomicWrite     CompletionOp = 9
-	CompletedRecv            CompletionOp = 128
-	CompletedRecvWrite       CompletionOp = 129 // the receive that a WRITE with immediate uses
+	OpSend        Op = 0
+	OpWrite       Op = 1
+	OpRead        Op = 2
+	OpCompareSwap Op = 3
+	OpFetchAdd    Op = 4
+	OpBind        Op = 5
+	OpInvalidate  Op = 6
+	OpFlush       Op = 8
+	OpAtomicWrite Op = 9
+	OpRecv        Op = 128
+	OpRecvWrite   Op = 129 // the receive that a WRITE with immediate uses
 )
 
 // A Completion reports the end of a request.
@@ -54,8 +54,8 @@ type Completion struct {
 	ID     uint64
 	Why    string // the cause of a failure, as a sentence
 	Status Status
-	Op     CompletionOp
-	Length uint32
+	Op     Op
+	Len    uint32
 	QPN    uint32
 
 	// Slots is how many places in the send queue this completion frees: its
@@ -81,22 +81,22 @@ type CompletionSink interface {
 	Publish()
 }
 
-// An Event is something that befell an object and that no completion reports.
-type Event uint8
+// An EventKind says what has befallen an object, where no completion reports it.
+type EventKind uint8
 
 // The asynchronous events.
 const (
-	EventCQError         Event = 0
-	EventQPFatal         Event = 1
-	EventQPRequestError  Event = 2
-	EventQPAccessError   Event = 3
-	EventCommEstablished Event = 4
-	EventSQDrained       Event = 5
-	EventDeviceFatal     Event = 8
-	EventPortActive      Event = 9
-	EventPortError       Event = 10
-	EventSRQLimit        Event = 15
-	EventLastWQE         Event = 16
+	EventCQError         EventKind = 0
+	EventQPFatal         EventKind = 1
+	EventQPRequestError  EventKind = 2
+	EventQPAccessError   EventKind = 3
+	EventCommEstablished EventKind = 4
+	EventSQDrained       EventKind = 5
+	EventDeviceFatal     EventKind = 8
+	EventPortActive      EventKind = 9
+	EventPortError       EventKind = 10
+	EventSRQLimit        EventKind = 15
+	EventLastWQE         EventKind = 16
 )
 
 var eventNames = []string{
@@ -107,7 +107,7 @@ var eventNames = []string{
 }
 
 // String describes the event in a few words.
-func (e Event) String() string { return nameOf(eventNames, "event", e) }
+func (e EventKind) String() string { return nameOf(eventNames, "event", e) }
 
 // complete hands d.completion, which the caller has filled, to a sink.
 func (qp *QP) complete(sink CompletionSink) {

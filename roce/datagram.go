@@ -85,9 +85,9 @@ func (d *Device) receiveMulticast(p *wire.Packet, packet []byte) Counter {
 	return verdict
 }
 
-// Attach gives a UD QP a copy of every datagram for a multicast group, and
+// AttachMulticast gives a UD QP a copy of every datagram for a multicast group, and
 // reports whether it did not get them already. Joining the group on the link is up to the caller.
-func (qp *QP) Attach(group netip.Addr) (added bool, err error) {
+func (qp *QP) AttachMulticast(group netip.Addr) (added bool, err error) {
 	d := qp.device
 	group = plain(group)
 	members := d.groups[group]
@@ -106,8 +106,8 @@ func (qp *QP) Attach(group netip.Addr) (added bool, err error) {
 	return true, nil
 }
 
-// Detach undoes [QP.Attach].
-func (qp *QP) Detach(group netip.Addr) error {
+// DetachMulticast undoes [QP.AttachMulticast].
+func (qp *QP) DetachMulticast(group netip.Addr) error {
 	d := qp.device
 	group = plain(group)
 	i := slices.Index(d.groups[group], qp)

@@ -33,7 +33,7 @@ func (m *oneMessage) Take(r *roce.RecvRequest) bool {
 }
 
 func (m *oneMessage) Push(c *roce.Completion) bool {
-	fmt.Printf("%v: %q\n", c.Status, m.buf[roce.GRHLen:c.Length])
+	fmt.Printf("%v: %q\n", c.Status, m.buf[roce.GRHLen:c.Len])
 	return true
 }
 
@@ -50,19 +50,19 @@ func Example() {
 	self := netip.MustParseAddr("198.18.0.1")
 	device, err := roce.NewDevice(roce.Config{Link: wire.LinkInfo{Addrs: []netip.Addr{self}, MTU: 1500}, Random: rand.Uint64})
 	check(err)
-	pd, m := device.NewPD(), new(oneMessage)
+	pd, m := device.AllocPD(), new(oneMessage)
 	mr, err := pd.Register(roce.Region{Memory: m, Length: uint64(len(m.buf)), Access: roce.LocalWrite})
 	check(err)
 	m.receive = []roce.Span{{Length: uint32(len(m.buf)), Key: mr.Key()}}
 
-	qp, err := pd.NewQP(roce.QPConfig{Transport: wire.UD, SendDepth: 1, MaxInline: 5, SendSink: m, RecvSink: m, Receives: m})
+	qp, err := pd.CreateQP(roce.QPConfig{Transport: wire.UD, SendDepth: 1, MaxInline: 5, SendSink: m, RecvSink: m, Receives: m})
 	check(err)
-	check(qp.Modify(roce.Attr{State: roce.StateInit, Port: 1, QKey: 7}, roce.AttrState|roce.AttrPort|roce.AttrPKeyIndex|roce.AttrQKey))
-	check(qp.Modify(roce.Attr{State: roce.StateRTR}, roce.AttrState))
-	check(qp.Modify(roce.Attr{State: roce.StateRTS}, roce.AttrState|roce.AttrSendPSN))
-	ah, err := pd.NewAH(roce.Path{Dst: self})
+	check(qp.Modify(roce.QPAttr{State: roce.StateInit, Port: 1, QKey: 7}, roce.AttrState|roce.AttrPort|roce.AttrPKeyIndex|roce.AttrQKey))
+	check(qp.Modify(roce.QPAttr{State: roce.StateRTR}, roce.AttrState))
+	check(qp.Modify(roce.QPAttr{State: roce.StateRTS}, roce.AttrState|roce.AttrSendPSN))
+	ah, err := pd.CreateAH(roce.Path{Dst: self})
 	check(err)
-	check(qp.PostSend(&roce.SendRequest{Op: roce.OpSend, Flags: roce.Inline, Data: []byte("hello"), AH: ah, DestQPN: qp.Number(), QKey: 7}))
+	check(qp.PostSend(&roce.SendRequest{Op: roce.RequestSend, Flags: roce.Inline, Data: []byte("hello"), AH: ah, DestQPN: qp.Number(), QKey: 7}))
 
 	for _, packet := range device.Transmit(0) {
 		device.Receive(0, packet, roce.Intact)

@@ -108,11 +108,11 @@ func newVictim(t testing.TB) *victim {
 	v := &victim{t: t, mayRead: make([]bool, size), mayWrite: make([]bool, size), receives: 4}
 	link := wire.LinkInfo{Addrs: []netip.Addr{victimAddr}, MTU: 1500, Window: 4096}
 	v.device = valid(roce.NewDevice(roce.Config{Link: link, Random: rand.NewPCG(1, 2).Uint64}))
-	pd := v.device.NewPD()
+	pd := v.device.AllocPD()
 	for area, rights := range areaRights {
 		from, owner := uint64(area*areaLen), pd
 		if area == foreignArea {
-			owner = v.device.NewPD()
+			owner = v.device.AllocPD()
 		}
 		mr := valid(owner.Register(roce.Region{Memory: v, Addr: from, Length: areaLen, IOVA: iova + from, Access: rights}))
 		v.regions, v.permits = append(v.regions, mr), append(v.permits, permit{mr.Key(), from, from + areaLen, rights})
@@ -123,20 +123,20 @@ func newVictim(t testing.TB) *victim {
 	mark(v.mayWrite[landingArea*areaLen+400:][:400], true)
 	mark(v.mayWrite[landingArea*areaLen+1024:][:1000], true)
 
-	srq := pd.NewSRQ(v, nil)
+	srq := pd.CreateSRQ(v, nil)
 	for i, transport := range []wire.Transport{wire.RC, wire.RC, wire.UC, wire.UD} {
 		config := roce.QPConfig{Transport: transport, SendDepth: 8, SendSpans: 1, SendSink: v, RecvSink: v, Receives: v, Explain: func(string) {}}
 		if i == 1 {
 			config.SRQ = srq
 		}
-		v.qps = append(v.qps, valid(pd.NewQP(config)))
+		v.qps = append(v.qps, valid(pd.CreateQP(config)))
 		v.connect(v.qps[i])
 	}
-	valid(v.qps[3].Attach(groupAddr))
+	valid(v.qps[3].AttachMulticast(groupAddr))
 
-	v.window = valid(pd.NewWindow(roce.WindowType2))
+	v.window = valid(pd.AllocMW(roce.WindowType2))
 	p := &v.permits[windowArea]
-	check(v.qps[0].PostSend(&roce.SendRequest{Op: roce.OpBind, Bind: roce.Bind{
+	check(v.qps[0].PostSend(&roce.SendRequest{Op: roce.RequestBind, Bind: roce.Bind{
 		Window: v.window.Key(), Tag: 9, Region: p.key, Addr: iova + p.from, Length: areaLen / 2, Access: everything,
 	}}))
 	v.step()
@@ -145,11 +145,11 @@ func newVictim(t testing.TB) *victim {
 }
 
 func (v *victim) connect(qp *roce.QP) {
-	a := roce.Attr{
+	a := roce.QPAttr{
 		Port: 1, Access: everything | roce.FlushGlobal, QKey: 7, Path: roce.Path{Dst: peerAddr}, MTU: 256, DestQPN: 0x99,
 		SendPSN: wire.MaxPSN - 3, RecvPSN: wire.MaxPSN - 3, Timeout: 8, RetryCount: 3, RNRRetry: 3, MinRNRTimer: 1, ReadDepth: 2, PeerReadDepth: 2,
 	}
-	masks := []roce.Mask{0, roce.AttrPort | roce.AttrPKeyIndex | roce.AttrQKey, 0, roce.AttrSendPSN}
+	masks := []roce.AttrMask{0, roce.AttrPort | roce.AttrPKeyIndex | roce.AttrQKey, 0, roce.AttrSendPSN}
 	if qp.Transport() != wire.UD {
 		masks[roce.StateInit] ^= roce.AttrQKey | roce.AttrAccess
 		masks[roce.StateRTR] = roce.AttrPath | roce.AttrMTU | roce.AttrDestQPN | roce.AttrRecvPSN
@@ -247,11 +247,11 @@ func (v *victim) restart() {
 }
 
 func (v *victim) post(qp *roce.QP) {
-	r := roce.SendRequest{Op: choose(v, roce.OpSend, roce.OpWrite, roce.OpRead, roce.OpRead, roce.OpFetchAdd, roce.OpFlush), FlushPlacement: 1}
+	r := roce.SendRequest{Op: choose(v, roce.RequestSend, roce.RequestWrite, roce.RequestRead, roce.RequestRead, roce.RequestFetchAdd, roce.RequestFlush), FlushPlacement: 1}
 	switch length := choose(v, 0, 44, 256, 300, 1000); r.Op {
-	case roce.OpRead:
+	case roce.RequestRead:
 		r.Spans = []roce.Span{v.span(landingArea, 1024, length)}
-	case roce.OpFetchAdd:
+	case roce.RequestFetchAdd:
 		r.Spans = []roce.Span{v.span(landingArea, 1024, 8)}
 	default:
 		r.Spans = []roce.Span{v.span(sendArea, 0, length)}

@@ -15,19 +15,19 @@ const page = 4096
 func TestAMemoryFaultFailsOneRequest(t *testing.T) {
 	const good, flushed = roce.Success, roce.Flushed
 	for name, c := range map[string]struct {
-		op       roce.Op
+		op       roce.RequestOp
 		remote   bool
 		status   roce.Status
 		receives []roce.Status
-		events   []roce.Event
+		events   []roce.EventKind
 	}{
-		"source of a WRITE": {op: roce.OpWrite, status: roce.LocalProtectionError},
-		"target of a READ":  {op: roce.OpRead, status: roce.LocalProtectionError},
-		"target of a WRITE": {roce.OpWrite, true, roce.RemoteAccessError, []roce.Status{flushed, flushed, flushed}, []roce.Event{roce.EventQPAccessError}},
-		"source of a READ":  {roce.OpRead, true, roce.RemoteAccessError, []roce.Status{flushed, flushed, flushed}, []roce.Event{roce.EventQPAccessError}},
-		"target of a SEND":  {roce.OpSend, true, roce.RemoteOperationError, []roce.Status{good, roce.LocalProtectionError, flushed}, nil},
-		"WRITE with immediate": {roce.OpWriteImm, true, roce.RemoteAccessError,
-			[]roce.Status{good, roce.LocalAccessError, flushed}, []roce.Event{roce.EventQPAccessError}},
+		"source of a WRITE": {op: roce.RequestWrite, status: roce.LocalProtectionError},
+		"target of a READ":  {op: roce.RequestRead, status: roce.LocalProtectionError},
+		"target of a WRITE": {roce.RequestWrite, true, roce.RemoteAccessError, []roce.Status{flushed, flushed, flushed}, []roce.EventKind{roce.EventQPAccessError}},
+		"source of a READ":  {roce.RequestRead, true, roce.RemoteAccessError, []roce.Status{flushed, flushed, flushed}, []roce.EventKind{roce.EventQPAccessError}},
+		"target of a SEND":  {roce.RequestSend, true, roce.RemoteOperationError, []roce.Status{good, roce.LocalProtectionError, flushed}, nil},
+		"WRITE with immediate": {roce.RequestWriteImm, true, roce.RemoteAccessError,
+			[]roce.Status{good, roce.LocalAccessError, flushed}, []roce.EventKind{roce.EventQPAccessError}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			a, b := newPair(t)
@@ -53,7 +53,7 @@ func TestAMemoryFaultFailsOneRequest(t *testing.T) {
 
 func TestARegionClosedInMidReadIsNotTouched(t *testing.T) {
 	a, b := newPair(t)
-	a.post(roce.OpRead, b, 0, 100*page)
+	a.post(roce.RequestRead, b, 0, 100*page)
 	a.stepTo(b, 0)
 	b.stepTo(a, 0)
 	before := a.written
@@ -67,9 +67,9 @@ func TestARegionClosedInMidReadIsNotTouched(t *testing.T) {
 
 func TestABrokenRequestFailsInItsTurn(t *testing.T) {
 	a, b := newPair(t)
-	a.post(roce.OpWrite, b, 0, page)
+	a.post(roce.RequestWrite, b, 0, page)
 	ok(t, a.qp.PostBroken(1, "garbage"))
-	a.post(roce.OpWrite, b, 0, page)
+	a.post(roce.RequestWrite, b, 0, page)
 	run(a, b)
 	a.ended(roce.Success, roce.LocalQPError, roce.Flushed)
 }
@@ -80,12 +80,12 @@ func TestMessagesOf2GiB(t *testing.T) {
 	}
 	a, b := newPair(t)
 	b.receives = []roce.RecvRequest{{Spans: b.span(0, roce.MaxMessage)}}
-	for _, op := range []roce.Op{roce.OpSend, roce.OpWrite, roce.OpRead} {
+	for _, op := range []roce.RequestOp{roce.RequestSend, roce.RequestWrite, roce.RequestRead} {
 		a.post(op, b, 0, roce.MaxMessage)
 	}
 	run(a, b)
 	a.ended(roce.Success, roce.Success, roce.Success)
-	if a.written != roce.MaxMessage || b.written != 2*roce.MaxMessage || b.completions[0].Length != roce.MaxMessage {
+	if a.written != roce.MaxMessage || b.written != 2*roce.MaxMessage || b.completions[0].Len != roce.MaxMessage {
 		t.Errorf("%d bytes were read and %d written", a.written, b.written)
 	}
 	if err := a.qp.PostSend(&roce.SendRequest{Spans: a.span(0, roce.MaxMessage+1)}); !errors.Is(err, syscall.EINVAL) {

@@ -131,18 +131,18 @@ func (r *responder) completeReceive(p *wire.Packet) {
 	d, code := r.qp.device, p.Opcode
 	r.holding = false
 	d.arrivals = append(d.arrivals, arrival{r.qp, r.message, Completion{
-		ID: r.receive.ID, Op: CompletedRecv, Length: uint32(r.offset), Solicited: p.Solicited,
+		ID: r.receive.ID, Op: OpRecv, Len: uint32(r.offset), Solicited: p.Solicited,
 		Imm: p.Imm, HasImm: code.Has(wire.HasImm), Invalidated: p.IETH, HasInvalidated: code.Has(wire.HasIETH),
 		SrcQPN: p.DETH.SrcQP, HasGRH: code.Has(wire.HasDETH), IPv6: p.Src.Is6(),
 	}})
 	if code.Has(wire.IsWrite) {
-		d.arrivals[len(d.arrivals)-1].completion.Op = CompletedRecvWrite
+		d.arrivals[len(d.arrivals)-1].completion.Op = OpRecvWrite
 	}
 }
 
 // failReceive ends the receive in use at once. Earlier ones must have been settled.
 func (r *responder) failReceive(status Status, why string) {
 	r.holding = false
-	r.qp.device.completion = Completion{ID: r.receive.ID, Op: CompletedRecv, Status: status, Why: why}
+	r.qp.device.completion = Completion{ID: r.receive.ID, Op: OpRecv, Status: status, Why: why}
 	r.qp.complete(r.qp.config.RecvSink)
 }

@@ -10,7 +10,7 @@ import (
 )
 
 // Query returns the QP's attributes.
-func (qp *QP) Query() Attr {
+func (qp *QP) Query() QPAttr {
 	a := qp.attr
 	a.CurrentState = a.State
 	a.SendPSN, a.RecvPSN = psnOf(qp.requester.high), psnOf(qp.responder.expected)
@@ -19,7 +19,7 @@ func (qp *QP) Query() Attr {
 
 // Modify sets the attributes in the mask: all of them, or none if it fails.
 // A mask without [AttrState] asks for the transition from the present state to itself.
-func (qp *QP) Modify(a Attr, mask Mask) error {
+func (qp *QP) Modify(a QPAttr, mask AttrMask) error {
 	qp.device.settle()
 	from := qp.attr.State
 	if mask&AttrState == 0 {
@@ -40,7 +40,7 @@ func (qp *QP) Modify(a Attr, mask Mask) error {
 	return nil
 }
 
-func (qp *QP) checkTransition(a *Attr, mask Mask) error {
+func (qp *QP) checkTransition(a *QPAttr, mask AttrMask) error {
 	switch from := qp.attr.State; {
 	case qp.closed:
 		return invalid("the QP is closed")
@@ -55,7 +55,7 @@ func (qp *QP) checkTransition(a *Attr, mask Mask) error {
 
 // Check says whether the specification lets a QP go from a state to a.State with the
 // attributes in the mask. It knows no device, and so none of a device's limits.
-func (a *Attr) Check(t wire.Transport, from State, mask Mask) error {
+func (a *QPAttr) Check(t wire.Transport, from State, mask AttrMask) error {
 	required, optional, ok := transition(t, from, a.State)
 	switch extra := mask &^ (required | optional); {
 	case !ok && from == StateError:
@@ -71,12 +71,12 @@ func (a *Attr) Check(t wire.Transport, from State, mask Mask) error {
 	case mask&AttrCurrentState != 0 && a.CurrentState != from:
 		return invalid("CUR_STATE says %v, but the QP is in %v", a.CurrentState, from)
 	}
-	var selected Attr
+	var selected QPAttr
 	selected.copy(a, mask)
 	return selected.checkRanges(mask)
 }
 
-func (a *Attr) checkRanges(mask Mask) error {
+func (a *QPAttr) checkRanges(mask AttrMask) error {
 	switch {
 	case a.Path.Dst.IsMulticast():
 		return invalid("%v is a multicast address, which only UD can send to", a.Path.Dst)
@@ -94,7 +94,7 @@ func (a *Attr) checkRanges(mask Mask) error {
 }
 
 // checkValues holds the attributes that the QP would have against the device, and completes their path.
-func (qp *QP) checkValues(a *Attr, mask Mask) (err error) {
+func (qp *QP) checkValues(a *QPAttr, mask AttrMask) (err error) {
 	d := qp.device
 	if mask&AttrPath != 0 {
 		if a.Path, err = d.Route(a.Path); err != nil {
@@ -118,14 +118,14 @@ func (qp *QP) checkValues(a *Attr, mask Mask) (err error) {
 	)
 }
 
-func copyIf[T any](selected Mask, to *T, from T) {
+func copyIf[T any](selected AttrMask, to *T, from T) {
 	if selected != 0 {
 		*to = from
 	}
 }
 
 // copy takes the selected attributes, but for the state.
-func (a *Attr) copy(from *Attr, mask Mask) {
+func (a *QPAttr) copy(from *QPAttr, mask AttrMask) {
 	copyIf(mask&AttrNotifyDrained, &a.NotifyDrained, from.NotifyDrained)
 	copyIf(mask&AttrAccess, &a.Access, from.Access)
 	copyIf(mask&AttrPKeyIndex, &a.PKeyIndex, from.PKeyIndex)
@@ -145,7 +145,7 @@ func (a *Attr) copy(from *Attr, mask Mask) {
 }
 
 // apply passes new attributes on to the state that follows from them.
-func (qp *QP) apply(mask Mask) {
+func (qp *QP) apply(mask AttrMask) {
 	a := &qp.attr
 	if qp.config.Transport == wire.UD {
 		a.MTU = qp.device.mtu

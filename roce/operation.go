@@ -2,10 +2,10 @@ package roce
 
 import "github.com/softrdma/softrdma/wire"
 
-// An operation is what the requester knows about an [Op].
+// An operation is what the requester knows about a [RequestOp].
 type operation struct {
 	name       string
-	completion CompletionOp
+	completion Op
 	transports uint8 // a bit for each wire.Transport that has it
 	// The opcodes are RC's. An operation that takes one request packet has only the last.
 	first, middle, last, only wire.Opcode
@@ -22,34 +22,34 @@ const (
 )
 
 var operations = [...]operation{
-	OpSend: {name: "SEND", completion: CompletedSend, transports: onAll,
+	RequestSend: {name: "SEND", completion: OpSend, transports: onAll,
 		first: wire.RCSendFirst, middle: wire.RCSendMiddle, last: wire.RCSendLast, only: wire.RCSendOnly},
-	OpSendImm: {name: "SEND with immediate", completion: CompletedSend, transports: onAll,
+	RequestSendImm: {name: "SEND with immediate", completion: OpSend, transports: onAll,
 		first: wire.RCSendFirst, middle: wire.RCSendMiddle, last: wire.RCSendLastImm, only: wire.RCSendOnlyImm},
-	OpSendInvalidate: {name: "SEND with invalidate", completion: CompletedSend, transports: onRC,
+	RequestSendInvalidate: {name: "SEND with invalidate", completion: OpSend, transports: onRC,
 		first: wire.RCSendFirst, middle: wire.RCSendMiddle, last: wire.RCSendLastInvalidate, only: wire.RCSendOnlyInvalidate},
-	OpWrite: {name: "WRITE", completion: CompletedWrite, transports: onConnected,
+	RequestWrite: {name: "WRITE", completion: OpWrite, transports: onConnected,
 		first: wire.RCWriteFirst, middle: wire.RCWriteMiddle, last: wire.RCWriteLast, only: wire.RCWriteOnly},
-	OpWriteImm: {name: "WRITE with immediate", completion: CompletedWrite, transports: onConnected,
+	RequestWriteImm: {name: "WRITE with immediate", completion: OpWrite, transports: onConnected,
 		first: wire.RCWriteFirst, middle: wire.RCWriteMiddle, last: wire.RCWriteLastImm, only: wire.RCWriteOnlyImm},
-	OpRead: {name: "READ", completion: CompletedRead, transports: onRC,
+	RequestRead: {name: "READ", completion: OpRead, transports: onRC,
 		only: wire.RCReadRequest, answered: true, fetches: true},
-	OpCompareSwap: {name: "compare and swap", completion: CompletedCompareSwap, transports: onRC,
+	RequestCompareSwap: {name: "compare and swap", completion: OpCompareSwap, transports: onRC,
 		only: wire.RCCompareSwap, answered: true, fetches: true},
-	OpFetchAdd: {name: "fetch and add", completion: CompletedFetchAdd, transports: onRC,
+	RequestFetchAdd: {name: "fetch and add", completion: OpFetchAdd, transports: onRC,
 		only: wire.RCFetchAdd, answered: true, fetches: true},
-	OpFlush: {name: "FLUSH", completion: CompletedFlush, transports: onRC,
+	RequestFlush: {name: "FLUSH", completion: OpFlush, transports: onRC,
 		only: wire.RCFlush, answered: true},
-	OpAtomicWrite: {name: "ATOMIC WRITE", completion: CompletedAtomicWrite, transports: onRC,
+	RequestAtomicWrite: {name: "ATOMIC WRITE", completion: OpAtomicWrite, transports: onRC,
 		only: wire.RCAtomicWrite, answered: true},
-	OpLocalInvalidate: {name: "local invalidate", completion: CompletedLocalInvalidate, transports: onConnected, local: true},
-	OpBind:            {name: "window bind", completion: CompletedBind, transports: onConnected, local: true},
+	RequestInvalidate: {name: "local invalidate", completion: OpInvalidate, transports: onConnected, local: true},
+	RequestBind:       {name: "window bind", completion: OpBind, transports: onConnected, local: true},
 }
 
-// unknownOperation stands for every Op that is not in the table.
+// unknownOperation stands for every RequestOp that is not in the table.
 var unknownOperation = operation{local: true}
 
-func (o Op) operation() *operation {
+func (o RequestOp) operation() *operation {
 	if int(o) < len(operations) && operations[o].name != "" {
 		return &operations[o]
 	}
@@ -57,7 +57,7 @@ func (o Op) operation() *operation {
 }
 
 // String gives a name such as "SEND with immediate".
-func (o Op) String() string {
+func (o RequestOp) String() string {
 	if name := o.operation().name; name != "" {
 		return name
 	}

@@ -25,7 +25,7 @@ type side struct {
 	written     uint64
 	receives    []roce.RecvRequest
 	completions []roce.Completion
-	events      []roce.Event
+	events      []roce.EventKind
 	explained   []string
 }
 
@@ -81,7 +81,7 @@ func newSide(t *testing.T, addr netip.Addr) *side {
 		Link: wire.LinkInfo{Addrs: []netip.Addr{addr}, MTU: 4200}, Random: rand.New(rand.NewPCG(1, uint64(addr.As4()[3]))).Uint64,
 	})
 	ok(t, err)
-	s.pd = s.device.NewPD()
+	s.pd = s.device.AllocPD()
 	s.mr, err = s.pd.Register(roce.Region{Memory: s, Length: 1 << 40, Access: everything})
 	ok(t, err)
 	s.newQP()
@@ -91,20 +91,20 @@ func newSide(t *testing.T, addr netip.Addr) *side {
 // newQP makes another QP the side's own.
 func (s *side) newQP() {
 	var err error
-	s.qp, err = s.pd.NewQP(roce.QPConfig{
+	s.qp, err = s.pd.CreateQP(roce.QPConfig{
 		SendDepth: 8, SendSpans: 2, SignalAll: true, SendSink: s, RecvSink: s, Receives: s,
-		OnEvent: func(e roce.Event) { s.events = append(s.events, e) },
+		OnEvent: func(e roce.EventKind) { s.events = append(s.events, e) },
 		Explain: func(text string) { s.explained = append(s.explained, text) },
 	})
 	ok(s.t, err)
 }
 
 func (s *side) connect(peer *side, addr netip.Addr) {
-	a := roce.Attr{
+	a := roce.QPAttr{
 		State: roce.StateInit, Port: 1, Access: everything, Path: roce.Path{Dst: addr}, MTU: 4096, DestQPN: peer.qp.Number(),
 		Timeout: 14, RetryCount: 2, RNRRetry: 7, ReadDepth: 4, PeerReadDepth: 4,
 	}
-	for _, mask := range []roce.Mask{
+	for _, mask := range []roce.AttrMask{
 		roce.AttrPort | roce.AttrPKeyIndex | roce.AttrAccess,
 		roce.AttrPath | roce.AttrMTU | roce.AttrDestQPN | roce.AttrRecvPSN | roce.AttrPeerReadDepth | roce.AttrMinRNRTimer,
 		roce.AttrSendPSN | roce.AttrTimeout | roce.AttrRetryCount | roce.AttrRNRRetry | roce.AttrReadDepth,
@@ -127,7 +127,7 @@ func (s *side) span(addr uint64, length uint32) []roce.Span {
 }
 
 // post posts a request that uses the same addresses at both ends.
-func (s *side) post(op roce.Op, peer *side, addr uint64, length uint32) {
+func (s *side) post(op roce.RequestOp, peer *side, addr uint64, length uint32) {
 	ok(s.t, s.qp.PostSend(&roce.SendRequest{Op: op, Spans: s.span(addr, length), RemoteAddr: addr, RemoteKey: peer.mr.Key()}))
 }
 

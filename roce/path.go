@@ -82,8 +82,8 @@ type AH struct {
 	closed bool
 }
 
-// NewAH returns a handle for the path.
-func (pd *PD) NewAH(p Path) (*AH, error) {
+// CreateAH returns a handle for the path.
+func (pd *PD) CreateAH(p Path) (*AH, error) {
 	p, err := pd.device.Route(p)
 	if err != nil {
 		return nil, err

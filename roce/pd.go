@@ -8,8 +8,8 @@ type PD struct {
 	users  int
 }
 
-// NewPD returns an empty protection domain.
-func (d *Device) NewPD() *PD { return &PD{device: d} }
+// AllocPD returns an empty protection domain.
+func (d *Device) AllocPD() *PD { return &PD{device: d} }
 
 // Close fails with EBUSY while objects of the domain are open.
 func (pd *PD) Close() error {

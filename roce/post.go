@@ -58,7 +58,7 @@ func (qp *QP) PostBroken(id uint64, why string) error {
 	return nil
 }
 
-func (r *SendRequest) inline() bool { return r.Flags&Inline != 0 || r.Op == OpAtomicWrite }
+func (r *SendRequest) inline() bool { return r.Flags&Inline != 0 || r.Op == RequestAtomicWrite }
 
 func (qp *QP) checkRoom() error {
 	switch {
@@ -83,13 +83,13 @@ func (r *SendRequest) Check(t wire.Transport, maxSpans, maxInline int) (uint32, 
 		return 0, invalid("there is no such operation")
 	case op.transports&(1<<t) == 0:
 		return 0, invalid("%v does not have that operation: use RC", t)
-	case op.local, r.Op == OpFlush:
+	case op.local, r.Op == RequestFlush:
 		return 0, nil
 	case r.inline() && op.fetches:
 		return 0, invalid("its result needs registered memory, so it cannot be inline")
-	case op.answered && r.Op != OpRead && length != atomicLen:
+	case op.answered && r.Op != RequestRead && length != atomicLen:
 		return 0, invalid("it takes exactly %d bytes, not %d", atomicLen, length)
-	case r.inline() && r.Op != OpAtomicWrite && len(r.Data) > maxInline:
+	case r.inline() && r.Op != RequestAtomicWrite && len(r.Data) > maxInline:
 		return 0, invalid("%d bytes are inline, but the QP was made for at most %d", length, maxInline)
 	case !r.inline() && len(r.Spans) > maxSpans:
 		return 0, invalid("it has %d spans, but the QP was made for at most %d", len(r.Spans), maxSpans)

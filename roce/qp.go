@@ -22,7 +22,7 @@ type QPConfig struct {
 	SRQ      *SRQ
 
 	// OnEvent takes the QP's asynchronous events.
-	OnEvent func(Event)
+	OnEvent func(EventKind)
 	// Explain takes a sentence when the QP fails, and the first time that it waits
 	// long for the peer's receive or silently drops a message for each cause.
 	Explain func(string)
@@ -35,7 +35,7 @@ type QP struct {
 	pd     *PD
 	config QPConfig
 	number uint32
-	attr   Attr
+	attr   QPAttr
 	ip     wire.IP // of a connected QP's packets
 	why    string  // the cause of the error state
 
@@ -52,8 +52,8 @@ type QP struct {
 	touched, unready, requesting, responding bool
 }
 
-// NewQP returns a QP in the state RESET, with a random number.
-func (pd *PD) NewQP(config QPConfig) (*QP, error) {
+// CreateQP returns a QP in the state RESET, with a random number.
+func (pd *PD) CreateQP(config QPConfig) (*QP, error) {
 	d := pd.device
 	if err := d.checkQP(&config); err != nil {
 		return nil, fmt.Errorf("create QP: %w", err)
@@ -138,14 +138,14 @@ func (qp *QP) receives() RecvSource {
 	return qp.config.Receives
 }
 
-func (qp *QP) raise(e Event) {
+func (qp *QP) raise(e EventKind) {
 	if qp.config.OnEvent != nil {
 		qp.config.OnEvent(e)
 	}
 }
 
 // announce raises the event of a failure that is about to follow, with its cause ready for [QP.Why].
-func (qp *QP) announce(e Event, why string) {
+func (qp *QP) announce(e EventKind, why string) {
 	if qp.attr.State != StateError {
 		qp.why = why
 	}

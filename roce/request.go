@@ -1,22 +1,22 @@
 package roce
 
-// An Op is the operation of a send request.
-type Op uint8
+// A RequestOp is the operation of a send request.
+type RequestOp uint8
 
 // The operations.
 const (
-	OpWrite           Op = 0
-	OpWriteImm        Op = 1
-	OpSend            Op = 2
-	OpSendImm         Op = 3
-	OpRead            Op = 4
-	OpCompareSwap     Op = 5
-	OpFetchAdd        Op = 6
-	OpLocalInvalidate Op = 7
-	OpBind            Op = 8
-	OpSendInvalidate  Op = 9
-	OpFlush           Op = 14
-	OpAtomicWrite     Op = 15
+	RequestWrite          RequestOp = 0
+	RequestWriteImm       RequestOp = 1
+	RequestSend           RequestOp = 2
+	RequestSendImm        RequestOp = 3
+	RequestRead           RequestOp = 4
+	RequestCompareSwap    RequestOp = 5
+	RequestFetchAdd       RequestOp = 6
+	RequestInvalidate     RequestOp = 7
+	RequestBind           RequestOp = 8
+	RequestSendInvalidate RequestOp = 9
+	RequestFlush          RequestOp = 14
+	RequestAtomicWrite    RequestOp = 15
 )
 
 // SendFlags change how a send request is carried out.
@@ -40,7 +40,7 @@ type Span struct {
 // A SendRequest is work for a send queue. An operation ignores the fields that it does not need.
 type SendRequest struct {
 	ID    uint64
-	Op    Op
+	Op    RequestOp
 	Flags SendFlags
 	Spans []Span
 	Data  []byte // with the Inline flag, and always for ATOMIC WRITE

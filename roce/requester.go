@@ -133,9 +133,9 @@ func (r *requester) begin(w *wqe) bool {
 	status, problem := WindowBindError, ""
 	switch {
 	case w.status != Success:
-	case w.Op == OpBind:
+	case w.Op == RequestBind:
 		problem = qp.bind(&w.Bind)
-	case w.Op == OpLocalInvalidate:
+	case w.Op == RequestInvalidate:
 		problem = qp.invalidate(w.Invalidate, false)
 	case w.op.fetches && qp.attr.ReadDepth == 0:
 		status, problem = LocalQPError, "the QP was connected with a READ depth (MAX_QP_RD_ATOMIC) of 0"
@@ -201,15 +201,15 @@ func (r *requester) headers(w *wqe, offset, n uint64) *wire.Packet {
 	switch {
 	case t == wire.UD:
 		qp.address(p, w)
-	case w.Op == OpRead:
+	case w.Op == RequestRead:
 		p.RETH.Addr += offset
 		p.RETH.Length = uint32(n)
-	case w.Op == OpFlush:
+	case w.Op == RequestFlush:
 		p.RETH.Length = w.FlushLength
 		p.FETH = wire.FETH{Selectivity: w.FlushSelectivity, Placement: w.FlushPlacement}
-	case w.Op == OpCompareSwap:
+	case w.Op == RequestCompareSwap:
 		p.AtomicETH = wire.AtomicETH{Addr: w.RemoteAddr, RKey: w.RemoteKey, SwapAdd: w.SwapAdd, Compare: w.Compare}
-	case w.Op == OpFetchAdd:
+	case w.Op == RequestFetchAdd:
 		p.AtomicETH = wire.AtomicETH{Addr: w.RemoteAddr, RKey: w.RemoteKey, SwapAdd: w.SwapAdd}
 	}
 	return p

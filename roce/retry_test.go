@@ -10,7 +10,7 @@ import (
 
 func TestALongWaitForAReceiveIsExplainedOnce(t *testing.T) {
 	a, b := newPair(t)
-	a.post(roce.OpSend, b, 0, 8)
+	a.post(roce.RequestSend, b, 0, 8)
 	now := time.Duration(0)
 	runUntil := func(end time.Duration) {
 		for ; now < end; now += 10 * time.Millisecond {

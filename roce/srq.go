@@ -12,9 +12,9 @@ type SRQ struct {
 	closed  bool
 }
 
-// NewSRQ returns a shared receive queue, whose receives are checked against
+// CreateSRQ returns a shared receive queue, whose receives are checked against
 // this PD. It calls onLimit, unless that is nil, for [EventSRQLimit].
-func (pd *PD) NewSRQ(source RecvSource, onLimit func()) *SRQ {
+func (pd *PD) CreateSRQ(source RecvSource, onLimit func()) *SRQ {
 	pd.users++
 	return &SRQ{pd: pd, source: source, onLimit: onLimit}
 }

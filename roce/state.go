@@ -3,7 +3,7 @@ package roce
 import "github.com/softrdma/softrdma/wire"
 
 // enter carries out a transition that the application asked for.
-func (qp *QP) enter(to State, mask Mask) {
+func (qp *QP) enter(to State, mask AttrMask) {
 	from := qp.attr.State
 	switch {
 	case to == StateReset:
@@ -29,7 +29,7 @@ func (qp *QP) enter(to State, mask Mask) {
 func (qp *QP) clear() {
 	qp.responder.leaveLastAck()
 	qp.requester.setInFlight(0)
-	qp.attr, qp.why, qp.pacer = Attr{}, "", pacer{}
+	qp.attr, qp.why, qp.pacer = QPAttr{}, "", pacer{}
 	qp.requester = requester{qp: qp, deadline: wire.Never}
 	qp.responder = responder{qp: qp}
 	qp.schedule()

@@ -16,7 +16,7 @@ func TestTheEndOfABatchCostsNoQPItsTurn(t *testing.T) {
 		a.newQP()
 		b.newQP()
 		a.connect(b, netip.MustParseAddr("198.18.0.2"))
-		a.post(roce.OpWrite, b, 0, length)
+		a.post(roce.RequestWrite, b, 0, length)
 	}
 	var order []uint32
 	for a.device.Deadline() == 0 {

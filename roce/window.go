@@ -16,8 +16,8 @@ const (
 // An MW is a memory window: a key for part of a region, which a send request can grant and take back.
 type MW struct{ grant grant }
 
-// NewWindow returns a window that is not bound.
-func (pd *PD) NewWindow(t WindowType) (*MW, error) {
+// AllocMW returns a window that is not bound.
+func (pd *PD) AllocMW(t WindowType) (*MW, error) {
 	if err := inRange("the window's type", int(t), 1, 2); err != nil {
 		return nil, err
 	}

@@ -77,11 +77,11 @@ const (
 //	to RTR   UC: Path MTU DestQPN RecvPSN  RC: those, and PeerReadDepth MinRNRTimer
 //	to RTS   UC, UD: SendPSN               RC: that, and Timeout RetryCount RNRRetry ReadDepth
 func (qp *QP) Modify(a QPAttr, mask AttrMask) error {
-	m := roce.Mask(mask)
+	m := roce.AttrMask(mask)
 	if mask&AttrState != 0 && a.State == StateInit {
 		m |= roce.AttrPKeyIndex | roce.AttrPort
 	}
-	err := qp.backend.Modify(roce.Attr{
+	err := qp.backend.Modify(roce.QPAttr{
 		State: roce.State(a.State), CurrentState: roce.State(a.CurrentState), NotifyDrained: a.NotifyDrained,
 		Access: roce.Access(a.Access), Port: 1, QKey: a.QKey, Path: roce.Path(a.Path), MTU: a.MTU, DestQPN: a.DestQPN,
 		SendPSN: a.SendPSN, RecvPSN: a.RecvPSN, Timeout: a.Timeout, RetryCount: a.RetryCount, RNRRetry: a.RNRRetry,

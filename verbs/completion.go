@@ -93,7 +93,7 @@ func (c Completion) Err() error {
 
 func (c *Completion) set(from *roce.Completion) {
 	*c = Completion{
-		ID: from.ID, Status: Status(from.Status), Op: Op(from.Op), QPN: from.QPN, Len: int(from.Length),
+		ID: from.ID, Status: Status(from.Status), Op: Op(from.Op), QPN: from.QPN, Len: int(from.Len),
 		Imm: from.Imm, HasImm: from.HasImm, Invalidated: from.Invalidated, HasInvalidated: from.HasInvalidated,
 		SrcQPN: from.SrcQPN, why: from.Why,
 	}

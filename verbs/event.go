@@ -25,7 +25,7 @@ const (
 )
 
 // String describes the kind in a few words.
-func (k EventKind) String() string { return roce.Event(k).String() }
+func (k EventKind) String() string { return roce.EventKind(k).String() }
 
 // An Event is something that befell an object, or the device, and that no completion reports.
 type Event struct {

@@ -43,7 +43,7 @@ func (mw *MW) Bind(s Span, access Access) (SendRequest, Remote) {
 	if s.mr != nil && access&ZeroBased == 0 {
 		remote.Addr = s.mr.Remote(s.from).Addr
 	}
-	return SendRequest{op: roce.OpBind, span: s, window: mw, remote: remote, operand: uint64(access)}, remote
+	return SendRequest{op: roce.RequestBind, span: s, window: mw, remote: remote, operand: uint64(access)}, remote
 }
 
 // Close unbinds the window and withdraws its key.

@@ -90,15 +90,15 @@ func (t *translator) send(to *backend.SendRequest, r *SendRequest) (err error) {
 		to.Dest, to.DestQPN, to.QKey = r.ah.backend, uint32(r.remote.Addr), r.remote.Key
 	}
 	switch r.op {
-	case roce.OpBind:
+	case roce.RequestBind:
 		return bind(to, r)
-	case roce.OpFlush:
+	case roce.RequestFlush:
 		how := Access(r.imm)
 		if how == 0 || how&^(FlushGlobal|FlushPersistent) != 0 {
 			return invalid("a flush is FlushGlobal, FlushPersistent or both")
 		}
 		to.FlushLength, to.FlushSelectivity, to.FlushPlacement = uint32(r.operand), uint8(r.compare), uint8(how/FlushGlobal)
-	case roce.OpAtomicWrite:
+	case roce.RequestAtomicWrite:
 		start := len(t.data)
 		t.data = binary.NativeEndian.AppendUint64(t.data, r.operand)
 		to.Data = t.data[start:]

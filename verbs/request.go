@@ -7,7 +7,7 @@ import "github.com/softrdma/softrdma/roce"
 // It makes a completion unless it is [SendRequest.Unsignaled].
 type SendRequest struct {
 	id      uint64
-	op      roce.Op
+	op      roce.RequestOp
 	flags   roce.SendFlags // with Signaled inverted
 	misuse  misuse
 	imm     uint32 // or the key to invalidate, or a flush's type
@@ -36,48 +36,48 @@ var misuses = [...]string{
 }
 
 // Send returns a request that delivers a span into the peer's next receive.
-func Send(s Span) SendRequest { return SendRequest{op: roce.OpSend, span: s} }
+func Send(s Span) SendRequest { return SendRequest{op: roce.RequestSend, span: s} }
 
 // Write returns a request that copies a span into the peer's memory. RC and UC have it.
 func Write(from Span, to Remote) SendRequest {
-	return SendRequest{op: roce.OpWrite, span: from, remote: to}
+	return SendRequest{op: roce.RequestWrite, span: from, remote: to}
 }
 
 // Read returns a request that fills a span from the peer's memory. Like the atomics, only RC has it.
 func Read(to Span, from Remote) SendRequest {
-	return SendRequest{op: roce.OpRead, span: to, remote: from}
+	return SendRequest{op: roce.RequestRead, span: to, remote: from}
 }
 
 // CompareSwap returns a request that sets an aligned 64-bit word at the peer to swap if
 // it equals compare. The 8 bytes of old get the word's earlier value, in the host's byte order.
 func CompareSwap(old Span, word Remote, compare, swap uint64) SendRequest {
-	return SendRequest{op: roce.OpCompareSwap, span: old, remote: word, compare: compare, operand: swap}
+	return SendRequest{op: roce.RequestCompareSwap, span: old, remote: word, compare: compare, operand: swap}
 }
 
 // FetchAdd returns a request that adds to a word at the peer. Otherwise it is like [CompareSwap].
 func FetchAdd(old Span, word Remote, add uint64) SendRequest {
-	return SendRequest{op: roce.OpFetchAdd, span: old, remote: word, operand: add}
+	return SendRequest{op: roce.RequestFetchAdd, span: old, remote: word, operand: add}
 }
 
 // AtomicWrite returns a request that stores a value, in this host's byte order, in
 // an aligned word at the peer, so that nobody sees half of it. It needs [RemoteWrite].
 func AtomicWrite(value uint64, word Remote) SendRequest {
-	return SendRequest{op: roce.OpAtomicWrite, remote: word, operand: value}
+	return SendRequest{op: roce.RequestAtomicWrite, remote: word, operand: value}
 }
 
 // Flush returns a request that completes once earlier writes to length bytes at
 // the peer are visible or durable: how is [FlushGlobal], [FlushPersistent] or both.
 func Flush(at Remote, length uint32, how Access) SendRequest {
-	return SendRequest{op: roce.OpFlush, remote: at, operand: uint64(length), imm: uint32(how)}
+	return SendRequest{op: roce.RequestFlush, remote: at, operand: uint64(length), imm: uint32(how)}
 }
 
 // FlushRegion is [Flush] for the whole region that holds at.
 func FlushRegion(at Remote, how Access) SendRequest {
-	return SendRequest{op: roce.OpFlush, remote: at, compare: 1, imm: uint32(how)}
+	return SendRequest{op: roce.RequestFlush, remote: at, compare: 1, imm: uint32(how)}
 }
 
 // Invalidate returns a request that unbinds the local window of type 2 with that key.
-func Invalidate(key uint32) SendRequest { return SendRequest{op: roce.OpLocalInvalidate, imm: key} }
+func Invalidate(key uint32) SendRequest { return SendRequest{op: roce.RequestInvalidate, imm: key} }
 
 // WithID sets the number that comes back in [Completion.ID].
 func (r SendRequest) WithID(id uint64) SendRequest { r.id = id; return r }
@@ -89,10 +89,10 @@ func (r SendRequest) WithSpans(more ...Span) SendRequest { r.more = more; return
 // WithImm has a SEND or WRITE carry a number to the peer's [Completion.Imm]. The WRITE then uses up a receive.
 func (r SendRequest) WithImm(imm uint32) SendRequest {
 	switch r.imm = imm; r.op {
-	case roce.OpSend, roce.OpSendImm:
-		r.op = roce.OpSendImm
-	case roce.OpWrite, roce.OpWriteImm:
-		r.op = roce.OpWriteImm
+	case roce.RequestSend, roce.RequestSendImm:
+		r.op = roce.RequestSendImm
+	case roce.RequestWrite, roce.RequestWriteImm:
+		r.op = roce.RequestWriteImm
 	default:
 		r.misuse = misusedImm
 	}
@@ -101,17 +101,17 @@ func (r SendRequest) WithImm(imm uint32) SendRequest {
 
 // WithInvalidate has a SEND on RC unbind the peer's window of type 2 with that key.
 func (r SendRequest) WithInvalidate(key uint32) SendRequest {
-	if r.op != roce.OpSend && r.op != roce.OpSendInvalidate {
+	if r.op != roce.RequestSend && r.op != roce.RequestSendInvalidate {
 		r.misuse = misusedInvalidate
 		return r
 	}
-	r.op, r.imm = roce.OpSendInvalidate, key
+	r.op, r.imm = roce.RequestSendInvalidate, key
 	return r
 }
 
 // To addresses a SEND on UD. The QP number of a multicast group is [MulticastQPN].
 func (r SendRequest) To(ah *AH, qpn, qkey uint32) SendRequest {
-	if r.op != roce.OpSend && r.op != roce.OpSendImm {
+	if r.op != roce.RequestSend && r.op != roce.RequestSendImm {
 		r.misuse = misusedTo
 		return r
 	}

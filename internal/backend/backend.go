@@ -47,7 +47,7 @@ type Info struct {
 
 // An Event is an asynchronous event. At most one of its objects is set.
 type Event struct {
-	Kind roce.Event
+	Kind roce.EventKind
 	Why  string
 	QP   QP
 	CQ   CQ
@@ -131,8 +131,8 @@ type QP interface {
 	Number() uint32
 	// Config returns the sizes that the QP really has.
 	Config() QPConfig
-	Modify(roce.Attr, roce.Mask) error
-	Query() (roce.Attr, error)
+	Modify(roce.QPAttr, roce.AttrMask) error
+	Query() (roce.QPAttr, error)
 	PostSend([]SendRequest) (int, error)
 	PostRecv([]roce.RecvRequest) (int, error)
 	Attach(group netip.Addr) error

@@ -55,7 +55,7 @@ type CMID interface {
 	Join(src, group netip.Addr) error
 
 	// Attr returns what rdma_init_qp_attr gives for RTR and for RTS, together.
-	Attr() (roce.Attr, error)
+	Attr() (roce.QPAttr, error)
 	LocalAddr() netip.AddrPort
 	RemoteAddr() netip.AddrPort
 	// Close rejects, disconnects or leaves, as needed, and does not wait for the peer. It leaves the QP alone.
@@ -69,5 +69,5 @@ var Bridge struct {
 	Device func(device any) Device
 	QP     func(qp any) QP
 	// Tuning takes a *verbs.QP and a *verbs.ConnectOptions, and gives the timers, counts and depths that those mean.
-	Tuning func(qp, options any) (roce.Attr, error)
+	Tuning func(qp, options any) (roce.QPAttr, error)
 }

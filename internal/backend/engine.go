@@ -132,7 +132,7 @@ func (e *Engine) FaultCounts() []fault.Count {
 	return e.nic.FaultCounts()
 }
 
-func (e *Engine) raiseForDevice(kind roce.Event) {
+func (e *Engine) raiseForDevice(kind roce.EventKind) {
 	e.raise(Event{Kind: kind})
 	if kind == roce.EventDeviceFatal {
 		e.failIDs()

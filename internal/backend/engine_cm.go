@@ -146,7 +146,7 @@ func (i *engineID) end(e CMEvent) {
 	i.engine.nic.Engine().Commit()
 	i.report(e)
 	if i.qp != nil && !i.qp.closed {
-		_ = i.qp.modify(roce.Attr{State: roce.StateError}, roce.AttrState) // every state allows it
+		_ = i.qp.modify(roce.QPAttr{State: roce.StateError}, roce.AttrState) // every state allows it
 	}
 	if e.Kind == cm.Disconnected {
 		_ = i.id.Disconnect() // an ID that has been connected allows it
@@ -199,14 +199,14 @@ func (i *engineID) Join(src, group netip.Addr) error {
 	})
 }
 
-func (i *engineID) Attr() (attr roce.Attr, err error) {
+func (i *engineID) Attr() (attr roce.QPAttr, err error) {
 	err = i.do(func() error {
 		rtr, err := i.id.RTRAttr()
 		if err != nil {
 			return err
 		}
 		rts, err := i.id.RTSAttr()
-		attr = roce.Attr{
+		attr = roce.QPAttr{
 			Path: rocePath(rtr.Path), MTU: rtr.Path.MTU, DestQPN: rtr.DestQPN, RecvPSN: rtr.RecvPSN, PeerReadDepth: rtr.ResponderResources,
 			SendPSN: rts.SendPSN, Timeout: rts.AckTimeout, RetryCount: rts.Retry, RNRRetry: rts.RNRRetry, ReadDepth: rts.InitiatorDepth,
 		}

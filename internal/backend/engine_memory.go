@@ -10,7 +10,7 @@ type enginePD struct {
 // AllocPD makes a protection domain.
 func (e *Engine) AllocPD() (pd PD, err error) {
 	err = e.do(func() error {
-		pd = &enginePD{engineObject{engine: e}, e.nic.Engine().NewPD()}
+		pd = &enginePD{engineObject{engine: e}, e.nic.Engine().AllocPD()}
 		return nil
 	})
 	return pd, err
@@ -87,7 +87,7 @@ type engineMW struct {
 
 func (p *enginePD) AllocMW(t roce.WindowType) (window MW, err error) {
 	err = p.do(func() error {
-		mw, err := p.pd.NewWindow(t)
+		mw, err := p.pd.AllocMW(t)
 		if err == nil {
 			window = &engineMW{p.child(), mw, mw.Key()}
 		}
@@ -106,7 +106,7 @@ type engineAH struct {
 
 func (p *enginePD) CreateAH(path roce.Path) (handle AH, err error) {
 	err = p.do(func() error {
-		ah, err := p.pd.NewAH(path)
+		ah, err := p.pd.CreateAH(path)
 		if err == nil {
 			handle = &engineAH{p.child(), ah}
 		}

@@ -44,7 +44,7 @@ func (p *enginePD) CreateQP(config QPConfig) (QP, error) {
 		c.SRQ = srq.srq
 	}
 	if err == nil {
-		q.qp, err = p.pd.NewQP(c)
+		q.qp, err = p.pd.CreateQP(c)
 	}
 	if err != nil {
 		return nil, err
@@ -55,7 +55,7 @@ func (p *enginePD) CreateQP(config QPConfig) (QP, error) {
 	return q, nil
 }
 
-func (q *engineQP) raise(kind roce.Event) {
+func (q *engineQP) raise(kind roce.EventKind) {
 	if kind == roce.EventCommEstablished && q.onFirstPacket != nil {
 		q.onFirstPacket()
 		return
@@ -72,12 +72,12 @@ func (q *engineQP) feed(f *cqFeed, into CQ) bool {
 func (q *engineQP) Number() uint32   { return q.qp.Number() }
 func (q *engineQP) Config() QPConfig { return q.config }
 
-func (q *engineQP) Modify(attr roce.Attr, mask roce.Mask) error {
+func (q *engineQP) Modify(attr roce.QPAttr, mask roce.AttrMask) error {
 	return q.do(func() error { return q.modify(attr, mask) })
 }
 
 // modify needs the lock.
-func (q *engineQP) modify(attr roce.Attr, mask roce.Mask) error {
+func (q *engineQP) modify(attr roce.QPAttr, mask roce.AttrMask) error {
 	err := q.qp.Modify(attr, mask)
 	if q.qp.State() == roce.StateReset {
 		q.slots = new(int)
@@ -85,7 +85,7 @@ func (q *engineQP) modify(attr roce.Attr, mask roce.Mask) error {
 	return err
 }
 
-func (q *engineQP) Query() (attr roce.Attr, err error) {
+func (q *engineQP) Query() (attr roce.QPAttr, err error) {
 	err = q.do(func() error { attr = q.qp.Query(); return nil })
 	return attr, err
 }

@@ -65,7 +65,7 @@ func (p *enginePD) CreateSRQ(depth, spans int) (SRQ, error) {
 		return nil, err
 	}
 	defer p.unlock()
-	s.srq = p.pd.NewSRQ(&s.queue, func() { s.engine.raise(Event{Kind: roce.EventSRQLimit, SRQ: s}) })
+	s.srq = p.pd.CreateSRQ(&s.queue, func() { s.engine.raise(Event{Kind: roce.EventSRQLimit, SRQ: s}) })
 	return s, nil
 }
 

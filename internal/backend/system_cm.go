@@ -198,6 +198,6 @@ func (i *systemID) admit(id *C.struct_rdma_cm_id, params cm.Params) {
 func (i *systemID) end(e CMEvent) {
 	i.report(e)
 	if i.qp != nil {
-		_ = i.qp.Modify(roce.Attr{State: roce.StateError}, roce.AttrState) // a QP that is closed or in RESET has nothing to flush
+		_ = i.qp.Modify(roce.QPAttr{State: roce.StateError}, roce.AttrState) // a QP that is closed or in RESET has nothing to flush
 	}
 }

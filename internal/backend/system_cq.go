@@ -122,8 +122,8 @@ func completionOf(wc *C.struct_ibv_wc) roce.Completion {
 		}
 		return c
 	}
-	c.Op, c.Length = roce.CompletionOp(wc.opcode), uint32(wc.byte_len)
-	if c.Op < roce.CompletedRecv {
+	c.Op, c.Len = roce.Op(wc.opcode), uint32(wc.byte_len)
+	if c.Op < roce.OpRecv {
 		return c
 	}
 	if c.HasGRH = wc.wc_flags&C.IBV_WC_GRH != 0; c.HasGRH {

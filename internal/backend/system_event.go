@@ -43,7 +43,7 @@ func (s *system) collectEvents() error {
 
 // translate leaves out the events of other ports, and those that the API has no name for.
 func (s *system) translate(raw *C.struct_ibv_async_event) (event Event, ours bool) {
-	kind, element := roce.Event(raw.event_type), unsafe.Pointer(&raw.element)
+	kind, element := roce.EventKind(raw.event_type), unsafe.Pointer(&raw.element)
 	switch kind {
 	case roce.EventDeviceFatal:
 		return Event{Kind: kind}, true

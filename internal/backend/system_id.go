@@ -244,7 +244,7 @@ func (i *systemID) Join(src, group netip.Addr) error {
 	})
 }
 
-func (i *systemID) Attr() (attr roce.Attr, err error) {
+func (i *systemID) Attr() (attr roce.QPAttr, err error) {
 	err = i.bound(func() error {
 		rtr, rts := C.struct_ibv_qp_attr{qp_state: C.IBV_QPS_RTR}, C.struct_ibv_qp_attr{qp_state: C.IBV_QPS_RTS}
 		for _, raw := range []*C.struct_ibv_qp_attr{&rtr, &rts} {
@@ -253,7 +253,7 @@ func (i *systemID) Attr() (attr roce.Attr, err error) {
 				return i.overtaken(failure(result, errno))
 			}
 		}
-		attr = roce.Attr{
+		attr = roce.QPAttr{
 			Path: i.system.path(&rtr.ah_attr), MTU: mtuBytes(rtr.path_mtu), DestQPN: uint32(rtr.dest_qp_num),
 			RecvPSN: wire.PSN(rtr.rq_psn) & wire.MaxPSN, PeerReadDepth: uint8(rtr.max_dest_rd_atomic),
 			SendPSN: wire.PSN(rts.sq_psn) & wire.MaxPSN, ReadDepth: uint8(rts.max_rd_atomic),

@@ -82,9 +82,9 @@ func (q *systemQP) addSend(r *SendRequest) error {
 		return err
 	}
 	switch state := roce.State(q.state.Load()); {
-	case r.Op == roce.OpFlush && !s.info.HasFlush, r.Op == roce.OpAtomicWrite && !s.info.HasAtomicWrite:
+	case r.Op == roce.RequestFlush && !s.info.HasFlush, r.Op == roce.RequestAtomicWrite && !s.info.HasAtomicWrite:
 		return Refuse(syscall.EOPNOTSUPP, "%s or this system's libibverbs lacks that operation", s.info.Name)
-	case (r.Op == roce.OpCompareSwap || r.Op == roce.OpFetchAdd) && r.RemoteAddr%8 != 0:
+	case (r.Op == roce.RequestCompareSwap || r.Op == roce.RequestFetchAdd) && r.RemoteAddr%8 != 0:
 		return Refuse(syscall.EINVAL, "the word at %#x is not aligned to 8 bytes", r.RemoteAddr)
 	case state < roce.StateRTS:
 		return Refuse(syscall.EINVAL, "it is in %v, and can send only from RTS on: connect it first", state)
@@ -101,7 +101,7 @@ func (q *systemQP) addSend(r *SendRequest) error {
 			return Refuse(syscall.EINVAL, "a datagram needs an open address handle of the QP's PD")
 		}
 		raw.ah, raw.dest_qpn, raw.qkey = ah.ah, C.uint32_t(r.DestQPN), C.uint32_t(r.QKey)
-	case r.Op == roce.OpBind:
+	case r.Op == roce.RequestBind:
 		if err := q.describeBind(&raw, r); err != nil {
 			return err
 		}

@@ -127,7 +127,7 @@ func (q *systemQP) locked(f func() error) error {
 	})
 }
 
-func (q *systemQP) Modify(a roce.Attr, mask roce.Mask) error {
+func (q *systemQP) Modify(a roce.QPAttr, mask roce.AttrMask) error {
 	return q.locked(func() error {
 		now, err := q.query(roce.AttrState)
 		if err != nil {
@@ -145,7 +145,7 @@ func (q *systemQP) Modify(a roce.Attr, mask roce.Mask) error {
 }
 
 // modify checks all that it can itself: the kernel would say no more than EINVAL, and drivers let some mistakes pass.
-func (q *systemQP) modify(a *roce.Attr, from roce.State, mask roce.Mask) error {
+func (q *systemQP) modify(a *roce.QPAttr, from roce.State, mask roce.AttrMask) error {
 	s := q.system
 	err := a.Check(q.config.Transport, from, mask)
 	if err == nil && mask&roce.AttrReadDepth != 0 {
@@ -182,18 +182,18 @@ func (q *systemQP) modify(a *roce.Attr, from roce.State, mask roce.Mask) error {
 	return nil
 }
 
-func (q *systemQP) Query() (a roce.Attr, err error) {
+func (q *systemQP) Query() (a roce.QPAttr, err error) {
 	err = q.locked(func() error { a, err = q.query(roce.AttrDestQPN<<1 - 1); return err })
 	return a, err
 }
 
-func (q *systemQP) query(mask roce.Mask) (roce.Attr, error) {
+func (q *systemQP) query(mask roce.AttrMask) (roce.QPAttr, error) {
 	var raw C.struct_ibv_qp_attr
 	var made C.struct_ibv_qp_init_attr
 	if err := check("query QP", C.ibv_query_qp(q.qp, &raw, C.int(mask), &made), nil); err != nil {
-		return roce.Attr{}, err
+		return roce.QPAttr{}, err
 	}
-	a := roce.Attr{
+	a := roce.QPAttr{
 		State: roce.State(raw.qp_state), CurrentState: roce.State(raw.qp_state),
 		NotifyDrained: raw.en_sqd_async_notify != 0, Draining: raw.sq_draining != 0,
 		Access: roce.Access(raw.qp_access_flags), Port: 1, QKey: uint32(raw.qkey), DestQPN: uint32(raw.dest_qp_num),

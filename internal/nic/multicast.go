@@ -10,13 +10,13 @@ import (
 // Attach attaches a QP to a multicast group, which the link joins for the first. It needs the lock.
 func (n *NIC) Attach(qp *roce.QP, group netip.Addr) error {
 	group = group.Unmap().WithZone("")
-	added, err := qp.Attach(group)
+	added, err := qp.AttachMulticast(group)
 	if !added {
 		return err
 	}
 	if n.groups[group] == 0 {
 		if err := n.link.Join(group); err != nil {
-			_ = qp.Detach(group) // it has just been attached
+			_ = qp.DetachMulticast(group) // it has just been attached
 			return fmt.Errorf("attach QP %d to %v: %w", qp.Number(), group, err)
 		}
 	}
@@ -27,7 +27,7 @@ func (n *NIC) Attach(qp *roce.QP, group netip.Addr) error {
 // Detach undoes Attach. It needs the lock.
 func (n *NIC) Detach(qp *roce.QP, group netip.Addr) error {
 	group = group.Unmap().WithZone("")
-	if err := qp.Detach(group); err != nil {
+	if err := qp.DetachMulticast(group); err != nil {
 		return err
 	}
 	if n.groups[group]--; n.groups[group] > 0 {

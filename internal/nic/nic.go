@@ -27,7 +27,7 @@ type Config struct {
 	Recorder wire.Recorder
 
 	// OnEvent takes the events of the port and of the whole device.
-	OnEvent func(roce.Event)
+	OnEvent func(roce.EventKind)
 	// Explain takes a sentence about trouble that belongs to no QP.
 	Explain func(string)
 	// BeforeStep and AfterStep bracket every step.

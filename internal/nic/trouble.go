@@ -59,7 +59,7 @@ func (n *NIC) fail(cause error) {
 	}
 }
 
-func (n *NIC) raise(e roce.Event) {
+func (n *NIC) raise(e roce.EventKind) {
 	if n.config.OnEvent != nil {
 		n.config.OnEvent(e)
 	}

@@ -91,7 +91,7 @@ func (c *call) createAH(in *createAH, out *handleOnly) error {
 	})
 	var ah *roce.AH
 	if err == nil {
-		ah, err = pd.NewAH(path)
+		ah, err = pd.CreateAH(path)
 	}
 	if err != nil {
 		return devfile.Doing("create address handle", err)

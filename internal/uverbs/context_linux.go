@@ -158,7 +158,7 @@ type subject struct {
 	raised  uint32
 }
 
-func (s *subject) raise(e roce.Event) {
+func (s *subject) raise(e roce.EventKind) {
 	if s.context.send(s.context.events, devfile.Encode(asyncEvent{Element: s.user, Kind: uint32(e)})) {
 		s.raised++
 	}

@@ -180,7 +180,7 @@ func putCompletion(wc *[completionSize]byte, c *roce.Completion) {
 	order.PutUint64(wc[0:], c.ID)
 	order.PutUint32(wc[8:], uint32(c.Status))
 	order.PutUint32(wc[12:], uint32(c.Op))
-	order.PutUint32(wc[20:], c.Length)
+	order.PutUint32(wc[20:], c.Len)
 	order.PutUint32(wc[28:], c.QPN)
 	var flags uint32
 	switch {

@@ -87,7 +87,7 @@ func (d *Device) Owners() map[*roce.QP]string {
 }
 
 // broadcast tells every context of an event of the port or the device.
-func (d *Device) broadcast(e roce.Event) {
+func (d *Device) broadcast(e roce.EventKind) {
 	event := asyncEvent{Kind: uint32(e)}
 	if e != roce.EventDeviceFatal {
 		event.Element = devicePort

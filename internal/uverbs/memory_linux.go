@@ -19,7 +19,7 @@ func (c *call) allocPD(_ *uint64, out *handleOnly) error {
 	if c.pds.Len() >= maxObjects {
 		return full("PDs", maxObjects)
 	}
-	out.Handle = c.pds.Add(c.device.nic.Engine().NewPD())
+	out.Handle = c.pds.Add(c.device.nic.Engine().AllocPD())
 	return nil
 }
 
@@ -77,7 +77,7 @@ func (c *call) allocMW(in *allocMW, out *allocMWResponse) error {
 	if err != nil {
 		return err
 	}
-	mw, err := pd.NewWindow(roce.WindowType(in.Type))
+	mw, err := pd.AllocMW(roce.WindowType(in.Type))
 	if err != nil {
 		return err
 	}

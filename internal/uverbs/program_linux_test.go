@@ -109,7 +109,7 @@ func (p *program) connect(qp, peer *qp) {
 		Handle: qp.handle, Path: qpPath{DGID: p.context.device.gids[0].As16(), Global: true, Port: 1},
 		Attr: qpAttr{Port: 1, Access: 0xe, MTU: 3, DestQPN: peer.Number(), AckTimeout: 10, Retry: 1, InitiatorDepth: 1, ResponderResources: 1},
 	}
-	for _, mask := range []roce.Mask{
+	for _, mask := range []roce.AttrMask{
 		roce.AttrPKeyIndex | roce.AttrPort | roce.AttrAccess,
 		roce.AttrPath | roce.AttrMTU | roce.AttrDestQPN | roce.AttrRecvPSN | roce.AttrPeerReadDepth | roce.AttrMinRNRTimer,
 		roce.AttrSendPSN | roce.AttrTimeout | roce.AttrRetryCount | roce.AttrRNRRetry | roce.AttrReadDepth,

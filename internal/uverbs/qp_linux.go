@@ -122,7 +122,7 @@ func (qp *qp) open(transport wire.Transport, shared *srq) (err error) {
 			return err
 		}
 	}
-	qp.QP, err = qp.pd.NewQP(config)
+	qp.QP, err = qp.pd.CreateQP(config)
 	return err
 }
 
@@ -159,8 +159,8 @@ func (c *call) modifyQP(in *modifyQP, _ *none) error {
 	if err != nil {
 		return err
 	}
-	a, mask := &in.Attr, roce.Mask(in.Mask)
-	attr := roce.Attr{
+	a, mask := &in.Attr, roce.AttrMask(in.Mask)
+	attr := roce.QPAttr{
 		State: roce.State(a.State), CurrentState: roce.State(a.CurrentState), NotifyDrained: a.Draining,
 		Access: roce.Access(a.Access), PKeyIndex: a.PKeyIndex, Port: a.Port, QKey: a.QKey,
 		MTU: wire.MinMTU / 2 << min(a.MTU, 16), DestQPN: a.DestQPN,

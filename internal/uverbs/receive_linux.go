@@ -73,7 +73,7 @@ func (c *call) createSRQ(in *createSRQ, out *createSRQResponse) error {
 	if s.queue, err = c.newReceiveQueue(in.Attr.Size, max(in.Attr.SGE, 1)); err != nil {
 		return err
 	}
-	s.SRQ = pd.NewSRQ(&s.queue, func() { s.raise(roce.EventSRQLimit) })
+	s.SRQ = pd.CreateSRQ(&s.queue, func() { s.raise(roce.EventSRQLimit) })
 	*out = createSRQResponse{Handle: c.srqs.Add(s), Size: s.queue.capacity(), SGE: s.queue.maxSpans}
 	c.driverOut = append(devfile.Encode(s.queue.place), devfile.Encode(uint64(out.Handle))...)
 	return nil

@@ -74,7 +74,7 @@ func (qp *qp) readSend(r *roce.SendRequest, slot []byte) error {
 	order := binary.NativeEndian
 	*r = roce.SendRequest{
 		ID:    order.Uint64(slot),
-		Op:    roce.Op(min(order.Uint32(slot[sendOpAt:]), 0xff)),
+		Op:    roce.RequestOp(min(order.Uint32(slot[sendOpAt:]), 0xff)),
 		Flags: roce.SendFlags(order.Uint32(slot[sendFlagsAt:])) & (roce.Fence | roce.Signaled | roce.Solicited | roce.Inline),
 		Imm:   binary.BigEndian.Uint32(slot[sendImmAt:]), Invalidate: order.Uint32(slot[sendImmAt:]),
 		Spans: r.Spans[:0],
@@ -84,17 +84,17 @@ func (qp *qp) readSend(r *roce.SendRequest, slot []byte) error {
 	case qp.Transport() == wire.UD:
 		r.DestQPN, r.QKey = order.Uint32(details)&wire.MulticastQPN, order.Uint32(details[4:])
 		r.AH = qp.context.ahs.Get(order.Uint32(details[12:]))
-	case r.Op == roce.OpCompareSwap:
+	case r.Op == roce.RequestCompareSwap:
 		r.RemoteAddr, r.RemoteKey = order.Uint64(details), order.Uint32(details[24:])
 		r.Compare, r.SwapAdd = order.Uint64(details[8:]), order.Uint64(details[16:])
-	case r.Op == roce.OpFetchAdd:
+	case r.Op == roce.RequestFetchAdd:
 		r.RemoteAddr, r.RemoteKey, r.SwapAdd = order.Uint64(details), order.Uint32(details[24:]), order.Uint64(details[8:])
-	case r.Op == roce.OpFlush:
+	case r.Op == roce.RequestFlush:
 		// The details have a field for the length too, which the provider leaves empty.
 		r.RemoteAddr, r.FlushLength, r.RemoteKey = order.Uint64(details), order.Uint32(slot[sendLengthAt:]), order.Uint32(details[12:])
 		r.FlushPlacement, r.FlushSelectivity = details[16], details[17]
 		return nil
-	case r.Op == roce.OpBind:
+	case r.Op == roce.RequestBind:
 		r.Bind = roce.Bind{
 			Addr: order.Uint64(details), Length: order.Uint64(details[8:]),
 			Region: order.Uint32(details[16:]), Window: order.Uint32(details[20:]),
@@ -112,7 +112,7 @@ func (qp *qp) readPayload(r *roce.SendRequest, slot []byte) error {
 	if spans == 0 && length > 0 { // ibv_wr_set_inline_data does not set the flag
 		r.Flags |= roce.Inline
 	}
-	switch inline := r.Flags&roce.Inline != 0 || r.Op == roce.OpAtomicWrite; {
+	switch inline := r.Flags&roce.Inline != 0 || r.Op == roce.RequestAtomicWrite; {
 	case inline && length > qp.caps.Inline:
 		return fmt.Errorf("a request has %d inline bytes, but the QP was made for at most %d", length, qp.caps.Inline)
 	case inline:

@@ -50,7 +50,7 @@ func TestAFlushHasTheLengthOfItsEntry(t *testing.T) {
 	d, network := newDevice(t)
 	p := newProgram(t, d, network)
 	entry := make([]byte, sendDataAt)
-	binary.NativeEndian.PutUint32(entry[sendOpAt:], uint32(roce.OpFlush))
+	binary.NativeEndian.PutUint32(entry[sendOpAt:], uint32(roce.RequestFlush))
 	binary.NativeEndian.PutUint32(entry[sendLengthAt:], 90)
 	var r roce.SendRequest
 	if err := p.left.readSend(&r, entry); err != nil || r.FlushLength != 90 {

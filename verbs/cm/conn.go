@@ -22,7 +22,7 @@ type Conn struct {
 	// Set during the handshake.
 	local, remote netip.AddrPort
 	private       []byte
-	tuning        roce.Attr
+	tuning        roce.QPAttr
 	attr          verbs.QPAttr
 	started       atomic.Bool // the QP has been given a peer
 	qkey          uint32
