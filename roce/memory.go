@@ -8,7 +8,8 @@ type Segment struct {
 
 // A Memory is an address space that regions lie in. Both methods work through
 // the segments in order, stop at the first that they cannot do whole, and return
-// how many they did. Values are compared to find segments that can share a call.
+// how many they did. Its values must be comparable, as pointers are: that is how
+// segments are found that can share a call.
 type Memory interface {
 	// Read fills each segment's Data.
 	Read(segments []Segment) int

@@ -92,3 +92,20 @@ func TestMessagesOf2GiB(t *testing.T) {
 		t.Errorf("a longer message gave %v", err)
 	}
 }
+
+type sliceMemory []byte
+
+func (sliceMemory) Read(segments []roce.Segment) int  { return len(segments) }
+func (sliceMemory) Write(segments []roce.Segment) int { return len(segments) }
+
+func TestMemoryMustBeComparable(t *testing.T) {
+	a, _ := newPair(t)
+	for _, memory := range []roce.Memory{sliceMemory{}, struct{ roce.Memory }{sliceMemory{}}} {
+		if _, err := a.pd.Register(roce.Region{Memory: memory, Length: 8}); !errors.Is(err, syscall.EINVAL) {
+			t.Errorf("%T gives %v, want EINVAL", memory, err)
+		}
+	}
+	if _, err := a.pd.Register(roce.Region{Memory: new(sliceMemory), Length: 8}); err != nil {
+		t.Error(err)
+	}
+}

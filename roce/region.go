@@ -1,6 +1,9 @@
 package roce
 
-import "syscall"
+import (
+	"reflect"
+	"syscall"
+)
 
 // A Region describes memory to register.
 type Region struct {
@@ -33,6 +36,8 @@ func (g *grant) describe(r Region) error {
 	switch last := max(r.Length, 1) - 1; {
 	case r.Memory == nil:
 		return invalid("register memory: the region has no memory")
+	case !reflect.ValueOf(r.Memory).Comparable():
+		return invalid("register memory: values of %T cannot be compared: give a pointer to one", r.Memory)
 	case r.Access&needsLocalWrite != 0 && r.Access&LocalWrite == 0:
 		return invalid("register memory: remote write and atomic access need local write access too")
 	case r.Addr+last < r.Addr || r.IOVA+last < r.IOVA:
