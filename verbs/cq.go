@@ -76,7 +76,7 @@ func (cq *CQ) WaitEvent(ctx context.Context) error { return cq.backend.WaitEvent
 // Size returns how many completions the queue can hold.
 func (cq *CQ) Size() int { return cq.backend.Size() }
 
-// Resize changes that, and keeps the completions that are in the queue.
+// Resize changes how many completions the queue can hold, and keeps those that are in it.
 func (cq *CQ) Resize(size int) error { return cq.backend.Resize(size) }
 
 // Close fails with EBUSY while a QP uses the queue.

@@ -51,7 +51,6 @@ at least 16 characters in $` + tokenVariable + `. Give the caller the same.`,
 	flags.StringVar(&o.name, "device", "", "offer the system's device `NAME` (default: the first)")
 	flags.BoolVar(&o.soft, "soft", false, "offer a softrdma device, made as the device flags say")
 	o.device.register(cmd)
-	cmd.MarkFlagsMutuallyExclusive("device", "soft")
 	return cmd
 }
 
@@ -75,6 +74,9 @@ func (o *agentOptions) run(cmd *cobra.Command) error {
 
 func (o *agentOptions) open(cmd *cobra.Command) (device *verbs.Device, finish func(), err error) {
 	if o.soft {
+		if err := refuseFlags(cmd, "names a device of the system: leave it out, or leave out --soft", "device"); err != nil {
+			return nil, nil, err
+		}
 		return o.device.openDevice(cmd.ErrOrStderr())
 	}
 	if err := refuseFlags(cmd, "describes a softrdma device: add --soft", slices.Concat(linkFlags, trafficFlags)...); err != nil {

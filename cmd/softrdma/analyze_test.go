@@ -60,7 +60,7 @@ func TestAnalyzeStatusAndMessages(t *testing.T) {
 		{[]string{dir}, 2, "", "is a folder"},
 		{[]string{}, 2, "", "name one capture"},
 		{[]string{"--json", "--packets", healthy}, 2, "", "choose one"},
-		{[]string{"--html", "--json", healthy}, 2, "", "--html takes a name"},
+		{[]string{"--html", "--json", healthy}, 2, "", "--html needs a name"},
 		{[]string{"--html", copied, healthy}, 2, "", "is a capture, which the page would replace"},
 		{[]string{"--html", filepath.Join(dir, "no", "page"), healthy}, 2, "", "cannot write the page"},
 		{[]string{"--html", filepath.Join(dir, "page"), copied}, 0, "Healthy", ""},

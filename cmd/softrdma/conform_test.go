@@ -58,9 +58,9 @@ func TestConformBadUsage(t *testing.T) {
 		"conform --target self --known missing":     "missing",
 		"conform --target self --junit no/such.xml": "no/such.xml",
 		"conform --target rxe --fault drop":         "--fault does not apply",
-		"conform --target self --junit -":           "--junit takes a name",
-		"conform --target self --out --json":        "--out takes a name",
-		"conform --target self --pcap -":            "--pcap takes a name",
+		"conform --target self --junit -":           "--junit needs a name",
+		"conform --target self --out --json":        "--out needs a name",
+		"conform --target self --pcap -":            "--pcap needs a name",
 		"conform --list --json":                     "--list runs nothing",
 		"agent --tap tap0":                          "add --soft",
 	} {

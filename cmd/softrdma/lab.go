@@ -96,7 +96,7 @@ func (o *labOptions) runCommands(cmd *cobra.Command, l *lab.Lab, args []string) 
 	defer kill()
 	guest := l.Command(alive, args[0], args[1:]...)
 	guest.Env = env
-	guest.Stdin, guest.Stdout, guest.Stderr = cmd.InOrStdin(), cmd.OutOrStdout(), cmd.ErrOrStderr()
+	guest.Stdin, guest.Stdout, guest.Stderr = cmd.InOrStdin(), unwatched(cmd.OutOrStdout()), cmd.ErrOrStderr()
 	if err := guest.Start(); err != nil {
 		return err
 	}
@@ -108,7 +108,7 @@ func (o *labOptions) runCommands(cmd *cobra.Command, l *lab.Lab, args []string) 
 	waits := []func() error{guest.Wait}
 	if o.host != "" {
 		waits = append(waits, func() error {
-			return lab.RunOnHost(running, o.host, env, cmd.OutOrStdout(), cmd.ErrOrStderr())
+			return lab.RunOnHost(running, o.host, env, unwatched(cmd.OutOrStdout()), cmd.ErrOrStderr())
 		})
 	}
 	results := make(chan error)

@@ -25,9 +25,14 @@ func main() {
 // executeRoot runs one command line and returns its exit status.
 func executeRoot(ctx context.Context, root *cobra.Command, args []string, stdout, stderr io.Writer) int {
 	root.SetArgs(args)
-	root.SetOut(stdout)
+	out := &watchedOutput{to: stdout}
+	root.SetOut(out)
 	root.SetErr(stderr)
-	status, err := exitStatus(ctx, root.ExecuteContext(ctx))
+	err := root.ExecuteContext(ctx)
+	if err == nil && out.err != nil {
+		err = fmt.Errorf("the output is not whole: %w", out.err)
+	}
+	status, err := exitStatus(ctx, err)
 	if err != nil {
 		fmt.Fprintln(stderr, "softrdma:", err)
 	}

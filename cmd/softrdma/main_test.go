@@ -5,6 +5,7 @@ import (
 	"io"
 	"runtime"
 	"strings"
+	"syscall"
 	"testing"
 )
 
@@ -50,6 +51,10 @@ func TestBadUsage(t *testing.T) {
 		"demo --speed":                  "--help",
 		"demo --fault dorp":             `"drop"`,
 		"demo --pcap /no/such/folder/x": "/no/such/folder/x",
+		"sim --seed 1 --jobs 2":         "--jobs is about many seeds",
+		"sim --seed 1 --scenario x":     "give one of them",
+		"sim --seed 1 --save --trace":   "--save needs a name",
+		"agent --soft --device rxe0":    "leave out --soft",
 		"pingpong --type xrc":           "rc, uc or ud",
 		"pingpong -m 1000":              "--mtu",
 		"pingpong -s 0":                 "--size",
@@ -60,6 +65,20 @@ func TestBadUsage(t *testing.T) {
 		"pingpong --tap tap0":           "needs --addr",
 	} {
 		t.Run(line, func(t *testing.T) { invoke(t, strings.Fields(line)...).want(t, exitUsage, text) })
+	}
+}
+
+type fullDisk struct{}
+
+func (fullDisk) Write([]byte) (int, error) { return 0, syscall.ENOSPC }
+
+func TestLostOutputIsNoSuccess(t *testing.T) {
+	for _, line := range []string{"--help", "--version", "demo", "sim --seeds 1", "sim --seed 1", "conform --list", "completion bash"} {
+		var stderr strings.Builder
+		status := execute(t.Context(), strings.Fields(line), fullDisk{}, &stderr)
+		t.Run(line, func(t *testing.T) {
+			transcript{status: status, stderr: stderr.String()}.want(t, exitUsage, syscall.ENOSPC.Error())
+		})
 	}
 }
 

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"strings"
 
@@ -25,7 +26,7 @@ func pingpongCommand() *cobra.Command {
 Without HOST it is the server and waits for one client. The two ends first exchange their
 addresses over TCP, as the stock programs do. Give a stock peer -g with the index of its RoCEv2 GID.`,
 		Example: `  softrdma pingpong &
-  softrdma pingpong localhost -c --fault drop=1% --pcap pingpong.pcapng
+  softrdma pingpong localhost -c --fault drop=0.1% --pcap pingpong.pcapng
   softrdma pingpong 198.18.0.2 --addr 198.18.0.1 --type ud
   softrdma pingpong 198.18.0.2 --tap tap0 --addr 198.18.0.3/24`,
 		Args: cobra.MaximumNArgs(1),
@@ -49,7 +50,10 @@ addresses over TCP, as the stock programs do. Give a stock peer -g with the inde
 			if err := config.Check(dev); err != nil {
 				return err
 			}
-			return failed(pingpong.Run(cmd.Context(), dev, config, cmd.OutOrStdout()))
+			if err = pingpong.Run(cmd.Context(), dev, config, cmd.OutOrStdout()); errors.Is(err, pingpong.ErrNoPeer) {
+				return err
+			}
+			return failed(err)
 		},
 	}
 	flags := cmd.Flags()

@@ -41,3 +41,12 @@ func TestPingpongOnLoopback(t *testing.T) {
 		})
 	}
 }
+
+func TestPingpongThatMeetsNobodyHasTestedNothing(t *testing.T) {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer listener.Close()
+	invoke(t, "pingpong", "-p", strconv.Itoa(listener.Addr().(*net.TCPAddr).Port)).want(t, exitUsage, "choose another with --port")
+}

@@ -2,6 +2,7 @@ package main
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -54,9 +55,6 @@ packets at the same times, and a failure prints the command that replays it.`,
 	flags.StringVar(&f.pcap, "pcap", "", "record the packets of a replay in `FILE`")
 	flags.BoolVar(&f.shrink, "shrink", false, "leave out the steps that a replay's failure does not need")
 	flags.StringVar(&f.save, "save", "", "write a replay's scenario to `FILE`")
-	for _, sweeping := range []string{"seeds", "from", "jobs"} {
-		cmd.MarkFlagsMutuallyExclusive(sweeping, "seed", "scenario")
-	}
 	return cmd
 }
 
@@ -95,6 +93,11 @@ func (f *simFlags) sweep(cmd *cobra.Command) error {
 }
 
 func (f *simFlags) replay(cmd *cobra.Command) error {
+	err := cmp.Or(refuseFlags(cmd, "is about many seeds: leave it out, or leave out --seed and --scenario", "seeds", "from", "jobs"),
+		checkOutputName("save", f.save))
+	if err != nil {
+		return err
+	}
 	scenario, err := f.load(cmd)
 	if err != nil {
 		return err
@@ -127,7 +130,7 @@ func (f *simFlags) replay(cmd *cobra.Command) error {
 
 func (f *simFlags) load(cmd *cobra.Command) (*sim.Scenario, error) {
 	if cmd.Flags().Changed("seed") {
-		return sim.Generate(f.seed), nil
+		return sim.Generate(f.seed), refuseFlags(cmd, "and --seed each say what to replay: give one of them", "scenario")
 	}
 	file, err := os.Open(f.scenario)
 	if err != nil {

@@ -8,6 +8,9 @@ import (
 )
 
 func isTerminal(stream any) bool {
+	if out, ok := stream.(io.Writer); ok {
+		stream = unwatched(out)
+	}
 	file, ok := stream.(*os.File)
 	return ok && term.IsTerminal(int(file.Fd()))
 }

@@ -26,10 +26,13 @@ const (
 	dialTime = 3 * time.Second
 )
 
+// ErrNoPeer says that the two ends did not meet over TCP, so that nothing was tested.
+var ErrNoPeer = errors.New("no peer")
+
 func (e *end) handshake(ctx context.Context, out io.Writer) error {
 	conn, err := e.meet(ctx, out)
 	if err != nil {
-		return err
+		return fmt.Errorf("%w: %w", ErrNoPeer, err)
 	}
 	defer conn.Close()
 	defer context.AfterFunc(ctx, func() { _ = conn.Close() })()

@@ -7,7 +7,10 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"math/bits"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/softrdma/softrdma/verbs"
@@ -202,7 +205,11 @@ func (e *end) watch(ctx context.Context, giveUp context.CancelCauseFunc) {
 	c, _ := e.device.Counters()
 	switch {
 	case len(c.Drops) > 0:
-		text += fmt.Sprintf(", and the device dropped %v: do both ends have the same --type, --size and --mtu?", c.Drops)
+		var drops []string
+		for _, cause := range slices.Sorted(maps.Keys(c.Drops)) {
+			drops = append(drops, fmt.Sprintf("%d as %s", c.Drops[cause], cause))
+		}
+		text += fmt.Sprintf(", and the device dropped %s: do both ends have the same --type, --size and --mtu?", strings.Join(drops, ", "))
 	case e.Transport != wire.RC:
 		text += fmt.Sprintf(": %v does not repeat a lost packet, or the peer cannot be reached", e.Transport)
 	default:

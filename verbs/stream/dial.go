@@ -26,7 +26,7 @@ const (
 
 // Config describes one end of a stream. A nil or zero Config gives the defaults.
 type Config struct {
-	// Window is how many bytes the peer may send ahead of Read, from 64 to
+	// Window is how many bytes the peer may send ahead of Read, from 64 bytes to
 	// 512 MiB. A connection registers twice that. The default is 256 KiB.
 	Window int
 	// Options tune the QP, as in [cm.Config].
