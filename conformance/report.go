@@ -33,7 +33,7 @@ type Result struct {
 	Fixed   bool     `json:"fixed,omitempty"`   // it passed although a deviation is recorded
 	Ladder  []string `json:"ladder,omitempty"`  // the last packets and calls before a failure
 	Capture string   `json:"capture,omitempty"` // a file with all its packets
-	Seconds float64  `json:"seconds"`           // on the target's clock, which may be virtual
+	Seconds float64  `json:"duration"`          // on the target's clock, which may be virtual
 }
 
 // String gives the verdict in a line, followed by all that explains it.

@@ -94,7 +94,7 @@ type Connection struct {
 	Duration   Seconds   `json:"duration"`
 	Packets    int64     `json:"packets"`
 	Bytes      int64     `json:"bytes"`
-	Goodput    float64   `json:"goodput"` // bits a second
+	Goodput    float64   `json:"goodput_bits_per_second"`
 	AToB       Direction `json:"a_to_b"`
 	BToA       Direction `json:"b_to_a"`
 }

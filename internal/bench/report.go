@@ -43,7 +43,7 @@ type Result struct {
 	Ratio    float64 `json:"ratio,omitempty"`
 	AtLeast  float64 `json:"at_least,omitempty"`
 	AtMost   float64 `json:"at_most,omitempty"`
-	Verdict  Verdict `json:"verdict"`
+	Verdict  Verdict `json:"result"`
 	Reason   string  `json:"reason,omitempty"`
 }
 

@@ -19,7 +19,9 @@ import (
 	"github.com/softrdma/softrdma/internal/bench"
 	"github.com/softrdma/softrdma/internal/project/listing"
 	"github.com/softrdma/softrdma/internal/sim"
+	"github.com/softrdma/softrdma/internal/sim/model"
 	"github.com/softrdma/softrdma/internal/stat"
+	"github.com/softrdma/softrdma/roce"
 )
 
 // formats holds all the JSON that users see, by the command and flag that write or read it.
@@ -41,7 +43,7 @@ func TestListingOfJSON(t *testing.T) {
 	for name, format := range formats {
 		lines = append(lines, l.list(name+" ", format)...)
 	}
-	listing.Check(t, "listing/json.txt", lines)
+	listing.Check(t, "listing/json.txt", slices.Concat(lines, l.otherNames()))
 
 	flags, err := os.ReadFile("listing/flags.txt")
 	if err != nil {
@@ -52,6 +54,22 @@ func TestListingOfJSON(t *testing.T) {
 			t.Errorf("%s is not among the formats, or has no version called \"format\"", report)
 		}
 	}
+}
+
+// otherNames lists the keys and values that scripts and saved files hold, but no field's type shows.
+func (l jsonLister) otherNames() []string {
+	lines := l.choices("sim --scenario .steps[].do", reflect.TypeFor[model.Op]())
+	for counter := range new(roce.Counters).All() {
+		member := map[bool]string{false: "counters", true: "drops"}[counter.IsDrop()]
+		lines = append(lines, fmt.Sprintf("stat --json .devices[].%s may have %q", member, counter))
+	}
+	for _, c := range conformance.Cases() {
+		lines = append(lines, fmt.Sprintf("conform --json .cases[].name may be %q", c.Name))
+	}
+	for _, name := range bench.Names() {
+		lines = append(lines, fmt.Sprintf("bench --json .rows[].name may be %q", name))
+	}
+	return lines
 }
 
 // A jsonLister gives each value a line, with its path as jq writes it.

@@ -23,10 +23,10 @@ type Report struct {
 type Device struct {
 	PID     int          `json:"pid"`
 	Command []string     `json:"command"`
-	Seconds float64      `json:"seconds"` // since it started
+	Seconds float64      `json:"duration"` // since it started
 	Link    string       `json:"link"`
 	Addrs   []netip.Addr `json:"addresses"`
-	MTU     int          `json:"path_mtu"` // the largest
+	MTU     int          `json:"mtu"` // the largest
 	Up      bool         `json:"up"`
 	Counts
 	QPs        []QP      `json:"qps"`
@@ -39,7 +39,7 @@ type Device struct {
 type QP struct {
 	Number     uint32     `json:"number"`
 	Owner      string     `json:"owner"`
-	Type       string     `json:"type"`
+	Transport  string     `json:"transport"`
 	State      string     `json:"state"`
 	Why        string     `json:"why,omitempty"` // the cause of an error state
 	Peer       netip.Addr `json:"peer,omitzero"`

@@ -15,8 +15,8 @@ func TestRatesAndText(t *testing.T) {
 		return Report{Devices: []Device{{
 			PID: 7, Command: []string{"sh", "\x1b[2J"}, Seconds: seconds, Link: "lo", Addrs: []netip.Addr{addr}, MTU: 4096, Up: true, Counts: counts,
 			QPs: []QP{
-				{Number: 17, Owner: "rping[8]", Type: "RC", State: "RTS", Peer: addr, PeerQP: 18, SendPSN: 0x1f00, Counts: counts},
-				{Number: 19, Owner: "rping[9]", Type: "UD", State: "ERR", Why: "its CQ overran"},
+				{Number: 17, Owner: "rping[8]", Transport: "RC", State: "RTS", Peer: addr, PeerQP: 18, SendPSN: 0x1f00, Counts: counts},
+				{Number: 19, Owner: "rping[9]", Transport: "UD", State: "ERR", Why: "its CQ overran"},
 			},
 		}}}
 	}

@@ -75,7 +75,7 @@ func writeQPs(b *strings.Builder, qps []QP) {
 		if qp.Peer.IsValid() {
 			peer = fmt.Sprintf("%v QP %d", qp.Peer, qp.PeerQP)
 		}
-		fmt.Fprintf(table, "  %d\t%s\t%s\t%s\t%s\t0x%06x\t0x%06x\t%s\t%s\t%d\t%s\n", qp.Number, text(qp.Owner), qp.Type, qp.State, peer,
+		fmt.Fprintf(table, "  %d\t%s\t%s\t%s\t%s\t0x%06x\t0x%06x\t%s\t%s\t%d\t%s\n", qp.Number, text(qp.Owner), qp.Transport, qp.State, peer,
 			qp.SendPSN, qp.RecvPSN, size(qp.SendRate), size(qp.RecvRate), qp.Counters["retransmitted"], list(qp.Drops))
 	}
 	table.Flush()

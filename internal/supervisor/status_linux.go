@@ -48,7 +48,7 @@ func (r *run) status() stat.Device {
 	for _, qp := range n.Engine().QPs() {
 		a := qp.Query()
 		d.QPs = append(d.QPs, stat.QP{
-			Number: qp.Number(), Owner: owners[qp], Type: qp.Transport().String(), State: a.State.String(), Why: qp.Why(),
+			Number: qp.Number(), Owner: owners[qp], Transport: qp.Transport().String(), State: a.State.String(), Why: qp.Why(),
 			Peer: a.Path.Dst, PeerQP: a.DestQPN, SendPSN: uint32(a.SendPSN), RecvPSN: uint32(a.RecvPSN),
 			Unfinished: qp.Unfinished(), Counts: counts(qp.Counters()),
 		})

@@ -65,7 +65,8 @@ function figures(c) {
   const stalls = sum((d) => d.stalls.count);
   return {
     "Messages": number(sum((d) => d.messages)), "Data": size(c.bytes), "Duration": duration(c.duration),
-    "Goodput": c.goodput >= 1 && rate(c.goodput), "MTU": c.mtu, "Round trip": rtt.join("; "),
+    "Goodput": c.goodput_bits_per_second >= 1 && rate(c.goodput_bits_per_second),
+    "MTU": c.mtu, "Round trip": rtt.join("; "),
     "Sent again": count(sum((d) => d.resent), "request"),
     "Stalls": stalls ? `${number(stalls)}, ${duration(sum((d) => d.stalls.total))} in all` : "none",
     "Service": c.service, "Paired by": pairings[c.paired_by],
