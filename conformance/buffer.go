@@ -27,6 +27,8 @@ type Buffer struct {
 
 // RegionConfig describes a memory region.
 type RegionConfig struct {
+	_ [0]func() // forbids ==, so that a later field may be of any type
+
 	Access  verbs.Access
 	IOVA    uint64 // the address of its first byte, a multiple of 64 KiB; by default the device chooses
 	OtherPD bool   // it belongs to a PD that has none of the case's QPs

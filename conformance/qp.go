@@ -19,6 +19,8 @@ const MTU = 256
 // way. Both retry counts are 7. Its ACK timer is off, so it repeats nothing unasked.
 // RecvPSN and SendPSN are what the PSN 0 of a [Packet] stands for, and DestQPN is the peer's number.
 type Setup struct {
+	_ [0]func() // forbids ==, so that a later field may be of any type
+
 	verbs.QPAttr
 	SRQ  *SRQ
 	IPv6 bool // use IPv6 though the peer's first address is IPv4, or skip the case

@@ -5,7 +5,7 @@ import (
 	"syscall"
 )
 
-// The limits of a device.
+// The limits of a device. A later release may raise all but MaxMessage, which is the protocol's.
 const (
 	MaxQPs        = 1 << 18
 	MaxKeys       = 1 << 20 // regions and windows together

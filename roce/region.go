@@ -7,6 +7,8 @@ import (
 
 // A Region describes memory to register.
 type Region struct {
+	_ [0]func() // forbids ==, so that a later field may be of any type
+
 	Memory Memory
 	Addr   uint64 // the start, in Memory
 	Length uint64

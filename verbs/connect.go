@@ -32,6 +32,8 @@ const (
 
 // ConnectOptions tune a connection. The zero value suits most.
 type ConnectOptions struct {
+	_ [0]func() // forbids ==, so that a later field may be of any type
+
 	// Source, MTU and PSN take the place of what [QP.Endpoint] gives, and the peer
 	// must be told the same. The default source is the device's first address of the peer's family.
 	Source netip.Addr

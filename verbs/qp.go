@@ -32,6 +32,8 @@ const (
 
 // QPConfig describes a queue pair. Only SendCQ must be set.
 type QPConfig struct {
+	_ [0]func() // forbids ==, so that a later field may be of any type
+
 	Transport Transport // the default is RC
 	SendCQ    *CQ
 	RecvCQ    *CQ  // the default is SendCQ

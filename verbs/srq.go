@@ -8,6 +8,8 @@ import (
 
 // SRQConfig describes a shared receive queue.
 type SRQConfig struct {
+	_ [0]func() // forbids ==, so that a later field may be of any type
+
 	Depth int // receives; the default is 128
 	Spans int // in one receive; the default is 4
 }

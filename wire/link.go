@@ -74,7 +74,7 @@ type LinkInfo struct {
 	Scheduler Scheduler
 }
 
-// PacketCost is what a packet counts against [LinkInfo.Window] beyond its payload.
+// PacketCost is what a packet counts against [LinkInfo.Window] beyond its payload. A later release may change it.
 const PacketCost = 512
 
 // A SendError says why packets cannot reach one destination.

@@ -19,6 +19,12 @@ type apiLister struct {
 	subject string // the declaration being listed
 }
 
+// tunable lists the constants whose values this implementation chose, and not the protocol.
+var tunable = []string{
+	"roce.MaxGroupQPs", "roce.MaxGroups", "roce.MaxInline", "roce.MaxKeys", "roce.MaxQPs",
+	"roce.MaxQueueDepth", "roce.MaxReadDepth", "roce.MaxSpans", "wire.PacketCost",
+}
+
 func listAPI(pkg *types.Package) *apiLister {
 	l := &apiLister{pkg: pkg}
 	for _, name := range pkg.Scope().Names() {
@@ -28,7 +34,11 @@ func listAPI(pkg *types.Package) *apiLister {
 		}
 		switch o := object.(type) {
 		case *types.Const:
-			l.add("const %s = %s", l.spell(o.Type()), o.Val().ExactString())
+			if slices.Contains(tunable, shortPath(pkg)+"."+name) {
+				l.add("const %s", l.spell(o.Type()))
+			} else {
+				l.add("const %s = %s", l.spell(o.Type()), o.Val().ExactString())
+			}
 		case *types.Var:
 			l.add("var %s", l.spell(o.Type()))
 		case *types.Func:
@@ -55,7 +65,7 @@ func (l *apiLister) listType(o *types.TypeName) {
 	head := "type" + l.parameters(t.TypeParams())
 	switch u := t.Underlying().(type) {
 	case *types.Struct:
-		if l.add("%s struct", head); types.Comparable(t) {
+		if l.add("%s struct", head); types.Comparable(t) && !isHandle(t, u) {
 			l.add("is comparable")
 		}
 		l.listFields(t, u, map[*types.Struct]bool{})
@@ -70,6 +80,12 @@ func (l *apiLister) listType(o *types.TypeName) {
 	}
 	l.listMethods(t, "pointer-method", types.NewPointer(t))
 	l.listMethods(t, "method", t)
+}
+
+// isHandle reports whether users can do nothing with a struct but through a pointer.
+func isHandle(t *types.Named, s *types.Struct) bool {
+	return types.NewMethodSet(t).Len() == 0 && types.NewMethodSet(types.NewPointer(t)).Len() > 0 &&
+		!slices.ContainsFunc(slices.Collect(s.Fields()), func(f *types.Var) bool { return f.Exported() || f.Embedded() })
 }
 
 // listFields lists the fields of s that can be selected on t, promoted ones too.

@@ -79,6 +79,7 @@ func TestOnlyIncompatibleChangesLoseALine(t *testing.T) {
 		"type T struct{ A, B int } => type T struct{ A int }",
 		"type T struct{ A int } => type T struct{ A uint }",
 		"type T struct{ A int } => type T struct{ A int; b []int }",
+		"type T struct{ a int }; func (T) M() => type T struct{ a []int }; func (T) M()",
 		"type T struct{ A int } => type T struct{ u }; type u struct{ A int }",
 		"type T struct{ *u }; type u struct{ A int } => type T struct{ *u }; type u struct{}",
 		"type T struct{ u }; type u int; func (u) M() => type T struct{ u }; type u int",
@@ -96,6 +97,7 @@ func TestOnlyIncompatibleChangesLoseALine(t *testing.T) {
 		"const (A = iota; B) => const (A = 0; B = 1; C = 2)",
 		"type T struct{ A, B int } => type T struct{ C, B, A, d int }; func (T) M()",
 		"type T struct{ a []int } => type T struct{}",
+		"type T struct{ a int }; func (*T) M() => type T struct{ a []int }; func (*T) M()",
 		"type I interface{ M(); N() } => type I interface{ N(); M() }",
 	)
 }
