@@ -3,6 +3,7 @@ package backend
 import (
 	"container/list"
 	"context"
+	"errors"
 	"net/netip"
 	"syscall"
 
@@ -160,7 +161,10 @@ func rocePath(p cm.Path) roce.Path {
 func (i *engineID) Listen(addr netip.AddrPort, backlog int, request func(CMID, cm.Params) func(CMEvent)) error {
 	return i.do(func() error {
 		i.request = request
-		if err := i.id.Bind(addr); err != nil {
+		err := i.id.Bind(addr)
+		if _, taken := errors.AsType[*cm.PortError](err); taken {
+			return Refuse(syscall.EADDRINUSE, "%v", err) // as package net has it, whichever errno Linux gives
+		} else if err != nil {
 			return err
 		}
 		return i.id.Listen(backlog)

@@ -26,10 +26,12 @@ func TestSharingAPort(t *testing.T) {
 		{"198.18.0.2:1", "198.18.0.2:2", Options{}, nil},
 		{"198.18.0.2:1", "198.18.0.2:1", Options{}, syscall.EADDRINUSE},
 		{"198.18.0.2:1", "[::ffff:198.18.0.2]:1", Options{}, syscall.EADDRINUSE},
-		{"198.18.0.2:1", "127.0.0.1:1", Options{}, nil},
-		{"198.18.0.2:1", "0.0.0.0:1", Options{}, syscall.EADDRINUSE},
+		{"198.18.0.2:1", "127.0.0.1:1", Options{}, syscall.EADDRNOTAVAIL},
+		{"127.0.0.1:1", "127.0.0.2:1", Options{}, syscall.EADDRNOTAVAIL},
+		{"0.0.0.0:1", "[::1]:1", Options{}, syscall.EADDRNOTAVAIL},
+		{"198.18.0.2:1", "0.0.0.0:1", Options{}, syscall.EADDRNOTAVAIL},
 		{"198.18.0.2:1", "0.0.0.0:1", reuse, nil},
-		{"[::]:1", "0.0.0.0:1", Options{}, syscall.EADDRINUSE},
+		{"[::]:1", "0.0.0.0:1", Options{}, syscall.EADDRNOTAVAIL},
 		{"[::]:1", "0.0.0.0:1", only, nil},
 		{"198.18.0.2:1", "198.18.0.9:2", Options{}, syscall.EADDRNOTAVAIL},
 	} {
@@ -40,7 +42,7 @@ func TestSharingAPort(t *testing.T) {
 		if err := second.Bind(addrPort(c.second)); !errors.Is(err, c.want) {
 			t.Errorf("%+v: %v", c, err)
 		}
-		if err := first.Listen(0); errors.Is(err, syscall.EADDRINUSE) != c.options.ReuseAddr {
+		if err := first.Listen(0); errors.Is(err, syscall.EADDRNOTAVAIL) != c.options.ReuseAddr {
 			t.Errorf("%+v: listening gives %v", c, err)
 		}
 		p.must(p.newID(p.server, wire.UD).Bind(addrPort(c.first)))

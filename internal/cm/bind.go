@@ -1,6 +1,7 @@
 package cm
 
 import (
+	"fmt"
 	"net/netip"
 	"slices"
 	"syscall"
@@ -81,20 +82,40 @@ func (id *ID) covers(local, addr netip.Addr) bool {
 	if !local.IsUnspecified() {
 		return local == addr
 	}
-	return local.Is4() == addr.Is4() || local.Is6() && !id.Options.AFOnly
+	return local.Is4() == addr.Is4() || !id.keepsToFamily(local)
 }
 
+// keepsToFamily reports whether the ID, if bound to local, leaves the other family alone.
+func (id *ID) keepsToFamily(local netip.Addr) bool { return local.Is4() || id.Options.AFOnly }
+
+// checkPort follows Linux, where an address that stands for others needs the port to itself.
 func (id *ID) checkPort(local netip.AddrPort, share bool) error {
 	for _, other := range id.m.ports[id.space.Service(local.Port())] {
-		if other == id || share && other.Options.ReuseAddr && other.phase != listening {
-			continue
-		}
-		if a, b := local.Addr(), other.local.Addr(); id.covers(a, b) || other.covers(b, a) {
-			return errorf(syscall.EADDRINUSE, "cannot use %v: another ID is bound to %v", local, other.local)
+		a, b := local.Addr(), other.local.Addr()
+		switch {
+		case other == id, share && other.Options.ReuseAddr && other.phase != listening:
+		case a.Is4() != b.Is4() && id.keepsToFamily(a) && other.keepsToFamily(b):
+		case !id.m.owns(a) || !id.m.owns(b):
+			return &PortError{local, other.local, syscall.EADDRNOTAVAIL}
+		case a == b:
+			return &PortError{local, other.local, syscall.EADDRINUSE}
 		}
 	}
 	return nil
 }
+
+// A PortError says that another ID has the port. As on Linux, its errno is EADDRINUSE only if both name one address of the device.
+type PortError struct {
+	wanted, taken netip.AddrPort
+	errno         syscall.Errno
+}
+
+func (e *PortError) Error() string {
+	return fmt.Sprintf("cannot use %v: another ID is bound to %v", e.wanted, e.taken)
+}
+
+// Unwrap returns the errno.
+func (e *PortError) Unwrap() error { return e.errno }
 
 func (m *Manager) freePort(space wire.PortSpace) uint16 {
 	start := m.cfg.Rand() % ephemeralPorts

@@ -141,7 +141,7 @@ func (c *call) resolveAddr(in *resolveIP) error {
 // that has exited is free at once.
 func (c *call) claimPort(handle uint32, action func(*id) error) error {
 	err := c.with(handle, action)
-	if errors.Is(err, syscall.EADDRINUSE) {
+	if _, taken := errors.AsType[*cm.PortError](err); taken {
 		c.s.reap()
 		err = c.with(handle, action)
 	}

@@ -414,7 +414,7 @@ static struct rdma_cm_id *answer(struct rdma_cm_id *listener) {
 
 static void cm_options(void) {
     struct rdma_cm_id *listener = listen_on("::"), *client = new_id(), *a = new_id(), *b = new_id();
-    CHECK(rdma_bind_addr(a, address("::1", 7000)) && errno == EADDRINUSE);
+    CHECK(rdma_bind_addr(a, address("::1", 7000)) && errno == EADDRNOTAVAIL);
     CHECK(!rdma_set_option(a, RDMA_OPTION_ID, RDMA_OPTION_ID_REUSEADDR, &(int){1}, sizeof(int)));
     CHECK(!rdma_set_option(b, RDMA_OPTION_ID, RDMA_OPTION_ID_REUSEADDR, &(int){1}, sizeof(int)));
     CHECK(!rdma_bind_addr(a, address("127.0.0.1", 7001)) && !rdma_bind_addr(b, address("127.0.0.1", 7001)));
