@@ -124,9 +124,13 @@ var sendCases = []Case{{
 }, {
 	Name: "requester/write/immediate",
 	Rule: "A short WRITE with immediate data has both headers, even if that data is 0.",
-	Run: acked(8, Work{Op: verbs.OpWrite, Remote: far, HasImm: true}, func(data []byte) Packet {
-		return Write(0, far, data).Imm(0)
-	}),
+	Run: func(t *T) {
+		for _, imm := range []uint32{4, 0} {
+			acked(8, Work{Op: verbs.OpWrite, Remote: far, Imm: imm, HasImm: true}, func(data []byte) Packet {
+				return Write(0, far, data).Imm(imm)
+			})(t)
+		}
+	},
 }, {
 	Name: "requester/write/immediate-last",
 	Rule: "A long WRITE has its immediate data, and the solicited bit, in its last packet.",

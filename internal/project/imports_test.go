@@ -59,7 +59,7 @@ func TestImportsPointOneWay(t *testing.T) {
 			case !ours || slices.Contains(helpers, imported):
 			case ruled && !slices.Contains(allowed, imported):
 				t.Errorf("%s imports %s", name, imported)
-			case (name == "conformance" || name == "internal/agent") && imported == "roce":
+			case (strings.HasPrefix(name, "conformance") || name == "internal/agent") && imported == "roce":
 				t.Errorf("%s imports the transport that it is there to judge", name)
 			case strings.HasPrefix(name, "examples/") && strings.HasPrefix(imported, "internal/"):
 				t.Errorf("%s imports %s, which its readers cannot", name, imported)
