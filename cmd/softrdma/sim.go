@@ -130,7 +130,10 @@ func (f *simFlags) replay(cmd *cobra.Command) error {
 
 func (f *simFlags) load(cmd *cobra.Command) (*sim.Scenario, error) {
 	if cmd.Flags().Changed("seed") {
-		return sim.Generate(f.seed), refuseFlags(cmd, "and --seed each say what to replay: give one of them", "scenario")
+		if err := refuseFlags(cmd, "and --seed each say what to replay: give one of them", "scenario"); err != nil {
+			return nil, err
+		}
+		return sim.Generate(f.seed), nil
 	}
 	file, err := os.Open(f.scenario)
 	if err != nil {

@@ -7,12 +7,10 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"maps"
 	"math/bits"
-	"slices"
-	"strings"
 	"time"
 
+	"github.com/softrdma/softrdma/internal/stat"
 	"github.com/softrdma/softrdma/verbs"
 	"github.com/softrdma/softrdma/wire"
 )
@@ -205,11 +203,7 @@ func (e *end) watch(ctx context.Context, giveUp context.CancelCauseFunc) {
 	c, _ := e.device.Counters()
 	switch {
 	case len(c.Drops) > 0:
-		var drops []string
-		for _, cause := range slices.Sorted(maps.Keys(c.Drops)) {
-			drops = append(drops, fmt.Sprintf("%d as %s", c.Drops[cause], cause))
-		}
-		text += fmt.Sprintf(", and the device dropped %s: do both ends have the same --type, --size and --mtu?", strings.Join(drops, ", "))
+		text += fmt.Sprintf(", and the device dropped packets (%s): do both ends have the same --type, --size and --mtu?", stat.List(c.Drops))
 	case e.Transport != wire.RC:
 		text += fmt.Sprintf(": %v does not repeat a lost packet, or the peer cannot be reached", e.Transport)
 	default:

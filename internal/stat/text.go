@@ -49,8 +49,8 @@ func (d Device) String() string {
 	maps.DeleteFunc(trouble, func(name string, _ uint64) bool {
 		return strings.HasPrefix(name, "packets-") || strings.HasPrefix(name, "bytes-")
 	})
-	line("recovery", "%s", list(trouble))
-	line("dropped", "%s", list(d.Drops))
+	line("recovery", "%s", List(trouble))
+	line("dropped", "%s", List(d.Drops))
 	for _, f := range d.Faults {
 		line("fault", "%s: fired %d", text(f.Rule), f.Fired)
 	}
@@ -76,7 +76,7 @@ func writeQPs(b *strings.Builder, qps []QP) {
 			peer = fmt.Sprintf("%v QP %d", qp.Peer, qp.PeerQP)
 		}
 		fmt.Fprintf(table, "  %d\t%s\t%s\t%s\t%s\t0x%06x\t0x%06x\t%s\t%s\t%d\t%s\n", qp.Number, text(qp.Owner), qp.Transport, qp.State, peer,
-			qp.SendPSN, qp.RecvPSN, size(qp.SendRate), size(qp.RecvRate), qp.Counters["retransmitted"], list(qp.Drops))
+			qp.SendPSN, qp.RecvPSN, size(qp.SendRate), size(qp.RecvRate), qp.Counters["retransmitted"], List(qp.Drops))
 	}
 	table.Flush()
 	if hidden := len(qps) - len(shown); hidden > 0 {
@@ -89,7 +89,8 @@ func writeQPs(b *strings.Builder, qps []QP) {
 	}
 }
 
-func list(counts map[string]uint64) string {
+// List gives counts in the order of their names, or "none".
+func List(counts map[string]uint64) string {
 	var items []string
 	for _, name := range slices.Sorted(maps.Keys(counts)) {
 		items = append(items, fmt.Sprintf("%s %d", name, counts[name]))
