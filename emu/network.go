@@ -11,7 +11,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/softrdma/softrdma/internal/fault"
+	"github.com/softrdma/softrdma/internal/engine/fault"
 	"github.com/softrdma/softrdma/wire"
 )
 

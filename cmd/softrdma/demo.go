@@ -4,7 +4,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/softrdma/softrdma/internal/demo"
-	"github.com/softrdma/softrdma/internal/fault"
+	"github.com/softrdma/softrdma/internal/engine/fault"
 )
 
 func init() { commands = append(commands, demoCommand) }

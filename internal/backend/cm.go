@@ -4,7 +4,7 @@ import (
 	"context"
 	"net/netip"
 
-	"github.com/softrdma/softrdma/internal/cm"
+	"github.com/softrdma/softrdma/internal/engine/cm"
 	"github.com/softrdma/softrdma/roce"
 	"github.com/softrdma/softrdma/wire"
 )

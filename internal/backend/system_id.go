@@ -11,7 +11,7 @@ import (
 	"net/netip"
 	"syscall"
 
-	"github.com/softrdma/softrdma/internal/cm"
+	"github.com/softrdma/softrdma/internal/engine/cm"
 	"github.com/softrdma/softrdma/roce"
 	"github.com/softrdma/softrdma/wire"
 )

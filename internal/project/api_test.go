@@ -103,8 +103,8 @@ func TestOnlyIncompatibleChangesLoseALine(t *testing.T) {
 }
 
 func TestForeignTypesAreNoticed(t *testing.T) {
-	s := newSource(t, []string{"internal/fault", "wire/capture"})
-	const internal, gopacket = `import "` + module + `internal/fault"; `, `import "github.com/google/gopacket"; `
+	s := newSource(t, []string{"internal/engine/fault", "wire/capture"})
+	const internal, gopacket = `import "` + module + `internal/engine/fault"; `, `import "github.com/google/gopacket"; `
 	for _, declarations := range []string{
 		internal + "func F(func() []*fault.Rule)",
 		internal + "type T = fault.Rule",

@@ -27,21 +27,21 @@ func goTool(t *testing.T, args ...string) []string {
 var helpers = []string{"internal/ring", "internal/poll", "internal/linkerr", "internal/printable"}
 
 var mayImport = map[string][]string{
-	"wire":               nil,
-	"wire/udp":           {"wire"},
-	"wire/capture":       {"wire"},
-	"tap":                {"wire"},
-	"roce":               {"wire"},
-	"internal/cm":        {"wire"},
-	"internal/fault":     {"wire"},
-	"internal/ring":      nil,
-	"internal/poll":      nil,
-	"internal/printable": nil,
-	"internal/linkerr":   {"wire"},
-	"internal/nic":       {"roce", "internal/cm", "internal/fault", "wire"},
-	"emu":                {"internal/fault", "wire"},
-	"internal/backend":   {"internal/nic", "internal/cm", "internal/fault", "roce", "wire"},
-	"verbs":              {"internal/backend", "roce", "wire"},
+	"wire":                  nil,
+	"wire/udp":              {"wire"},
+	"wire/capture":          {"wire"},
+	"tap":                   {"wire"},
+	"roce":                  {"wire"},
+	"internal/engine/cm":    {"wire"},
+	"internal/engine/fault": {"wire"},
+	"internal/ring":         nil,
+	"internal/poll":         nil,
+	"internal/printable":    nil,
+	"internal/linkerr":      {"wire"},
+	"internal/engine/nic":   {"roce", "internal/engine/cm", "internal/engine/fault", "wire"},
+	"emu":                   {"internal/engine/fault", "wire"},
+	"internal/backend":      {"internal/engine/nic", "internal/engine/cm", "internal/engine/fault", "roce", "wire"},
+	"verbs":                 {"internal/backend", "roce", "wire"},
 }
 
 func TestImportsPointOneWay(t *testing.T) {
@@ -80,9 +80,9 @@ func TestTheGoAPIBringsNoDependencies(t *testing.T) {
 }
 
 func TestTheTransportIsPure(t *testing.T) {
-	for _, path := range goTool(t, "list", "-f", `{{join .Imports "\n"}}`, "./roce", "./internal/cm") {
+	for _, path := range goTool(t, "list", "-f", `{{join .Imports "\n"}}`, "./roce", "./internal/engine/cm") {
 		if slices.Contains([]string{"os", "net", "sync", "sync/atomic", "context", "crypto/rand"}, path) {
-			t.Errorf("roce or internal/cm imports %s", path)
+			t.Errorf("roce or internal/engine/cm imports %s", path)
 		}
 	}
 }

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/softrdma/softrdma/internal/backend"
-	"github.com/softrdma/softrdma/internal/cm"
+	"github.com/softrdma/softrdma/internal/engine/cm"
 	"github.com/softrdma/softrdma/roce"
 	"github.com/softrdma/softrdma/verbs"
 	"github.com/softrdma/softrdma/wire"

@@ -13,7 +13,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/softrdma/softrdma/internal/fault"
+	"github.com/softrdma/softrdma/internal/engine/fault"
 	"github.com/softrdma/softrdma/internal/sim/model"
 )
 

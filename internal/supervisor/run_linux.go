@@ -10,7 +10,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/softrdma/softrdma/internal/fault"
+	"github.com/softrdma/softrdma/internal/engine/fault"
 	"github.com/softrdma/softrdma/internal/supervisor/shim"
 	"github.com/softrdma/softrdma/internal/ucma"
 	"github.com/softrdma/softrdma/internal/uverbs"

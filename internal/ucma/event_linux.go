@@ -7,8 +7,8 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/softrdma/softrdma/internal/cm"
 	"github.com/softrdma/softrdma/internal/devfile"
+	"github.com/softrdma/softrdma/internal/engine/cm"
 	"github.com/softrdma/softrdma/wire"
 )
 

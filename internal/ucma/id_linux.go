@@ -5,8 +5,8 @@ import (
 	"errors"
 	"syscall"
 
-	"github.com/softrdma/softrdma/internal/cm"
 	"github.com/softrdma/softrdma/internal/devfile"
+	"github.com/softrdma/softrdma/internal/engine/cm"
 	"github.com/softrdma/softrdma/wire"
 )
 

@@ -6,8 +6,8 @@ import (
 	"slices"
 	"syscall"
 
-	"github.com/softrdma/softrdma/internal/cm"
 	"github.com/softrdma/softrdma/internal/devfile"
+	"github.com/softrdma/softrdma/internal/engine/cm"
 	"github.com/softrdma/softrdma/wire"
 )
 

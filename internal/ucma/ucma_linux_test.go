@@ -13,10 +13,10 @@ import (
 	"time"
 
 	"github.com/softrdma/softrdma/emu"
-	"github.com/softrdma/softrdma/internal/cm"
 	"github.com/softrdma/softrdma/internal/devfile"
 	"github.com/softrdma/softrdma/internal/devfile/devfiletest"
-	"github.com/softrdma/softrdma/internal/nic"
+	"github.com/softrdma/softrdma/internal/engine/cm"
+	"github.com/softrdma/softrdma/internal/engine/nic"
 	"github.com/softrdma/softrdma/wire"
 )
 

@@ -10,7 +10,7 @@ import (
 	"syscall"
 
 	"github.com/softrdma/softrdma/internal/devfile"
-	"github.com/softrdma/softrdma/internal/nic"
+	"github.com/softrdma/softrdma/internal/engine/nic"
 	"github.com/softrdma/softrdma/roce"
 	"github.com/softrdma/softrdma/wire"
 )

@@ -9,7 +9,7 @@ import (
 	"sync/atomic"
 
 	"github.com/softrdma/softrdma/internal/backend"
-	core "github.com/softrdma/softrdma/internal/cm"
+	core "github.com/softrdma/softrdma/internal/engine/cm"
 	"github.com/softrdma/softrdma/verbs"
 )
 

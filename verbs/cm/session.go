@@ -7,7 +7,7 @@ import (
 	"syscall"
 
 	"github.com/softrdma/softrdma/internal/backend"
-	core "github.com/softrdma/softrdma/internal/cm"
+	core "github.com/softrdma/softrdma/internal/engine/cm"
 	"github.com/softrdma/softrdma/verbs"
 )
 

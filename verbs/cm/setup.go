@@ -2,7 +2,7 @@ package cm
 
 import (
 	"github.com/softrdma/softrdma/internal/backend"
-	core "github.com/softrdma/softrdma/internal/cm"
+	core "github.com/softrdma/softrdma/internal/engine/cm"
 	"github.com/softrdma/softrdma/verbs"
 )
 

@@ -6,7 +6,7 @@ import (
 	"net/netip"
 	"time"
 
-	"github.com/softrdma/softrdma/internal/fault"
+	"github.com/softrdma/softrdma/internal/engine/fault"
 	"github.com/softrdma/softrdma/roce"
 	"github.com/softrdma/softrdma/wire"
 )

@@ -4,7 +4,7 @@ import (
 	"encoding/binary"
 	"time"
 
-	"github.com/softrdma/softrdma/internal/fault"
+	"github.com/softrdma/softrdma/internal/engine/fault"
 	"github.com/softrdma/softrdma/roce"
 	"github.com/softrdma/softrdma/wire"
 )
