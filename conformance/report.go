@@ -6,7 +6,7 @@ import (
 	"io"
 	"strings"
 
-	"github.com/softrdma/softrdma/internal/printable"
+	"github.com/softrdma/softrdma/internal/base/printable"
 )
 
 // FormatVersion is the version of a [Report]'s JSON. Fields may be added without a new one.

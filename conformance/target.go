@@ -12,7 +12,7 @@ import (
 
 	"github.com/softrdma/softrdma/emu"
 	"github.com/softrdma/softrdma/internal/agent"
-	"github.com/softrdma/softrdma/internal/printable"
+	"github.com/softrdma/softrdma/internal/base/printable"
 	"github.com/softrdma/softrdma/verbs"
 	"github.com/softrdma/softrdma/wire"
 )

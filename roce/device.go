@@ -6,7 +6,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/softrdma/softrdma/internal/ring"
+	"github.com/softrdma/softrdma/internal/base/ring"
 	"github.com/softrdma/softrdma/wire"
 )
 

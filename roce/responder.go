@@ -3,7 +3,7 @@ package roce
 import (
 	"fmt"
 
-	"github.com/softrdma/softrdma/internal/ring"
+	"github.com/softrdma/softrdma/internal/base/ring"
 	"github.com/softrdma/softrdma/wire"
 )
 

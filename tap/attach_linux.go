@@ -11,7 +11,7 @@ import (
 	"github.com/songgao/water"
 	"golang.org/x/sys/unix"
 
-	"github.com/softrdma/softrdma/internal/linkerr"
+	"github.com/softrdma/softrdma/internal/link/linkerr"
 )
 
 const (

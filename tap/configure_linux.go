@@ -9,7 +9,7 @@ import (
 	"github.com/vishvananda/netlink"
 	"golang.org/x/sys/unix"
 
-	"github.com/softrdma/softrdma/internal/linkerr"
+	"github.com/softrdma/softrdma/internal/link/linkerr"
 	"github.com/softrdma/softrdma/wire"
 )
 

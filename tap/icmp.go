@@ -1,6 +1,6 @@
 package tap
 
-import "github.com/softrdma/softrdma/internal/linkerr"
+import "github.com/softrdma/softrdma/internal/link/linkerr"
 
 // ICMP types, and the codes of "unreachable" that have a cure of their own.
 const (

@@ -7,7 +7,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/softrdma/softrdma/internal/linkerr"
+	"github.com/softrdma/softrdma/internal/link/linkerr"
 	"github.com/softrdma/softrdma/wire"
 )
 

@@ -12,7 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/softrdma/softrdma/internal/analyze"
-	"github.com/softrdma/softrdma/internal/printable"
+	"github.com/softrdma/softrdma/internal/base/printable"
 	"github.com/softrdma/softrdma/wire/capture"
 )
 

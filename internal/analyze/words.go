@@ -5,7 +5,7 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/softrdma/softrdma/internal/printable"
+	"github.com/softrdma/softrdma/internal/base/printable"
 )
 
 // Number writes a whole number with its thousands set apart.

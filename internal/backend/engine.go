@@ -3,9 +3,9 @@ package backend
 import (
 	"context"
 
+	"github.com/softrdma/softrdma/internal/base/ring"
 	"github.com/softrdma/softrdma/internal/engine/fault"
 	"github.com/softrdma/softrdma/internal/engine/nic"
-	"github.com/softrdma/softrdma/internal/ring"
 	"github.com/softrdma/softrdma/roce"
 	"github.com/softrdma/softrdma/wire"
 )

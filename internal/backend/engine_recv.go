@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"syscall"
 
-	"github.com/softrdma/softrdma/internal/ring"
+	"github.com/softrdma/softrdma/internal/base/ring"
 	"github.com/softrdma/softrdma/roce"
 )
 

@@ -24,24 +24,24 @@ func goTool(t *testing.T, args ...string) []string {
 }
 
 // helpers import nothing of ours but wire, and any package may use them.
-var helpers = []string{"internal/ring", "internal/poll", "internal/linkerr", "internal/printable"}
+var helpers = []string{"internal/base/ring", "internal/link/poll", "internal/link/linkerr", "internal/base/printable"}
 
 var mayImport = map[string][]string{
-	"wire":                  nil,
-	"wire/udp":              {"wire"},
-	"wire/capture":          {"wire"},
-	"tap":                   {"wire"},
-	"roce":                  {"wire"},
-	"internal/engine/cm":    {"wire"},
-	"internal/engine/fault": {"wire"},
-	"internal/ring":         nil,
-	"internal/poll":         nil,
-	"internal/printable":    nil,
-	"internal/linkerr":      {"wire"},
-	"internal/engine/nic":   {"roce", "internal/engine/cm", "internal/engine/fault", "wire"},
-	"emu":                   {"internal/engine/fault", "wire"},
-	"internal/backend":      {"internal/engine/nic", "internal/engine/cm", "internal/engine/fault", "roce", "wire"},
-	"verbs":                 {"internal/backend", "roce", "wire"},
+	"wire":                    nil,
+	"wire/udp":                {"wire"},
+	"wire/capture":            {"wire"},
+	"tap":                     {"wire"},
+	"roce":                    {"wire"},
+	"internal/engine/cm":      {"wire"},
+	"internal/engine/fault":   {"wire"},
+	"internal/base/ring":      nil,
+	"internal/link/poll":      nil,
+	"internal/base/printable": nil,
+	"internal/link/linkerr":   {"wire"},
+	"internal/engine/nic":     {"roce", "internal/engine/cm", "internal/engine/fault", "wire"},
+	"emu":                     {"internal/engine/fault", "wire"},
+	"internal/backend":        {"internal/engine/nic", "internal/engine/cm", "internal/engine/fault", "roce", "wire"},
+	"verbs":                   {"internal/backend", "roce", "wire"},
 }
 
 func TestImportsPointOneWay(t *testing.T) {

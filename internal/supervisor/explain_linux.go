@@ -6,7 +6,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/softrdma/softrdma/internal/printable"
+	"github.com/softrdma/softrdma/internal/base/printable"
 )
 
 const (

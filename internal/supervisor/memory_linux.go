@@ -10,8 +10,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/softrdma/softrdma/internal/base/printable"
 	"github.com/softrdma/softrdma/internal/devfile"
-	"github.com/softrdma/softrdma/internal/printable"
 	"github.com/softrdma/softrdma/roce"
 )
 

@@ -5,7 +5,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/softrdma/softrdma/internal/linkerr"
+	"github.com/softrdma/softrdma/internal/link/linkerr"
 	"github.com/softrdma/softrdma/wire"
 )
 

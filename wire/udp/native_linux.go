@@ -12,8 +12,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/softrdma/softrdma/internal/linkerr"
-	"github.com/softrdma/softrdma/internal/poll"
+	"github.com/softrdma/softrdma/internal/link/linkerr"
+	"github.com/softrdma/softrdma/internal/link/poll"
 	"github.com/softrdma/softrdma/wire"
 )
 

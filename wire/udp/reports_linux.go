@@ -3,7 +3,7 @@ package udp
 import (
 	"golang.org/x/sys/unix"
 
-	"github.com/softrdma/softrdma/internal/linkerr"
+	"github.com/softrdma/softrdma/internal/link/linkerr"
 	"github.com/softrdma/softrdma/wire"
 )
 
