@@ -10,7 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/softrdma/softrdma/internal/supervisor"
+	"github.com/softrdma/softrdma/internal/host/supervisor"
 )
 
 func init() { commands = append(commands, runCommand) }

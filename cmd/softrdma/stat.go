@@ -8,8 +8,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/softrdma/softrdma/internal/host/supervisor"
 	"github.com/softrdma/softrdma/internal/stat"
-	"github.com/softrdma/softrdma/internal/supervisor"
 )
 
 func init() { commands = append(commands, statCommand) }

@@ -1,0 +1,23 @@
+package main
+
+import (
+	"bytes"
+	"os"
+	"testing"
+)
+
+func TestLibrariesAreFresh(t *testing.T) {
+	sum, err := digest("../src")
+	if err != nil {
+		t.Fatal(err)
+	}
+	for arch := range compilers {
+		library, err := os.ReadFile("../lib/" + arch + ".so")
+		if err != nil {
+			t.Fatal(err)
+		}
+		if !bytes.Contains(library, []byte(sum)) {
+			t.Errorf("lib/%s.so was built from other source: run go generate ./internal/host/shim", arch)
+		}
+	}
+}

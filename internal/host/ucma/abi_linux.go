@@ -1,0 +1,175 @@
+package ucma
+
+import "github.com/softrdma/softrdma/internal/host/devfile"
+
+// The structures of rdma_user_cm.h, under their names there less the prefix.
+
+// ABIVersion is the version of the interface, which sysfs reports.
+const ABIVersion = 4
+
+type header struct {
+	Command uint32
+	In, Out uint16
+}
+
+type createID struct {
+	UID, Response uint64
+	Space         uint16
+	QPType        uint8
+	_             [5]byte
+}
+
+// idQuery has the shape of every command that names one ID and has a response.
+type idQuery struct {
+	Response  uint64
+	ID, Value uint32
+}
+
+// idValue has the shape of resolve_route, listen and notify.
+type idValue struct{ ID, Value uint32 }
+
+type bindIP struct {
+	Response uint64
+	Addr     devfile.Sockaddr
+	ID       uint32
+}
+
+type resolveIP struct {
+	Src, Dst    devfile.Sockaddr
+	ID, Timeout uint32
+}
+
+type pathRecord struct {
+	DGID, SGID                    [16]byte
+	_                             [8]byte // LIDs and raw traffic
+	FlowLabel                     [4]byte
+	Reversible, MTU               uint32
+	PKey                          uint16
+	HopLimit, TrafficClass, Paths uint8
+	_                             uint8 // SL
+	MTUSelector                   uint8
+	RateSelector, Rate            uint8
+	LifeTimeSelector, LifeTime    uint8
+	_                             uint8
+}
+
+type queryRouteResponse struct {
+	GUID     [8]byte
+	Route    [2]pathRecord
+	Src, Dst devfile.Sockaddr
+	Paths    uint32
+	Port     uint8
+	_        [3]byte
+}
+
+type connParam struct {
+	QPN, QKey                          uint32
+	Private                            [256]byte
+	PrivateLen                         uint8
+	SRQ                                bool
+	ResponderResources, InitiatorDepth uint8
+	FlowControl                        bool
+	Retry, RNRRetry                    uint8
+	Valid                              bool
+}
+
+type ahAttr struct {
+	DGID                             [16]byte
+	FlowLabel                        uint32
+	GIDIndex, HopLimit, TrafficClass uint8
+	_                                [6]byte
+	Global                           bool
+	Port                             uint8
+	_                                uint8
+}
+
+type udParam struct {
+	QPN, QKey  uint32
+	AH         ahAttr
+	Private    [256]byte
+	PrivateLen uint8
+	_          [7]byte
+}
+
+// connect and accept end before the ECE options, to which this device always answers zero.
+type connect struct {
+	Param connParam
+	ID, _ uint32
+}
+
+type accept struct {
+	UID   uint64
+	Param connParam
+	ID, _ uint32
+}
+
+type reject struct {
+	ID                 uint32
+	PrivateLen, Reason uint8
+	_                  [2]byte
+	Private            [256]byte
+}
+
+type qpAttr struct {
+	Mask, State, _, MTU, _             uint32
+	QKey, RecvPSN, SendPSN             uint32
+	DestQPN, Access                    uint32
+	AH, _                              ahAttr
+	_                                  [26]byte // capacities, P_Key indexes and draining
+	InitiatorDepth, ResponderResources uint8
+	MinRNRTimer, Port                  uint8
+	AckTimeout, Retry, RNRRetry        uint8
+	_                                  [7]byte
+}
+
+type joinIP struct {
+	Response, UID uint64
+	Addr          devfile.Sockaddr
+	ID            uint32
+}
+
+type eventResponse struct {
+	UID      uint64
+	ID, Kind uint32
+	Status   int32
+	Param    [304]byte // a connParam, a udParam or the argument of a writeEvent
+	_        [12]byte
+}
+
+type writeEvent struct {
+	ID, _, Kind uint32
+	Status      int32
+	Argument    [8]byte
+}
+
+type setOption struct {
+	Value                   uint64
+	ID, Level, Name, Length uint32
+}
+
+// Values of libibverbs.
+const (
+	qpTypeRC, qpTypeUC, qpTypeUD  = 2, 3, 4
+	stateInit, stateRTR, stateRTS = 1, 2, 3
+
+	accessRemoteWrite, accessRemoteRead, accessRemoteAtomic = 1 << 1, 1 << 2, 1 << 3
+
+	attrState              = 1 << 0
+	attrAccess             = 1 << 3
+	attrPKeyIndex          = 1 << 4
+	attrPort               = 1 << 5
+	attrQKey               = 1 << 6
+	attrPath               = 1 << 7
+	attrMTU                = 1 << 8
+	attrAckTimeout         = 1 << 9
+	attrRetry              = 1 << 10
+	attrRNRRetry           = 1 << 11
+	attrRecvPSN            = 1 << 12
+	attrInitiatorDepth     = 1 << 13
+	attrMinRNRTimer        = 1 << 15
+	attrSendPSN            = 1 << 16
+	attrResponderResources = 1 << 17
+	attrDestQPN            = 1 << 20
+
+	eventCommEstablished = 4
+)

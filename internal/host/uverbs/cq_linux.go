@@ -1,0 +1,204 @@
+package uverbs
+
+import (
+	"cmp"
+	"encoding/binary"
+	"fmt"
+	"syscall"
+
+	"github.com/softrdma/softrdma/internal/host/devfile"
+	"github.com/softrdma/softrdma/internal/host/shim"
+	"github.com/softrdma/softrdma/roce"
+)
+
+const (
+	maxCQE         = 1<<22 - 1
+	maxCQs         = shim.Handles - 1
+	compVectors    = 8 // they differ in nothing, but programs spread their CQs over them
+	completionSize = 48
+)
+
+// A cq is a completion queue.
+type cq struct {
+	subject
+	handle   uint32
+	ring     ring
+	channel  *devfile.Pipe // or nil
+	users    int
+	notified uint32 // events sent to the channel
+
+	fresh, solicited bool // what has been pushed and not published
+	overrun          bool
+}
+
+func (x *Context) findCQ(handle uint32) (*cq, error) {
+	if cq := x.page.cqs.Get(handle); cq != nil && cq.context == x {
+		return cq, nil
+	}
+	return nil, missing("CQ", handle)
+}
+
+func checkCQSize(action string, size uint32) error {
+	if size == 0 {
+		return devfile.Refuse(syscall.EINVAL, "%s: cqe is 0", action)
+	}
+	return atMost(action, "cqe", size, maxCQE)
+}
+
+func (c *call) createCQ(in *createCQ, out *createCQResponse) error {
+	const action = "create CQ"
+	a := in.Attr
+	err := cmp.Or(checkCQSize(action, a.Size), atMost(action, "comp_vector", a.Vector, compVectors-1))
+	if err != nil {
+		return err
+	}
+	cq := &cq{subject: subject{context: c.Context, user: a.User}}
+	if a.Channel >= 0 {
+		var file devfile.ID
+		err := c.unlocked(func() (err error) { file, err = c.caller.Lookup(a.Channel); return err })
+		if cq.channel = c.channels[file]; err != nil || cq.channel == nil {
+			return devfile.Refuse(syscall.EBADF, "%s: descriptor %d is not a completion channel of this context", action, a.Channel)
+		}
+	}
+	if c.page.cqs.Len() >= maxCQs {
+		return full("CQs", maxCQs)
+	}
+	if cq.ring, err = c.arena.newRing(a.Size, completionSize); err != nil {
+		return err
+	}
+	cq.handle = c.page.cqs.Add(cq)
+	c.page.shared.Armed[cq.handle].Store(0)
+	*out, c.driverOut = createCQResponse{cq.handle, cq.ring.capacity()}, devfile.Encode(cq.ring.place)
+	return nil
+}
+
+func (c *call) createCQEx(in *createCQEx, out *extended[createCQResponse]) error {
+	if in.Mask != 0 || in.Flags != 0 {
+		return devfile.Refuse(syscall.EOPNOTSUPP, "create CQ: the device has no timestamps and cannot ignore overruns (flags %#x)", in.Flags)
+	}
+	*out = extend(c, createCQResponse{})
+	return c.createCQ(&createCQ{Attr: in.Attr}, &out.Base)
+}
+
+// resizeCQ runs while the provider holds the CQ's lock, so nobody consumes meanwhile.
+func (c *call) resizeCQ(in *handleQuery, out *resizeCQResponse) error {
+	cq, err := c.findCQ(in.Handle)
+	if err = cmp.Or(err, checkCQSize("resize CQ", in.Value)); err != nil {
+		return err
+	}
+	held := cq.ring.unread()
+	if held > in.Value {
+		return devfile.Refuse(syscall.EINVAL, "resize CQ: it holds %d completions, which is more than %d", held, in.Value)
+	}
+	resized, err := c.arena.newRing(in.Value, completionSize)
+	if err != nil {
+		return err
+	}
+	resized.copyFrom(&cq.ring, cq.ring.next-held, held)
+	c.arena.release(&cq.ring)
+	cq.ring = resized
+	out.Size, c.driverOut = resized.capacity(), devfile.Encode(resized.place)
+	return nil
+}
+
+func (c *call) destroyCQ(in *handleQuery, out *destroyCQResponse) error {
+	cq, err := c.findCQ(in.Handle)
+	if err != nil {
+		return err
+	}
+	if cq.users > 0 {
+		return devfile.Refuse(syscall.EBUSY, "destroy CQ: %d work queues still use it: destroy their QPs first", cq.users)
+	}
+	*out = destroyCQResponse{cq.withdraw(cq.channel, 8, cq.notified), cq.retire()}
+	cq.destroy()
+	return nil
+}
+
+func (cq *cq) destroy() {
+	cq.fresh = false
+	cq.context.page.cqs.Remove(cq.handle)
+	cq.context.arena.release(&cq.ring)
+}
+
+// notifyCQ arms a CQ on which the shim has no hook yet.
+func (c *call) notifyCQ(in *notifyCQ, _ *none) error {
+	cq, err := c.findCQ(in.Handle)
+	if err != nil {
+		return err
+	}
+	how := uint32(shim.ArmedAll)
+	if in.SolicitedOnly != 0 {
+		how = shim.ArmedSolicited
+	}
+	c.page.shared.Armed[cq.handle].Or(how)
+	return nil
+}
+
+// Push implements [roce.CompletionSink].
+func (cq *cq) Push(c *roce.Completion) bool {
+	if !cq.overrun && cq.ring.unread() == cq.ring.capacity() {
+		cq.overrun = true
+		cq.context.explain(fmt.Sprintf("a CQ of %d entries overran: poll it sooner or make it larger", cq.ring.capacity()))
+		cq.raise(roce.EventCQError)
+	}
+	if cq.overrun {
+		return false
+	}
+	putCompletion((*[completionSize]byte)(cq.ring.advance()), c)
+	cq.fresh, cq.solicited = true, cq.solicited || c.Solicited
+	return true
+}
+
+// Publish implements [roce.CompletionSink]. The program arms and then polls, and this publishes and
+// then looks at the arming, so one of the two sees the other.
+func (cq *cq) Publish() {
+	if !cq.fresh {
+		return
+	}
+	page, wanted := cq.context.page, uint32(shim.ArmedAll)
+	if cq.solicited {
+		wanted |= shim.ArmedSolicited
+	}
+	cq.fresh, cq.solicited = false, false
+	cq.ring.producer.Store(cq.ring.next)
+	if armed := &page.shared.Armed[cq.handle]; armed.Load()&wanted != 0 {
+		armed.Store(0)
+		var event [8]byte
+		binary.NativeEndian.PutUint64(event[:], cq.user)
+		if cq.context.send(cq.channel, event[:]) {
+			cq.notified++
+		}
+	}
+	page.progress()
+}
+
+// putCompletion writes a struct ibv_wc.
+func putCompletion(wc *[completionSize]byte, c *roce.Completion) {
+	const flagGRH, flagImm, flagInvalidated = 1, 2, 8
+	order := binary.NativeEndian
+	*wc = [completionSize]byte{46: devicePort}
+	order.PutUint64(wc[0:], c.ID)
+	order.PutUint32(wc[8:], uint32(c.Status))
+	order.PutUint32(wc[12:], uint32(c.Op))
+	order.PutUint32(wc[20:], c.Len)
+	order.PutUint32(wc[28:], c.QPN)
+	var flags uint32
+	switch {
+	case c.HasImm:
+		flags = flagImm
+		binary.BigEndian.PutUint32(wc[24:], c.Imm)
+	case c.HasInvalidated:
+		flags = flagInvalidated
+		order.PutUint32(wc[24:], c.Invalidated)
+	}
+	if c.HasGRH {
+		flags |= flagGRH
+		order.PutUint32(wc[32:], c.SrcQPN)
+		// The service level gives the packet's type, as on ConnectX. UCX reads the GRH by it.
+		wc[44] = 2
+		if c.IPv6 {
+			wc[44] = 1
+		}
+	}
+	order.PutUint32(wc[36:], flags)
+}

@@ -1,0 +1,145 @@
+package uverbs
+
+import (
+	"math"
+	"net"
+	"net/netip"
+	"os"
+	"sync/atomic"
+	"syscall"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/softrdma/softrdma/internal/host/devfile"
+	"github.com/softrdma/softrdma/internal/host/shim"
+)
+
+const maxPages = 1024 // each has two threads
+
+// A Page is the memory through which one process and its forks ring doorbells and arm CQs. Those
+// name QPs and CQs by handle, so the tables of handles are here.
+type Page struct {
+	device *Device
+	id     uint32
+	shared *shim.Page
+	qps    devfile.Table[qp]
+	cqs    devfile.Table[cq]
+	users  int // contexts, and the processes that map it
+	closed atomic.Bool
+}
+
+// OpenPage returns the descriptor of a new page, which lives while it is mapped or has a context.
+func (d *Device) OpenPage() (*os.File, error) {
+	memory, theirs, err := devfile.NewShared("softrdma-doorbells", int(unsafe.Sizeof(shim.Page{})), 0o600)
+	if err != nil {
+		return nil, err
+	}
+	p := &Page{device: d, shared: (*shim.Page)(unsafe.Pointer(&memory.Bytes[0])), users: 1}
+	d.nic.Lock()
+	defer d.nic.Unlock()
+	if d.pages.Len() >= maxPages {
+		memory.Close()
+		theirs.Close()
+		return nil, devfile.Refuse(syscall.ENFILE, "%d processes use the device, which is its limit", maxPages)
+	}
+	p.id = d.pages.Add(p)
+	p.describe()
+	go func() {
+		memory.Wait()
+		d.nic.Lock()
+		defer d.nic.Unlock()
+		p.release()
+	}()
+	go func() {
+		p.listen()
+		d.nic.Lock() // release may still be ringing the alarm
+		defer d.nic.Unlock()
+		memory.Close()
+	}()
+	return theirs, nil
+}
+
+func (p *Page) describe() {
+	d, shared := p.device, p.shared
+	shared.ID = p.id
+	shared.Asleep.Store(1)
+	if !d.config.BusyPoll {
+		shared.MayYield = 1
+	}
+	// Libraries such as libfabric look for the device's address on the interfaces, "lo" aside. The
+	// kernel takes a name with a colon for an alias of the interface before it.
+	addr, link := d.gids[0], d.nic.Link()
+	if !addr.IsLoopback() && link.MAC == nil {
+		return
+	}
+	name := link.Name
+	if addr.IsLoopback() {
+		name += ":" + Name
+	}
+	prefix := addr.BitLen() / 2
+	if addr.Is4() {
+		prefix = 24
+	}
+	mask, _ := netip.AddrFromSlice(net.CIDRMask(prefix, addr.BitLen()))
+	copy(shared.Interface[:len(shared.Interface)-1], name)
+	shared.InterfaceFlags = unix.IFF_UP | unix.IFF_RUNNING
+	shared.Address, shared.Netmask = devfile.NewSockaddr(netip.AddrPortFrom(addr, 0)), devfile.NewSockaddr(netip.AddrPortFrom(mask, 0))
+}
+
+func (p *Page) release() {
+	if p.users--; p.users == 0 {
+		p.device.pages.Remove(p.id)
+		p.closed.Store(true)
+		p.shared.Alarm.Add(1)
+		futex(&p.shared.Alarm, futexWake, math.MaxInt32)
+	}
+}
+
+// listen serves the device whenever the program finds it asleep, until the page is closed.
+func (p *Page) listen() {
+	for seen := uint32(0); ; {
+		futex(&p.shared.Alarm, futexWait, seen)
+		if seen = p.shared.Alarm.Load(); p.closed.Load() {
+			return
+		}
+		p.device.serve()
+	}
+}
+
+func (d *Device) answerDoorbells() {
+	for p := range d.pages.All() {
+		p.answerDoorbells()
+	}
+}
+
+// answerDoorbells reports whether any had rung.
+func (p *Page) answerDoorbells() bool {
+	if !p.shared.Rung() {
+		return false
+	}
+	d := p.device
+	d.rung = p.shared.TakeDoorbells(d.rung[:0])
+	for _, handle := range d.rung {
+		if qp := p.qps.Get(handle); qp != nil {
+			qp.answerDoorbell()
+		}
+	}
+	return true
+}
+
+// progress wakes the threads that have tired of polling an empty CQ.
+func (p *Page) progress() {
+	p.shared.Progress.Add(1)
+	if p.shared.Waiting.Load() != 0 {
+		p.shared.Waiting.Store(0)
+		futex(&p.shared.Progress, futexWake, math.MaxInt32)
+	}
+}
+
+const futexWait, futexWake = 0, 1
+
+// futex ignores errors, which mean only that the word has changed or a signal has come.
+func futex(word *atomic.Uint32, op uintptr, value uint32) {
+	_, _, _ = unix.Syscall6(unix.SYS_FUTEX, uintptr(unsafe.Pointer(word)), op, uintptr(value), 0, 0, 0)
+}

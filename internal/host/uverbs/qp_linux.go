@@ -1,0 +1,238 @@
+package uverbs
+
+import (
+	"cmp"
+	"fmt"
+	"math/bits"
+	"net/netip"
+	"syscall"
+
+	"github.com/softrdma/softrdma/internal/host/devfile"
+	"github.com/softrdma/softrdma/internal/host/shim"
+	"github.com/softrdma/softrdma/roce"
+	"github.com/softrdma/softrdma/wire"
+)
+
+const (
+	maxQPs = min(roce.MaxQPs, shim.Handles-1)
+	maxWR  = roce.MaxQueueDepth - 1
+)
+
+var transports = map[uint8]wire.Transport{2: wire.RC, 3: wire.UC, 4: wire.UD}
+
+// A qp is a queue pair with its rings.
+type qp struct {
+	*roce.QP
+	subject
+	handle         uint32
+	pd             *roce.PD
+	caps           qpCaps
+	signalAll      bool
+	path           qpPath // as the program gave it
+	sendCQ, recvCQ *cq
+	sends          ring
+	freed          uint32 // the oldest send slot that no completion has covered
+	receives       receiveQueue
+	groups         []netip.Addr
+	troubled       bool // marked as flushing, perhaps for nothing
+}
+
+func (x *Context) findQP(handle uint32) (*qp, error) {
+	if qp := x.page.qps.Get(handle); qp != nil && qp.context == x {
+		return qp, nil
+	}
+	return nil, missing("QP", handle)
+}
+
+// grant returns what a QP gets when it asks for caps.
+func (caps qpCaps) grant(hasSRQ bool) (qpCaps, error) {
+	const action = "create QP"
+	if hasSRQ {
+		caps.RecvWR, caps.RecvSGE = 0, 0
+	}
+	if caps.Inline > roce.MaxInline && caps.SendWR == 1 {
+		return caps, syscall.EINVAL // no query gives this limit, so libraries search for it with tiny QPs
+	}
+	err := cmp.Or(
+		atMost(action, "max_send_wr", caps.SendWR, maxWR),
+		atMost(action, "max_recv_wr", caps.RecvWR, maxWR),
+		atMost(action, "max_send_sge", caps.SendSGE, roce.MaxSpans),
+		atMost(action, "max_recv_sge", caps.RecvSGE, roce.MaxSpans),
+		atMost(action, "max_inline_data", caps.Inline, roce.MaxInline),
+	)
+	caps.SendWR, caps.SendSGE = roundUp(caps.SendWR), max(caps.SendSGE, 1)
+	caps.Inline = max(caps.Inline, caps.SendSGE*spanSize) // the two share their room
+	if !hasSRQ {
+		caps.RecvWR, caps.RecvSGE = roundUp(caps.RecvWR), max(caps.RecvSGE, 1)
+	}
+	return caps, err
+}
+
+func (c *call) createQP(in *createQP, out *createQPResponse) error {
+	a := &in.Attr
+	transport, known := transports[a.Type]
+	if !known {
+		return devfile.Refuse(syscall.EOPNOTSUPP, "create QP: the device has RC, UC and UD, and not type %d", a.Type)
+	}
+	if c.page.qps.Len() >= maxQPs {
+		return full("QPs", maxQPs)
+	}
+	qp := &qp{subject: subject{context: c.Context, user: a.User}, signalAll: a.SignalAll}
+	var errs [5]error
+	var shared *srq
+	qp.caps, errs[0] = a.Caps.grant(a.HasSRQ)
+	qp.pd, errs[1] = find(&c.pds, "PD", a.PD)
+	qp.sendCQ, errs[2] = c.findCQ(a.SendCQ)
+	qp.recvCQ, errs[3] = c.findCQ(a.RecvCQ)
+	if a.HasSRQ {
+		shared, errs[4] = find(&c.srqs, "SRQ", a.SRQ)
+	}
+	if err := cmp.Or(errs[:]...); err != nil {
+		return err
+	}
+	if err := qp.open(transport, shared); err != nil {
+		qp.releaseRings()
+		return err
+	}
+	qp.handle = c.page.qps.Add(qp)
+	qp.sendCQ.users++
+	qp.recvCQ.users++
+	qp.showState()
+	*out = createQPResponse{Handle: qp.handle, QPN: qp.Number(), Caps: qp.caps}
+	c.driverOut = devfile.Encode([2]place{qp.receives.place, qp.sends.place})
+	c.watch = []uint64{qp.sendCQ.user, qp.recvCQ.user} // the provider has finished making them by now
+	return nil
+}
+
+func (qp *qp) open(transport wire.Transport, shared *srq) (err error) {
+	x, caps := qp.context, qp.caps
+	config := roce.QPConfig{
+		Transport: transport, SendDepth: int(caps.SendWR), SendSpans: int(caps.SendSGE), MaxInline: int(caps.Inline),
+		SignalAll: qp.signalAll, SendSink: (*sendSink)(qp), RecvSink: qp.recvCQ,
+		OnEvent: qp.raise, Explain: qp.explain,
+	}
+	if qp.sends, err = x.arena.newRing(caps.SendWR, sendDataAt+caps.Inline); err != nil {
+		return err
+	}
+	if shared != nil {
+		config.SRQ = shared.SRQ
+	} else {
+		config.Receives = &qp.receives
+		if qp.receives, err = x.newReceiveQueue(caps.RecvWR, caps.RecvSGE); err != nil {
+			return err
+		}
+	}
+	qp.QP, err = qp.pd.CreateQP(config)
+	return err
+}
+
+func (qp *qp) releaseRings() {
+	qp.context.arena.release(&qp.sends)
+	qp.context.arena.release(&qp.receives.ring)
+}
+
+// showState tells the shim which of the QP's doorbells it may ring without a call.
+func (qp *qp) showState() {
+	page := qp.context.page.shared
+	page.Sending.Set(qp.handle, qp.State() >= roce.StateRTS)
+	page.Flushing.Set(qp.handle, qp.State() == roce.StateError)
+	qp.troubled = false
+}
+
+// explain comes before every failure, and so before the flush that a late receive would miss.
+func (qp *qp) explain(text string) {
+	qp.context.explain(text)
+	qp.context.page.shared.Flushing.Set(qp.handle, true)
+	qp.troubled = true
+}
+
+func (c *call) createQPEx(in *createQPEx, out *extended[createQPResponse]) error {
+	if in.Mask != 0 || in.Flags != 0 {
+		return devfile.Refuse(syscall.EOPNOTSUPP, "create QP: the device has no RSS and none of the create flags %#x", in.Flags)
+	}
+	*out = extend(c, createQPResponse{})
+	return c.createQP(&createQP{Attr: in.Attr}, &out.Base)
+}
+
+func (c *call) modifyQP(in *modifyQP, _ *none) error {
+	qp, err := c.findQP(in.Handle)
+	if err != nil {
+		return err
+	}
+	a, mask := &in.Attr, roce.AttrMask(in.Mask)
+	attr := roce.QPAttr{
+		State: roce.State(a.State), CurrentState: roce.State(a.CurrentState), NotifyDrained: a.Draining,
+		Access: roce.Access(a.Access), PKeyIndex: a.PKeyIndex, Port: a.Port, QKey: a.QKey,
+		MTU: wire.MinMTU / 2 << min(a.MTU, 16), DestQPN: a.DestQPN,
+		SendPSN: wire.PSN(a.SendPSN) & wire.MaxPSN, RecvPSN: wire.PSN(a.RecvPSN) & wire.MaxPSN,
+		Timeout: a.AckTimeout, RetryCount: a.Retry, RNRRetry: a.RNRRetry, MinRNRTimer: a.MinRNRTimer,
+		ReadDepth: a.InitiatorDepth, PeerReadDepth: a.ResponderResources,
+	}
+	if mask&roce.AttrState == 0 {
+		attr.State = qp.State()
+	}
+	if mask&roce.AttrMTU != 0 && (a.MTU < 1 || a.MTU > mtuCode(wire.MaxMTU)) {
+		// Only the low byte gets here, so a size in bytes arrives as 0.
+		return devfile.Refuse(syscall.EINVAL, "modify QP %d to %v: path_mtu must be one of IBV_MTU_256 to IBV_MTU_4096, which are 1 to 5 and not sizes in bytes",
+			qp.Number(), attr.State)
+	}
+	if mask&roce.AttrPath != 0 {
+		if attr.Path, err = c.device.route(&in.Path); err != nil {
+			return fmt.Errorf("modify QP %d to %v: %w", qp.Number(), attr.State, err)
+		}
+	}
+	if err := qp.Modify(attr, mask); err != nil {
+		return err
+	}
+	if mask&roce.AttrPath != 0 {
+		qp.path = in.Path
+	}
+	if qp.State() == roce.StateReset {
+		qp.path = qpPath{}
+		qp.dropSends()
+	}
+	qp.showState()
+	qp.answerDoorbell()
+	return nil
+}
+
+func mtuCode(bytes int) uint8 { return uint8(bits.Len(uint(bytes / wire.MinMTU))) }
+
+func (c *call) queryQP(in *handleQuery, out *queryQPResponse) error {
+	qp, err := c.findQP(in.Handle)
+	if err != nil {
+		return err
+	}
+	a := qp.Query()
+	*out = queryQPResponse{Path: qp.path, Caps: qp.caps, SignalAll: qp.signalAll, Attr: qpAttr{
+		State: uint8(a.State), CurrentState: uint8(a.State), Draining: a.Draining,
+		Access: uint32(a.Access), PKeyIndex: a.PKeyIndex, Port: a.Port, QKey: a.QKey,
+		MTU: mtuCode(a.MTU), DestQPN: a.DestQPN, SendPSN: uint32(a.SendPSN), RecvPSN: uint32(a.RecvPSN),
+		AckTimeout: a.Timeout, Retry: a.RetryCount, RNRRetry: a.RNRRetry, MinRNRTimer: a.MinRNRTimer,
+		InitiatorDepth: a.ReadDepth, ResponderResources: a.PeerReadDepth,
+	}}
+	return nil
+}
+
+func (c *call) destroyQP(in *handleQuery, out *eventCount) error {
+	qp, err := c.findQP(in.Handle)
+	if err == nil {
+		err = qp.destroy()
+	}
+	if err == nil {
+		out.Events = qp.retire()
+	}
+	return err
+}
+
+func (qp *qp) destroy() error {
+	if err := qp.Close(); err != nil {
+		return err
+	}
+	qp.sendCQ.users--
+	qp.recvCQ.users--
+	qp.showState()
+	qp.context.page.qps.Remove(qp.handle)
+	qp.releaseRings()
+	return nil
+}

@@ -1,0 +1,122 @@
+package uverbs
+
+import (
+	"fmt"
+	"net/netip"
+	"runtime"
+	"strconv"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/softrdma/softrdma/internal/host/shim"
+	"github.com/softrdma/softrdma/roce"
+)
+
+// Name is the device's name. The provider takes any device whose name starts with "rxe".
+const Name = "rxe0"
+
+const (
+	sysDevice = "sys/class/infiniband/" + Name + "/"
+	sysPort   = sysDevice + "ports/1/"
+	sysVerbs  = "sys/class/infiniband_verbs/"
+)
+
+// Sysfs returns the text of the device's files in sysfs that never change, by path below the root.
+func (d *Device) Sysfs() map[string]string {
+	link := d.nic.Link().Name
+	guid := groups(fmt.Sprintf("%016x", d.nic.GUID()))
+	files := map[string]string{
+		sysVerbs + "abi_version":         "6",
+		sysVerbs + "uverbs0/abi_version": "2",
+		sysVerbs + "uverbs0/ibdev":       Name,
+		sysVerbs + "uverbs0/dev":         shim.DevVerbs,
+
+		sysDevice + "node_type":      "1: CA",
+		sysDevice + "node_desc":      "softrdma",
+		sysDevice + "node_guid":      guid,
+		sysDevice + "sys_image_guid": guid,
+		sysDevice + "fw_ver":         "0.0.0",
+		sysDevice + "parent":         link,
+
+		sysDevice + "device/numa_node":                 "-1",
+		sysDevice + "device/local_cpus":                cpuMask(),
+		sysDevice + "device/net/" + link + "/dev_port": "0",
+
+		sysPort + "link_layer":     "Ethernet",
+		sysPort + "rate":           portRate,
+		sysPort + "cap_mask":       fmt.Sprintf("%#08x", portFlags),
+		sysPort + "lid":            "0x0",
+		sysPort + "lid_mask_count": "0",
+		sysPort + "sm_lid":         "0x0",
+		sysPort + "sm_sl":          "0",
+		sysPort + "pkeys/0":        "0xffff",
+	}
+	for i := range d.gidSlots() {
+		gid, index := netip.IPv6Unspecified(), strconv.Itoa(i)
+		if i < len(d.gids) {
+			gid = d.gids[i]
+			files[sysPort+"gid_attrs/types/"+index], files[sysPort+"gid_attrs/ndevs/"+index] = "RoCE v2", link
+		}
+		files[sysPort+"gids/"+index] = groups(fmt.Sprintf("%x", gid.As16()))
+	}
+	return files
+}
+
+// groups puts a colon after every fourth digit.
+func groups(digits string) string {
+	if len(digits) <= 4 {
+		return digits
+	}
+	return digits[:4] + ":" + groups(digits[4:])
+}
+
+// cpuMask says that every processor is near the device.
+func cpuMask() string {
+	var allowed unix.CPUSet
+	highest := runtime.NumCPU() - 1
+	if unix.SchedGetaffinity(0, &allowed) == nil {
+		for cpu := range 1024 {
+			if allowed.IsSet(cpu) {
+				highest = cpu
+			}
+		}
+	}
+	return fmt.Sprintf("%x", uint64(1)<<(highest%32+1)-1) + strings.Repeat(",ffffffff", highest/32)
+}
+
+// rxeCounters gives the counters that rxe has too their names there.
+var rxeCounters = map[roce.Counter]string{
+	roce.PacketsSent: "sent_pkts", roce.PacketsReceived: "rcvd_pkts",
+	roce.Duplicates: "duplicate_request", roce.DropOutOfSequence: "out_of_seq_request",
+	roce.RNRNaksReceived: "rcvd_rnr_err", roce.RNRNaksSent: "send_rnr_err",
+	roce.SequenceNaksReceived: "rcvd_seq_err", roce.Timeouts: "completer_retry_err",
+}
+
+// SysfsLive returns the files that change: the port's state and the counters.
+func (d *Device) SysfsLive() map[string]string {
+	d.nic.Lock()
+	up, counters := d.nic.PortUp(), d.nic.Engine().Counters()
+	d.nic.Unlock()
+	files := map[string]string{sysPort + "state": "4: ACTIVE", sysPort + "phys_state": "5: LinkUp"}
+	if !up {
+		files[sysPort+"state"], files[sysPort+"phys_state"] = "1: DOWN", "3: Disabled"
+	}
+	set := func(name string, value uint64) { files[sysPort+name] = strconv.FormatUint(value, 10) }
+	for counter, value := range counters.All() {
+		name := strings.ReplaceAll(counter.String(), "-", "_")
+		switch {
+		case rxeCounters[counter] != "":
+			name = rxeCounters[counter]
+		case counter.IsDrop():
+			name = "dropped_" + name
+		}
+		set("hw_counters/"+name, value)
+	}
+	set("counters/port_xmit_packets", counters.Get(roce.PacketsSent))
+	set("counters/port_rcv_packets", counters.Get(roce.PacketsReceived))
+	set("counters/port_xmit_data", counters.Get(roce.BytesSent)/4) // the unit is a word
+	set("counters/port_rcv_data", counters.Get(roce.BytesReceived)/4)
+	set("counters/port_rcv_errors", counters.Get(roce.DropMalformed)+counters.Get(roce.DropBadICRC))
+	return files
+}
