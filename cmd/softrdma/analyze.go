@@ -16,9 +16,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/softrdma/softrdma/internal/analyze"
-	"github.com/softrdma/softrdma/internal/analyze/dissect"
-	"github.com/softrdma/softrdma/internal/analyze/render"
+	"github.com/softrdma/softrdma/internal/tool/analyze"
+	"github.com/softrdma/softrdma/internal/tool/analyze/dissect"
+	"github.com/softrdma/softrdma/internal/tool/analyze/render"
 )
 
 func init() { commands = append(commands, analyzeCommand) }

@@ -11,8 +11,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/softrdma/softrdma/internal/analyze"
 	"github.com/softrdma/softrdma/internal/base/printable"
+	"github.com/softrdma/softrdma/internal/tool/analyze"
 	"github.com/softrdma/softrdma/wire/capture"
 )
 

@@ -8,8 +8,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/softrdma/softrdma/internal/bench"
 	"github.com/softrdma/softrdma/internal/testenv"
+	"github.com/softrdma/softrdma/internal/tool/bench"
 )
 
 // These tests check that rows run and move the right data. Of the targets they check only those for memory.

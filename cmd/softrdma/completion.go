@@ -7,8 +7,8 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/softrdma/softrdma/internal/bench"
 	"github.com/softrdma/softrdma/internal/lab"
+	"github.com/softrdma/softrdma/internal/tool/bench"
 )
 
 func init() { commands = append(commands, completionCommand) }

@@ -3,8 +3,8 @@ package main
 import (
 	"github.com/spf13/cobra"
 
-	"github.com/softrdma/softrdma/internal/demo"
 	"github.com/softrdma/softrdma/internal/engine/fault"
+	"github.com/softrdma/softrdma/internal/tool/demo"
 )
 
 func init() { commands = append(commands, demoCommand) }

@@ -7,7 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/softrdma/softrdma/internal/pingpong"
+	"github.com/softrdma/softrdma/internal/tool/pingpong"
 	"github.com/softrdma/softrdma/wire"
 )
 

@@ -14,7 +14,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/softrdma/softrdma/internal/sim"
+	"github.com/softrdma/softrdma/internal/tool/sim"
 )
 
 func init() { commands = append(commands, simCommand) }

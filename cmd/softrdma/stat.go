@@ -9,7 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/softrdma/softrdma/internal/host/supervisor"
-	"github.com/softrdma/softrdma/internal/stat"
+	"github.com/softrdma/softrdma/internal/tool/stat"
 )
 
 func init() { commands = append(commands, statCommand) }

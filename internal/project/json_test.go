@@ -15,12 +15,12 @@ import (
 	"testing"
 
 	"github.com/softrdma/softrdma/conformance"
-	"github.com/softrdma/softrdma/internal/analyze"
-	"github.com/softrdma/softrdma/internal/bench"
 	"github.com/softrdma/softrdma/internal/project/listing"
-	"github.com/softrdma/softrdma/internal/sim"
-	"github.com/softrdma/softrdma/internal/sim/model"
-	"github.com/softrdma/softrdma/internal/stat"
+	"github.com/softrdma/softrdma/internal/tool/analyze"
+	"github.com/softrdma/softrdma/internal/tool/bench"
+	"github.com/softrdma/softrdma/internal/tool/sim"
+	"github.com/softrdma/softrdma/internal/tool/sim/model"
+	"github.com/softrdma/softrdma/internal/tool/stat"
 	"github.com/softrdma/softrdma/roce"
 )
 

@@ -14,8 +14,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/softrdma/softrdma/internal/stat"
 	"github.com/softrdma/softrdma/internal/testenv"
+	"github.com/softrdma/softrdma/internal/tool/stat"
 )
 
 // patience bounds every wait. Nothing takes nearly as long unless it hangs.

@@ -5,7 +5,7 @@ package supervisor
 import (
 	"errors"
 
-	"github.com/softrdma/softrdma/internal/stat"
+	"github.com/softrdma/softrdma/internal/tool/stat"
 	"github.com/softrdma/softrdma/wire"
 )
 

@@ -8,8 +8,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/softrdma/softrdma/internal/stat"
 	"github.com/softrdma/softrdma/internal/testenv"
+	"github.com/softrdma/softrdma/internal/tool/stat"
 )
 
 var soak = flag.Duration("soak", 0, "run TestSoak for this long")

@@ -11,7 +11,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/softrdma/softrdma/internal/stat"
+	"github.com/softrdma/softrdma/internal/tool/stat"
 	"github.com/softrdma/softrdma/roce"
 )
 
