@@ -16,7 +16,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/softrdma/softrdma/internal/testenv"
+	"github.com/softrdma/softrdma/internal/dev/testenv"
 )
 
 // examples gives what each prints when it plays all parts, and how many clients it gets on a real network.

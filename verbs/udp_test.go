@@ -3,7 +3,7 @@ package verbs_test
 import (
 	"testing"
 
-	"github.com/softrdma/softrdma/internal/testenv"
+	"github.com/softrdma/softrdma/internal/dev/testenv"
 	"github.com/softrdma/softrdma/verbs"
 	"github.com/softrdma/softrdma/wire/udp"
 )

@@ -13,9 +13,9 @@ import (
 	"testing"
 
 	"github.com/softrdma/softrdma/conformance"
+	"github.com/softrdma/softrdma/internal/dev/testenv"
 	"github.com/softrdma/softrdma/internal/lab"
 	"github.com/softrdma/softrdma/internal/lab/labtest"
-	"github.com/softrdma/softrdma/internal/testenv"
 	"github.com/softrdma/softrdma/verbs"
 )
 

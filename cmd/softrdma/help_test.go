@@ -10,7 +10,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/softrdma/softrdma/internal/project/manual"
+	"github.com/softrdma/softrdma/internal/dev/project/manual"
 )
 
 func freshRoot() *cobra.Command { return rootCommand("linux", func() {}) }

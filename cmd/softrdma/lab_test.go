@@ -6,9 +6,9 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/softrdma/softrdma/internal/dev/testenv"
 	"github.com/softrdma/softrdma/internal/lab"
 	"github.com/softrdma/softrdma/internal/lab/labtest"
-	"github.com/softrdma/softrdma/internal/testenv"
 )
 
 func TestLabRefusesBadUsage(t *testing.T) {

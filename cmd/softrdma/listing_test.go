@@ -6,7 +6,7 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"github.com/softrdma/softrdma/internal/project/listing"
+	"github.com/softrdma/softrdma/internal/dev/project/listing"
 )
 
 func TestListingOfFlags(t *testing.T) {
@@ -21,5 +21,5 @@ func TestListingOfFlags(t *testing.T) {
 			}
 		})
 	}
-	listing.Check(t, "../../internal/project/listing/flags.txt", lines)
+	listing.Check(t, "../../internal/dev/project/listing/flags.txt", lines)
 }

@@ -16,9 +16,9 @@ import (
 	"testing"
 	"time"
 
+	"github.com/softrdma/softrdma/internal/dev/testenv"
 	"github.com/softrdma/softrdma/internal/lab"
 	"github.com/softrdma/softrdma/internal/lab/labtest"
-	"github.com/softrdma/softrdma/internal/testenv"
 )
 
 // An rxeExchange is one run of softrdma pingpong against a stock ping-pong on the real rxe.

@@ -15,7 +15,7 @@ import (
 	"time"
 
 	"github.com/softrdma/softrdma/emu"
-	"github.com/softrdma/softrdma/internal/testenv"
+	"github.com/softrdma/softrdma/internal/dev/testenv"
 	"github.com/softrdma/softrdma/verbs"
 	"github.com/softrdma/softrdma/wire"
 )

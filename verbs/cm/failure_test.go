@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/softrdma/softrdma/emu"
-	"github.com/softrdma/softrdma/internal/testenv"
+	"github.com/softrdma/softrdma/internal/dev/testenv"
 )
 
 func TestAFailedDeviceEndsEveryWait(t *testing.T) {

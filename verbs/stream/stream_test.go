@@ -19,7 +19,7 @@ import (
 
 	"github.com/softrdma/softrdma/emu"
 	"github.com/softrdma/softrdma/internal/backend"
-	"github.com/softrdma/softrdma/internal/testenv"
+	"github.com/softrdma/softrdma/internal/dev/testenv"
 	"github.com/softrdma/softrdma/verbs"
 	"github.com/softrdma/softrdma/verbs/cm"
 	"github.com/softrdma/softrdma/wire/udp"

@@ -16,8 +16,8 @@ import (
 	"errors"
 	"testing"
 
+	"github.com/softrdma/softrdma/internal/dev/testenv"
 	"github.com/softrdma/softrdma/internal/lab"
-	"github.com/softrdma/softrdma/internal/testenv"
 )
 
 // Start moves the test into a private network namespace and boots a guest there, which lasts until

@@ -9,7 +9,7 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/softrdma/softrdma/internal/testenv"
+	"github.com/softrdma/softrdma/internal/dev/testenv"
 	"github.com/softrdma/softrdma/internal/tool/analyze"
 	"github.com/softrdma/softrdma/internal/tool/analyze/analyzetest"
 )

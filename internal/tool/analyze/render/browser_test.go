@@ -14,7 +14,7 @@ import (
 
 	"github.com/chromedp/chromedp"
 
-	"github.com/softrdma/softrdma/internal/testenv"
+	"github.com/softrdma/softrdma/internal/dev/testenv"
 	"github.com/softrdma/softrdma/internal/tool/analyze"
 	"github.com/softrdma/softrdma/internal/tool/analyze/analyzetest"
 	"github.com/softrdma/softrdma/internal/tool/analyze/render"

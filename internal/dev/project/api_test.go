@@ -8,7 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/softrdma/softrdma/internal/project/listing"
+	"github.com/softrdma/softrdma/internal/dev/project/listing"
 )
 
 func TestListingOfTheGoAPI(t *testing.T) {

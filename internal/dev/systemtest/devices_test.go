@@ -11,9 +11,9 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/softrdma/softrdma/internal/dev/testenv"
 	"github.com/softrdma/softrdma/internal/lab"
 	"github.com/softrdma/softrdma/internal/lab/labtest"
-	"github.com/softrdma/softrdma/internal/testenv"
 )
 
 // The pairing tests get a second rxe in the guest, on a TAP whose other end the engine takes.
@@ -85,7 +85,7 @@ func build(t *testing.T) string {
 	testenv.File(t, "/usr/include/rdma/rdma_cma.h", "librdmacm-dev")
 	testenv.File(t, "/etc/libibverbs.d/rxe.driver", "ibverbs-providers")
 	dir := testenv.PublicDir(t)
-	cmd := exec.CommandContext(t.Context(), "go", "test", "-c", "-vet=off", "-tags", "ibverbs", "-o", dir+"/", ".", "../../verbs/...", "../../tap")
+	cmd := exec.CommandContext(t.Context(), "go", "test", "-c", "-vet=off", "-tags", "ibverbs", "-o", dir+"/", ".", "../../../verbs/...", "../../../tap")
 	cmd.Env = append(os.Environ(), "CGO_ENABLED=1")
 	if out, err := cmd.CombinedOutput(); err != nil {
 		t.Fatalf("%v: %s", err, out)

@@ -14,8 +14,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/softrdma/softrdma/internal/project/manual"
-	"github.com/softrdma/softrdma/internal/testenv"
+	"github.com/softrdma/softrdma/internal/dev/project/manual"
+	"github.com/softrdma/softrdma/internal/dev/testenv"
 )
 
 // fragmentSetting gives a fragment of Go the names that its page takes for granted.

@@ -16,7 +16,7 @@ import (
 	"testing"
 )
 
-const moduleRoot = "../.."
+const moduleRoot = "../../.."
 
 // A source reads the module's packages. It opens their files itself, because go test repeats a
 // cached result unless a file that the test has opened changes.

@@ -1,7 +1,7 @@
 // Release builds the archives of a release, and their checksums. In a checkout on Linux on x86-64,
 // with a C compiler, libibverbs-dev and librdmacm-dev:
 //
-//	go run ./internal/release [-version v1.2.3] [-out dist]
+//	go run ./internal/dev/release [-version v1.2.3] [-out dist]
 //
 // One commit and one set of compilers always give the same bytes.
 package main

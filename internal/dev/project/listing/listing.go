@@ -8,12 +8,12 @@
 // true is an incompatible change, and always fails. A line that is not listed yet fails when
 // SOFTRDMA_TEST_ALL=1, so that nothing is promised by accident. To list what is new:
 //
-//	go generate ./internal/project/listing
+//	go generate ./internal/dev/project/listing
 //
 // That refuses to drop a line, unless SOFTRDMA_BREAK=1.
 package listing
 
-//go:generate go test -count=1 -run ^TestListing .. ../../../cmd/softrdma -args -write-listing
+//go:generate go test -count=1 -run ^TestListing .. ../../../../cmd/softrdma -args -write-listing
 
 import (
 	"flag"
@@ -45,7 +45,7 @@ func (m mode) check(path string, now []string) error {
 	listed := strings.FieldsFunc(string(text), func(r rune) bool { return r == '\n' || r == '\r' })
 	now = slices.Compact(slices.Sorted(slices.Values(now)))
 	broken, added := Missing(listed, now), Missing(now, listed)
-	const command = "go generate ./internal/project/listing"
+	const command = "go generate ./internal/dev/project/listing"
 	switch {
 	case len(broken) > 0 && (!m.write || !m.mayBreak):
 		return fmt.Errorf("an incompatible change to %s:%s%s\nUndo it. Only if no release has had these lines: SOFTRDMA_BREAK=1 %s",

@@ -15,7 +15,7 @@ import (
 	"testing"
 
 	"github.com/softrdma/softrdma/conformance"
-	"github.com/softrdma/softrdma/internal/project/listing"
+	"github.com/softrdma/softrdma/internal/dev/project/listing"
 	"github.com/softrdma/softrdma/internal/tool/analyze"
 	"github.com/softrdma/softrdma/internal/tool/bench"
 	"github.com/softrdma/softrdma/internal/tool/sim"

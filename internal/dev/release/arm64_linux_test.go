@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/softrdma/softrdma/internal/testenv"
+	"github.com/softrdma/softrdma/internal/dev/testenv"
 )
 
 // QEMU's user mode is also how containers of another architecture run, and it lacks some of Linux's socket options.
@@ -16,7 +16,7 @@ func TestTheArm64BuildRunsUnderEmulation(t *testing.T) {
 	testenv.Programs(t, "go", "qemu-aarch64")
 	dir := t.TempDir()
 	program, capture := filepath.Join(dir, "softrdma"), filepath.Join(dir, "demo.pcapng")
-	build := exec.CommandContext(t.Context(), "go", "build", "-buildvcs=false", "-ldflags", "-s -w -X main.release=v1.2.3", "-o", program, "../../cmd/softrdma")
+	build := exec.CommandContext(t.Context(), "go", "build", "-buildvcs=false", "-ldflags", "-s -w -X main.release=v1.2.3", "-o", program, "../../../cmd/softrdma")
 	build.Env = append(os.Environ(), "GOARCH=arm64", "CGO_ENABLED=0")
 	if out, err := build.CombinedOutput(); err != nil {
 		t.Fatalf("%v\n%s", err, out)

@@ -13,7 +13,7 @@ const module = "github.com/softrdma/softrdma/"
 func goTool(t *testing.T, args ...string) []string {
 	t.Helper()
 	cmd := exec.CommandContext(t.Context(), "go", args...)
-	cmd.Dir = "../.."
+	cmd.Dir = "../../.."
 	var stderr strings.Builder
 	cmd.Stderr = &stderr
 	out, err := cmd.Output()
