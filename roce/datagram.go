@@ -6,6 +6,7 @@ import (
 	"slices"
 	"syscall"
 
+	"github.com/softrdma/softrdma/internal/base/refusal"
 	"github.com/softrdma/softrdma/wire"
 )
 
@@ -93,13 +94,13 @@ func (qp *QP) AttachMulticast(group netip.Addr) (added bool, err error) {
 	members := d.groups[group]
 	switch {
 	case qp.closed || qp.config.Transport != wire.UD:
-		return false, invalid("attach QP %d to %v: only an open UD QP can receive multicast", qp.number, group)
+		return false, refusal.Invalid("attach QP %d to %v: only an open UD QP can receive multicast", qp.number, group)
 	case !group.IsMulticast():
-		return false, invalid("attach QP %d to %v: that is not a multicast address", qp.number, group)
+		return false, refusal.Invalid("attach QP %d to %v: that is not a multicast address", qp.number, group)
 	case slices.Contains(members, qp):
 		return false, nil
 	case len(members) >= MaxGroupQPs || members == nil && len(d.groups) >= MaxGroups:
-		return false, refuse(syscall.ENOMEM, "attach QP %d to %v: the limit is %d groups of %d QPs", qp.number, group, MaxGroups, MaxGroupQPs)
+		return false, refusal.New(syscall.ENOMEM, "attach QP %d to %v: the limit is %d groups of %d QPs", qp.number, group, MaxGroups, MaxGroupQPs)
 	}
 	d.groups[group] = append(members, qp)
 	qp.groups++
@@ -112,7 +113,7 @@ func (qp *QP) DetachMulticast(group netip.Addr) error {
 	group = plain(group)
 	i := slices.Index(d.groups[group], qp)
 	if i < 0 {
-		return invalid("detach QP %d from %v: it is not attached", qp.number, group)
+		return refusal.Invalid("detach QP %d from %v: it is not attached", qp.number, group)
 	}
 	if d.groups[group] = slices.Delete(d.groups[group], i, i+1); len(d.groups[group]) == 0 {
 		delete(d.groups, group)

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/softrdma/softrdma/internal/base/refusal"
 	"github.com/softrdma/softrdma/internal/base/ring"
 	"github.com/softrdma/softrdma/wire"
 )
@@ -75,11 +76,11 @@ func NewDevice(config Config) (*Device, error) {
 	}
 	switch {
 	case len(config.Link.Addrs) == 0:
-		return nil, invalid("the link has no address")
+		return nil, refusal.Invalid("the link has no address")
 	case d.mtu == 0:
-		return nil, invalid("the link's MTU is %d: RoCE needs at least %d", config.Link.MTU, wire.MinMTU+wire.MaxOverhead)
+		return nil, refusal.Invalid("the link's MTU is %d: RoCE needs at least %d", config.Link.MTU, wire.MinMTU+wire.MaxOverhead)
 	case config.Random == nil:
-		return nil, invalid("the device has no source of random numbers")
+		return nil, refusal.Invalid("the device has no source of random numbers")
 	}
 	if d.budget.limit <= 0 {
 		d.budget.limit = defaultWindow

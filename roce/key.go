@@ -3,6 +3,8 @@ package roce
 import (
 	"fmt"
 	"syscall"
+
+	"github.com/softrdma/softrdma/internal/base/refusal"
 )
 
 // Access is a set of rights to a region, a window or a QP.
@@ -43,7 +45,7 @@ type grant struct {
 func (pd *PD) addGrant(g *grant) error {
 	d := pd.device
 	if len(d.keys) >= MaxKeys {
-		return refuse(syscall.ENOMEM, "the device has its limit of %d regions and windows", MaxKeys)
+		return refusal.New(syscall.ENOMEM, "the device has its limit of %d regions and windows", MaxKeys)
 	}
 	for g.key>>8 == 0 || d.keys[g.key>>8] != nil {
 		g.key = uint32(d.config.Random())

@@ -2,7 +2,6 @@ package roce
 
 import (
 	"fmt"
-	"syscall"
 )
 
 // The limits of a device. A later release may raise all but MaxMessage, which is the protocol's.
@@ -20,29 +19,6 @@ const (
 
 // GRHLen is the room for the network header at the start of a UD receive.
 const GRHLen = 40
-
-// A refusal is an errno with a sentence that says more.
-type refusal struct {
-	errno syscall.Errno
-	text  string
-}
-
-func (r *refusal) Error() string { return r.text }
-func (r *refusal) Unwrap() error { return r.errno }
-
-func refuse(errno syscall.Errno, format string, args ...any) error {
-	return &refusal{errno, fmt.Sprintf(format, args...)}
-}
-
-func invalid(format string, args ...any) error { return refuse(syscall.EINVAL, format, args...) }
-
-// inRange refuses a value outside low to high, by name.
-func inRange(name string, value, low, high int) error {
-	if value < low || value > high {
-		return invalid("%s is %d: it must be from %d to %d", name, value, low, high)
-	}
-	return nil
-}
 
 // nameOf returns the name of an enumeration's value, or its number.
 func nameOf[T ~uint8](names []string, kind string, value T) string {

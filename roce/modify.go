@@ -6,6 +6,7 @@ import (
 	"math/bits"
 	"syscall"
 
+	"github.com/softrdma/softrdma/internal/base/refusal"
 	"github.com/softrdma/softrdma/wire"
 )
 
@@ -43,12 +44,12 @@ func (qp *QP) Modify(a QPAttr, mask AttrMask) error {
 func (qp *QP) checkTransition(a *QPAttr, mask AttrMask) error {
 	switch from := qp.attr.State; {
 	case qp.closed:
-		return invalid("the QP is closed")
+		return refusal.Invalid("the QP is closed")
 	case a.State == StateReset || a.State == StateError:
 	case qp.device.failure != "":
-		return refuse(syscall.EIO, "%s", qp.device.failure)
+		return refusal.New(syscall.EIO, "%s", qp.device.failure)
 	case from == StateError:
-		return invalid("it is in ERR, which only RESET leaves (%s)", qp.why)
+		return refusal.Invalid("it is in ERR, which only RESET leaves (%s)", qp.why)
 	}
 	return a.Check(qp.config.Transport, qp.attr.State, mask)
 }
@@ -59,17 +60,17 @@ func (a *QPAttr) Check(t wire.Transport, from State, mask AttrMask) error {
 	required, optional, ok := transition(t, from, a.State)
 	switch extra := mask &^ (required | optional); {
 	case !ok && from == StateError:
-		return invalid("it is in ERR, which only RESET leaves")
+		return refusal.Invalid("it is in ERR, which only RESET leaves")
 	case !ok:
-		return invalid("there is no such transition from %v: the usual order is RESET, INIT, RTR, RTS", from)
+		return refusal.Invalid("there is no such transition from %v: the usual order is RESET, INIT, RTR, RTS", from)
 	case required&^mask != 0:
-		return invalid("%v needs %v too", t, required&^mask)
+		return refusal.Invalid("%v needs %v too", t, required&^mask)
 	case extra&^attrsOf(t) != 0:
-		return invalid("%v does not take %v: leave that out", t, extra&^attrsOf(t))
+		return refusal.Invalid("%v does not take %v: leave that out", t, extra&^attrsOf(t))
 	case extra != 0:
-		return invalid("the transition from %v does not take %v: leave that out", from, extra)
+		return refusal.Invalid("the transition from %v does not take %v: leave that out", from, extra)
 	case mask&AttrCurrentState != 0 && a.CurrentState != from:
-		return invalid("CUR_STATE says %v, but the QP is in %v", a.CurrentState, from)
+		return refusal.Invalid("CUR_STATE says %v, but the QP is in %v", a.CurrentState, from)
 	}
 	var selected QPAttr
 	selected.copy(a, mask)
@@ -79,17 +80,17 @@ func (a *QPAttr) Check(t wire.Transport, from State, mask AttrMask) error {
 func (a *QPAttr) checkRanges(mask AttrMask) error {
 	switch {
 	case a.Path.Dst.IsMulticast():
-		return invalid("%v is a multicast address, which only UD can send to", a.Path.Dst)
+		return refusal.Invalid("%v is a multicast address, which only UD can send to", a.Path.Dst)
 	case mask&AttrMTU != 0 && (a.MTU < wire.MinMTU || a.MTU > wire.MaxMTU || bits.OnesCount(uint(a.MTU)) != 1):
-		return invalid("PATH_MTU is %d: it must be 256, 512, 1024, 2048 or 4096", a.MTU)
+		return refusal.Invalid("PATH_MTU is %d: it must be 256, 512, 1024, 2048 or 4096", a.MTU)
 	case a.DestQPN > wire.MulticastQPN:
-		return invalid("DEST_QPN is %#x: a QP number has 24 bits", a.DestQPN)
+		return refusal.Invalid("DEST_QPN is %#x: a QP number has 24 bits", a.DestQPN)
 	}
 	return cmp.Or(
-		inRange("TIMEOUT", int(a.Timeout), 0, 31),
-		inRange("RETRY_CNT", int(a.RetryCount), 0, 7),
-		inRange("RNR_RETRY", int(a.RNRRetry), 0, 7),
-		inRange("MIN_RNR_TIMER", int(a.MinRNRTimer), 0, 31),
+		refusal.InRange("TIMEOUT", int(a.Timeout), 0, 31),
+		refusal.InRange("RETRY_CNT", int(a.RetryCount), 0, 7),
+		refusal.InRange("RNR_RETRY", int(a.RNRRetry), 0, 7),
+		refusal.InRange("MIN_RNR_TIMER", int(a.MinRNRTimer), 0, 31),
 	)
 }
 
@@ -103,18 +104,18 @@ func (qp *QP) checkValues(a *QPAttr, mask AttrMask) (err error) {
 	}
 	switch {
 	case mask&attrAltPath != 0:
-		return refuse(syscall.EOPNOTSUPP, "ALT_PATH is not supported: the device has one port")
+		return refusal.New(syscall.EOPNOTSUPP, "ALT_PATH is not supported: the device has one port")
 	case a.MTU > d.mtu:
-		return invalid("PATH_MTU is %d, but the link's MTU of %d carries at most %d: lower the one or raise the other",
+		return refusal.Invalid("PATH_MTU is %d, but the link's MTU of %d carries at most %d: lower the one or raise the other",
 			a.MTU, d.config.Link.MTU, d.mtu)
 	case mask&AttrPort != 0 && a.Port != 1:
-		return invalid("PORT is %d: the device has only port 1", a.Port)
+		return refusal.Invalid("PORT is %d: the device has only port 1", a.Port)
 	case a.PKeyIndex != 0:
-		return invalid("PKEY_INDEX is %d: RoCE has only index 0", a.PKeyIndex)
+		return refusal.Invalid("PKEY_INDEX is %d: RoCE has only index 0", a.PKeyIndex)
 	}
 	return cmp.Or(
-		inRange("MAX_QP_RD_ATOMIC", int(a.ReadDepth), 0, MaxReadDepth),
-		inRange("MAX_DEST_RD_ATOMIC", int(a.PeerReadDepth), 0, MaxReadDepth),
+		refusal.InRange("MAX_QP_RD_ATOMIC", int(a.ReadDepth), 0, MaxReadDepth),
+		refusal.InRange("MAX_DEST_RD_ATOMIC", int(a.PeerReadDepth), 0, MaxReadDepth),
 	)
 }
 

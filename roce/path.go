@@ -5,6 +5,7 @@ import (
 	"slices"
 	"syscall"
 
+	"github.com/softrdma/softrdma/internal/base/refusal"
 	"github.com/softrdma/softrdma/wire"
 )
 
@@ -29,18 +30,18 @@ func plain(addr netip.Addr) netip.Addr { return addr.Unmap().WithZone("") }
 func (d *Device) Route(p Path) (Path, error) {
 	p.Dst, p.Src = plain(p.Dst), plain(p.Src)
 	if !p.Dst.IsValid() || p.Dst.IsUnspecified() {
-		return p, invalid("the path has no destination: RoCE needs the peer's IP address (its GID)")
+		return p, refusal.Invalid("the path has no destination: RoCE needs the peer's IP address (its GID)")
 	}
 	if !p.Src.IsValid() {
 		if p.Src = d.sourceFor(p.Dst); !p.Src.IsValid() {
-			return p, refuse(syscall.ENETUNREACH, "the device has no address of the same family as %v: it has %v", p.Dst, d.addrs)
+			return p, refusal.New(syscall.ENETUNREACH, "the device has no address of the same family as %v: it has %v", p.Dst, d.addrs)
 		}
 	}
 	switch {
 	case !d.Owns(p.Src):
-		return p, refuse(syscall.EADDRNOTAVAIL, "the path's source %v is not an address of the device, which has %v", p.Src, d.addrs)
+		return p, refusal.New(syscall.EADDRNOTAVAIL, "the path's source %v is not an address of the device, which has %v", p.Src, d.addrs)
 	case p.Src.Is4() != p.Dst.Is4():
-		return p, invalid("the path from %v mixes IPv4 and IPv6: choose a source (GID index) of the destination's family", p)
+		return p, refusal.Invalid("the path from %v mixes IPv4 and IPv6: choose a source (GID index) of the destination's family", p)
 	}
 	if p.HopLimit == 0 {
 		p.HopLimit = defaultHopLimit

@@ -1,6 +1,10 @@
 package roce
 
-import "syscall"
+import (
+	"syscall"
+
+	"github.com/softrdma/softrdma/internal/base/refusal"
+)
 
 // A PD is a protection domain. A QP can use only the regions, windows and address handles of its own.
 type PD struct {
@@ -14,7 +18,7 @@ func (d *Device) AllocPD() *PD { return &PD{device: d} }
 // Close fails with EBUSY while objects of the domain are open.
 func (pd *PD) Close() error {
 	if pd.users > 0 {
-		return refuse(syscall.EBUSY, "close PD: %d of its QPs, SRQs, regions, windows and address handles are still open", pd.users)
+		return refusal.New(syscall.EBUSY, "close PD: %d of its QPs, SRQs, regions, windows and address handles are still open", pd.users)
 	}
 	return nil
 }

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"syscall"
 
+	"github.com/softrdma/softrdma/internal/base/refusal"
 	"github.com/softrdma/softrdma/wire"
 )
 
@@ -26,7 +27,7 @@ func (qp *QP) PostSend(r *SendRequest) error {
 	switch {
 	case err != nil:
 	case c.Transport == wire.UD && (r.AH == nil || r.AH.closed || r.AH.pd != qp.pd):
-		err = invalid("a datagram needs an open address handle of the QP's PD")
+		err = refusal.Invalid("a datagram needs an open address handle of the QP's PD")
 	default:
 		err = qp.checkRoom()
 	}
@@ -63,9 +64,9 @@ func (r *SendRequest) inline() bool { return r.Flags&Inline != 0 || r.Op == Requ
 func (qp *QP) checkRoom() error {
 	switch {
 	case qp.attr.State < StateRTS:
-		return invalid("it is in %v, and can send only from RTS on: connect it first", qp.attr.State)
+		return refusal.Invalid("it is in %v, and can send only from RTS on: connect it first", qp.attr.State)
 	case qp.requester.queue.Len() >= qp.config.SendDepth:
-		return refuse(syscall.ENOMEM, "its send queue of %d is full: wait for a completion", qp.config.SendDepth)
+		return refusal.New(syscall.ENOMEM, "its send queue of %d is full: wait for a completion", qp.config.SendDepth)
 	}
 	return nil
 }
@@ -80,21 +81,21 @@ func (r *SendRequest) Check(t wire.Transport, maxSpans, maxInline int) (uint32, 
 	}
 	switch {
 	case op.transports == 0:
-		return 0, invalid("there is no such operation")
+		return 0, refusal.Invalid("there is no such operation")
 	case op.transports&(1<<t) == 0:
-		return 0, invalid("%v does not have that operation: use RC", t)
+		return 0, refusal.Invalid("%v does not have that operation: use RC", t)
 	case op.local, r.Op == RequestFlush:
 		return 0, nil
 	case r.inline() && op.fetches:
-		return 0, invalid("its result needs registered memory, so it cannot be inline")
+		return 0, refusal.Invalid("its result needs registered memory, so it cannot be inline")
 	case op.answered && r.Op != RequestRead && length != atomicLen:
-		return 0, invalid("it takes exactly %d bytes, not %d", atomicLen, length)
+		return 0, refusal.Invalid("it takes exactly %d bytes, not %d", atomicLen, length)
 	case r.inline() && r.Op != RequestAtomicWrite && len(r.Data) > maxInline:
-		return 0, invalid("%d bytes are inline, but the QP was made for at most %d", length, maxInline)
+		return 0, refusal.Invalid("%d bytes are inline, but the QP was made for at most %d", length, maxInline)
 	case !r.inline() && len(r.Spans) > maxSpans:
-		return 0, invalid("it has %d spans, but the QP was made for at most %d", len(r.Spans), maxSpans)
+		return 0, refusal.Invalid("it has %d spans, but the QP was made for at most %d", len(r.Spans), maxSpans)
 	case length > MaxMessage:
-		return 0, invalid("it has %d bytes, and a message has at most 2 GiB", length)
+		return 0, refusal.Invalid("it has %d bytes, and a message has at most 2 GiB", length)
 	}
 	return uint32(length), nil
 }

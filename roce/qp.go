@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"syscall"
 
+	"github.com/softrdma/softrdma/internal/base/refusal"
 	"github.com/softrdma/softrdma/wire"
 )
 
@@ -74,22 +75,22 @@ func (pd *PD) CreateQP(config QPConfig) (*QP, error) {
 func (d *Device) checkQP(c *QPConfig) error {
 	switch {
 	case d.failure != "":
-		return refuse(syscall.EIO, "%s", d.failure)
+		return refusal.New(syscall.EIO, "%s", d.failure)
 	case onAll&(1<<uint(c.Transport)) == 0:
-		return refuse(syscall.EOPNOTSUPP, "%v is not supported: use RC, UC or UD", c.Transport)
+		return refusal.New(syscall.EOPNOTSUPP, "%v is not supported: use RC, UC or UD", c.Transport)
 	case c.SendSink == nil || c.RecvSink == nil:
-		return invalid("both queues need a place for their completions")
+		return refusal.Invalid("both queues need a place for their completions")
 	case c.SRQ == nil && c.Receives == nil:
-		return invalid("the QP needs a receive queue or an SRQ")
+		return refusal.Invalid("the QP needs a receive queue or an SRQ")
 	case c.SRQ != nil && (c.SRQ.closed || c.SRQ.pd.device != d):
-		return invalid("the SRQ is closed or belongs to another device")
+		return refusal.Invalid("the SRQ is closed or belongs to another device")
 	case len(d.qps) >= MaxQPs:
-		return refuse(syscall.ENOMEM, "the device has its limit of %d QPs", MaxQPs)
+		return refusal.New(syscall.ENOMEM, "the device has its limit of %d QPs", MaxQPs)
 	}
 	return cmp.Or(
-		inRange("the send queue's depth", c.SendDepth, 0, MaxQueueDepth),
-		inRange("the number of spans in a send", c.SendSpans, 0, MaxSpans),
-		inRange("the inline size", c.MaxInline, 0, MaxInline),
+		refusal.InRange("the send queue's depth", c.SendDepth, 0, MaxQueueDepth),
+		refusal.InRange("the number of spans in a send", c.SendSpans, 0, MaxSpans),
+		refusal.InRange("the inline size", c.MaxInline, 0, MaxInline),
 	)
 }
 
@@ -118,7 +119,7 @@ func (qp *QP) Close() error {
 		return nil
 	}
 	if qp.groups > 0 {
-		return refuse(syscall.EBUSY, "close QP %d: it is attached to %d multicast groups: detach it first", qp.number, qp.groups)
+		return refusal.New(syscall.EBUSY, "close QP %d: it is attached to %d multicast groups: detach it first", qp.number, qp.groups)
 	}
 	qp.device.settle()
 	qp.clear()

@@ -3,6 +3,8 @@ package roce
 import (
 	"reflect"
 	"syscall"
+
+	"github.com/softrdma/softrdma/internal/base/refusal"
 )
 
 // A Region describes memory to register.
@@ -37,13 +39,13 @@ func (g *grant) describe(r Region) error {
 	}
 	switch last := max(r.Length, 1) - 1; {
 	case r.Memory == nil:
-		return invalid("register memory: the region has no memory")
+		return refusal.Invalid("register memory: the region has no memory")
 	case !reflect.ValueOf(r.Memory).Comparable():
-		return invalid("register memory: values of %T cannot be compared: give a pointer to one", r.Memory)
+		return refusal.Invalid("register memory: values of %T cannot be compared: give a pointer to one", r.Memory)
 	case r.Access&needsLocalWrite != 0 && r.Access&LocalWrite == 0:
-		return invalid("register memory: remote write and atomic access need local write access too")
+		return refusal.Invalid("register memory: remote write and atomic access need local write access too")
 	case r.Addr+last < r.Addr || r.IOVA+last < r.IOVA:
-		return invalid("register memory: %d bytes at %#x, iova %#x, pass the end of the address space", r.Length, r.Addr, r.IOVA)
+		return refusal.Invalid("register memory: %d bytes at %#x, iova %#x, pass the end of the address space", r.Length, r.Addr, r.IOVA)
 	}
 	g.memory, g.addr, g.length, g.iova, g.access = r.Memory, r.Addr, r.Length, r.IOVA, r.Access
 	return nil
@@ -56,7 +58,7 @@ func (mr *MR) Key() uint32 { return mr.grant.key }
 // with EBUSY while windows are bound to the region.
 func (mr *MR) Close() error {
 	if n := mr.grant.windows; n > 0 {
-		return refuse(syscall.EBUSY, "close region: %d windows are bound to it: unbind or close them first", n)
+		return refusal.New(syscall.EBUSY, "close region: %d windows are bound to it: unbind or close them first", n)
 	}
 	mr.grant.remove()
 	return nil

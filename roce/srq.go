@@ -1,6 +1,10 @@
 package roce
 
-import "syscall"
+import (
+	"syscall"
+
+	"github.com/softrdma/softrdma/internal/base/refusal"
+)
 
 // An SRQ lets many QPs take their receives from one source.
 type SRQ struct {
@@ -37,7 +41,7 @@ func (s *SRQ) checkLimit() {
 // Close fails with EBUSY while QPs use the queue.
 func (s *SRQ) Close() error {
 	if s.users > 0 {
-		return refuse(syscall.EBUSY, "close SRQ: %d QPs still use it", s.users)
+		return refusal.New(syscall.EBUSY, "close SRQ: %d QPs still use it", s.users)
 	}
 	if !s.closed {
 		s.closed = true

@@ -1,6 +1,10 @@
 package roce
 
-import "fmt"
+import (
+	"fmt"
+
+	"github.com/softrdma/softrdma/internal/base/refusal"
+)
 
 // A WindowType says how a memory window is bound and who may use it.
 type WindowType uint8
@@ -18,7 +22,7 @@ type MW struct{ grant grant }
 
 // AllocMW returns a window that is not bound.
 func (pd *PD) AllocMW(t WindowType) (*MW, error) {
-	if err := inRange("the window's type", int(t), 1, 2); err != nil {
+	if err := refusal.InRange("the window's type", int(t), 1, 2); err != nil {
 		return nil, err
 	}
 	mw := &MW{grant{window: t}}

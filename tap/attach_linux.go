@@ -11,7 +11,7 @@ import (
 	"github.com/songgao/water"
 	"golang.org/x/sys/unix"
 
-	"github.com/softrdma/softrdma/internal/link/linkerr"
+	"github.com/softrdma/softrdma/internal/base/refusal"
 )
 
 const (
@@ -87,9 +87,9 @@ func cloneError(err error) error {
 	const instead = "or use a UDP link, which needs no set-up"
 	switch {
 	case errors.Is(err, unix.ENOENT), errors.Is(err, unix.ENODEV), errors.Is(err, unix.ENXIO):
-		return linkerr.Explain(err, "tap: %s is missing or has no driver: run \"sudo modprobe tun\", start the container with \"--device %[1]s\", %s", clonePath, instead)
+		return refusal.New(err, "tap: %s is missing or has no driver: run \"sudo modprobe tun\", start the container with \"--device %[1]s\", %s", clonePath, instead)
 	case errors.Is(err, os.ErrPermission):
-		return linkerr.Explain(err, "tap: this user may not open %s: run \"sudo chmod 666 %[1]s\", start the container with \"--device %[1]s\", %s", clonePath, instead)
+		return refusal.New(err, "tap: this user may not open %s: run \"sudo chmod 666 %[1]s\", start the container with \"--device %[1]s\", %s", clonePath, instead)
 	}
 	return fmt.Errorf("tap: cannot open %s: %w", clonePath, err)
 }
@@ -102,13 +102,13 @@ func attachError(name string, err error) error {
 	add := fmt.Sprintf("\"sudo ip tuntap add %s mode tap user %d && sudo ip link set %[1]s up\"", name, os.Geteuid())
 	switch {
 	case errors.Is(err, unix.EBUSY):
-		return linkerr.Explain(err, "tap: another program has %s open (\"sudo ip -d tuntap\" shows which): stop it, or give each device a TAP of its own and bridge them", name)
+		return refusal.New(err, "tap: another program has %s open (\"sudo ip -d tuntap\" shows which): stop it, or give each device a TAP of its own and bridge them", name)
 	case errors.Is(err, unix.EINVAL) && absent == nil:
-		return linkerr.Explain(err, "tap: the interface %s is not a TAP with a single queue: choose another name", name)
+		return refusal.New(err, "tap: the interface %s is not a TAP with a single queue: choose another name", name)
 	case errors.Is(err, unix.EPERM) && absent == nil:
-		return linkerr.Explain(err, "tap: %s belongs to another user or group, and this one lacks CAP_NET_ADMIN: delete it and run %s", name, add)
+		return refusal.New(err, "tap: %s belongs to another user or group, and this one lacks CAP_NET_ADMIN: delete it and run %s", name, add)
 	case errors.Is(err, unix.EPERM):
-		return linkerr.Explain(err, "tap: making %s takes CAP_NET_ADMIN: first run %s, or start the container with \"--cap-add NET_ADMIN\"", name, add)
+		return refusal.New(err, "tap: making %s takes CAP_NET_ADMIN: first run %s, or start the container with \"--cap-add NET_ADMIN\"", name, add)
 	}
 	return fmt.Errorf("tap: cannot attach to %s: %w", name, err)
 }

@@ -9,7 +9,7 @@ import (
 	"github.com/vishvananda/netlink"
 	"golang.org/x/sys/unix"
 
-	"github.com/softrdma/softrdma/internal/link/linkerr"
+	"github.com/softrdma/softrdma/internal/base/refusal"
 	"github.com/softrdma/softrdma/wire"
 )
 
@@ -38,7 +38,7 @@ func configure(config Config, made bool) (info wire.LinkInfo, err error) {
 	}
 	if attrs.Flags&net.FlagUp == 0 {
 		if err := netlink.LinkSetUp(link); err != nil {
-			return info, linkerr.Explain(unix.ENETDOWN, "tap: %s is down and cannot be brought up (%v): run \"sudo ip link set %[1]s up\"", name, err)
+			return info, refusal.New(unix.ENETDOWN, "tap: %s is down and cannot be brought up (%v): run \"sudo ip link set %[1]s up\"", name, err)
 		}
 	}
 	return wire.LinkInfo{Name: name, MTU: mtu, Window: window(attrs.TxQLen)}, nil
@@ -58,7 +58,7 @@ func checkAddrs(own []netip.Prefix, indexes ...int) error {
 		addrs, _ := iface.Addrs() // without them there is nothing to check
 		for _, a := range addrs {
 			if prefix, err := netip.ParsePrefix(a.String()); err == nil && owns(own, prefix.Addr()) {
-				return linkerr.Explain(unix.EADDRINUSE,
+				return refusal.New(unix.EADDRINUSE,
 					"tap: %v is the kernel's address on %s: the device is another host on that network, so give it another address", prefix.Addr(), iface.Name)
 			}
 		}

@@ -6,7 +6,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/softrdma/softrdma/internal/link/linkerr"
+	"github.com/softrdma/softrdma/internal/base/refusal"
 	"github.com/softrdma/softrdma/internal/link/poll"
 	"github.com/softrdma/softrdma/wire"
 )
@@ -38,8 +38,8 @@ func openDevice(config Config) (_ device, info wire.LinkInfo, err error) {
 	}
 	return &descriptor{
 		Poller: poller, fd: fd,
-		errDown: linkerr.Explain(unix.ENETDOWN, "tap: %s is down: run \"ip link set %[1]s up\"", name),
-		errGone: linkerr.Explain(unix.ENODEV, "tap: %s has been deleted: make it again and open a new device", name),
+		errDown: refusal.New(unix.ENETDOWN, "tap: %s is down: run \"ip link set %[1]s up\"", name),
+		errGone: refusal.New(unix.ENODEV, "tap: %s has been deleted: make it again and open a new device", name),
 	}, info, nil
 }
 

@@ -5,10 +5,10 @@ package tap
 import (
 	"errors"
 
-	"github.com/softrdma/softrdma/internal/link/linkerr"
+	"github.com/softrdma/softrdma/internal/base/refusal"
 	"github.com/softrdma/softrdma/wire"
 )
 
 func openDevice(Config) (device, wire.LinkInfo, error) {
-	return nil, wire.LinkInfo{}, linkerr.Explain(errors.ErrUnsupported, "tap: a TAP device needs Linux: use a UDP link or the emulated network")
+	return nil, wire.LinkInfo{}, refusal.New(errors.ErrUnsupported, "tap: a TAP device needs Linux: use a UDP link or the emulated network")
 }

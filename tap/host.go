@@ -8,6 +8,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/softrdma/softrdma/internal/base/refusal"
 	"github.com/softrdma/softrdma/internal/link/linkerr"
 	"github.com/softrdma/softrdma/wire"
 )
@@ -109,9 +110,9 @@ func (h *host) send(packets [][]byte) error {
 }
 
 var (
-	errOwnAddress = linkerr.Explain(syscall.EINVAL, "that is the link's own address, and a TAP does not loop packets back")
-	errNotHost    = linkerr.Explain(syscall.ENETUNREACH, "no host on an Ethernet can have that address: give the peer an address on the TAP's network")
-	errNoRoute    = linkerr.Explain(syscall.ENETUNREACH, "it is outside the device's subnets and there is no gateway: check the address and the prefix length, or name a gateway")
+	errOwnAddress = refusal.Invalid("that is the link's own address, and a TAP does not loop packets back")
+	errNotHost    = refusal.New(syscall.ENETUNREACH, "no host on an Ethernet can have that address: give the peer an address on the TAP's network")
+	errNoRoute    = refusal.New(syscall.ENETUNREACH, "it is outside the device's subnets and there is no gateway: check the address and the prefix length, or name a gateway")
 )
 
 // route returns the MAC that leads to dst. If that is not known, it has queued or dropped the packet.

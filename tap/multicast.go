@@ -7,7 +7,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/softrdma/softrdma/internal/link/linkerr"
+	"github.com/softrdma/softrdma/internal/base/refusal"
 	"github.com/softrdma/softrdma/wire"
 )
 
@@ -48,7 +48,7 @@ func (h *host) join(addr netip.Addr) error {
 		return fmt.Errorf("tap: cannot join %v: a group is in 224.0.0.0/4 or ff00::/8", addr)
 	case all.joined(addr):
 	case all.count == maxGroups:
-		return linkerr.Explain(syscall.ENOBUFS, "tap: cannot join %v: a link can be in %d groups, so leave one first", addr, maxGroups)
+		return refusal.New(syscall.ENOBUFS, "tap: cannot join %v: a link can be in %d groups, so leave one first", addr, maxGroups)
 	default:
 		h.enrol(addr).joined = true
 		all.count++

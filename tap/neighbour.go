@@ -7,7 +7,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/softrdma/softrdma/internal/link/linkerr"
+	"github.com/softrdma/softrdma/internal/base/refusal"
 	"github.com/softrdma/softrdma/wire"
 )
 
@@ -55,7 +55,7 @@ type neighbours struct {
 	queued int // the cost of all queues
 }
 
-var errTooManyQuestions = linkerr.Explain(syscall.ENOBUFS, "%d other neighbours have yet to answer, which is the limit: try again in a few seconds", maxAsking)
+var errTooManyQuestions = refusal.New(syscall.ENOBUFS, "%d other neighbours have yet to answer, which is the limit: try again in a few seconds", maxAsking)
 
 // resolve returns the MAC of the next hop to dst. If that is not known, it asks
 // for it and keeps a copy of the packet. A stale MAC stays in use while it is checked.
@@ -172,7 +172,7 @@ func (h *host) reportSilence(n *neighbour) {
 		if h.VLAN != 0 {
 			where = fmt.Sprintf("VLAN %d of %s", h.VLAN, h.Name)
 		}
-		n.silence = linkerr.Explain(syscall.EHOSTUNREACH,
+		n.silence = refusal.New(syscall.EHOSTUNREACH,
 			"%s does not answer %s on %s: check the address, that the host is up, and that %s is bridged to its network", who, protocol, where, h.Name)
 	}
 	h.reports.Add(h.now, n.dst, n.silence)

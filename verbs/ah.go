@@ -5,6 +5,7 @@ import (
 	"net/netip"
 
 	"github.com/softrdma/softrdma/internal/backend"
+	"github.com/softrdma/softrdma/internal/base/refusal"
 	"github.com/softrdma/softrdma/roce"
 )
 
@@ -39,7 +40,7 @@ const GRHLen = 40
 // ReplyPath returns the way back to the sender of a datagram, from the start of its receive.
 func ReplyPath(grh []byte) (Path, error) {
 	if len(grh) < GRHLen {
-		return Path{}, invalid("a GRH has %d bytes, not %d", GRHLen, len(grh))
+		return Path{}, refusal.Invalid("a GRH has %d bytes, not %d", GRHLen, len(grh))
 	}
 	// An adapter leaves anything in the 20 bytes before an IPv4 header, so that is looked for first.
 	var p Path
@@ -53,7 +54,7 @@ func ReplyPath(grh []byte) (Path, error) {
 			TrafficClass: uint8(word >> 20), FlowLabel: word & 0xfffff,
 		}
 	default:
-		return Path{}, invalid("the bytes hold no IP header: pass the start of a UD receive")
+		return Path{}, refusal.Invalid("the bytes hold no IP header: pass the start of a UD receive")
 	}
 	p.TrafficClass &^= 3 // ECN belongs to the one packet
 	if p.Src.IsMulticast() {

@@ -5,7 +5,7 @@ import (
 	"net/netip"
 	"time"
 
-	"github.com/softrdma/softrdma/internal/backend"
+	"github.com/softrdma/softrdma/internal/base/refusal"
 	"github.com/softrdma/softrdma/wire"
 )
 
@@ -67,7 +67,7 @@ const (
 // before it is connected. The QP allows its peer everything that the regions do.
 func (qp *QP) Init() error {
 	if qp.config.Transport == UD {
-		return invalid("init QP %d: a UD QP needs a Q_Key: call Activate", qp.number)
+		return refusal.Invalid("init QP %d: a UD QP needs a Q_Key: call Activate", qp.number)
 	}
 	access := RemoteWrite
 	if qp.config.Transport == RC {
@@ -83,10 +83,10 @@ func (qp *QP) Init() error {
 // peer makes the same call with this end's [QP.Endpoint]. The options may be nil.
 func (qp *QP) Connect(peer Endpoint, options *ConnectOptions) error {
 	if qp.config.Transport == UD {
-		return invalid("connect QP %d: a UD QP has no peer: call Activate, and address each SEND with To", qp.number)
+		return refusal.Invalid("connect QP %d: a UD QP has no peer: call Activate, and address each SEND with To", qp.number)
 	}
 	if peer.QPN == 0 {
-		return invalid("connect QP %d: the peer's QPN is 0, which no QP has: pass what Endpoint returned at the other end", qp.number)
+		return refusal.Invalid("connect QP %d: the peer's QPN is 0, which no QP has: pass what Endpoint returned at the other end", qp.number)
 	}
 	a, err := qp.connectAttr(peer, cmp.Or(options, &ConnectOptions{}))
 	if err != nil {
@@ -96,7 +96,7 @@ func (qp *QP) Connect(peer Endpoint, options *ConnectOptions) error {
 	case err != nil:
 		return err
 	case now.State > StateInit:
-		return invalid("connect QP %d: it is in %v: to connect it again, move it to RESET first", qp.number, now.State)
+		return refusal.Invalid("connect QP %d: it is in %v: to connect it again, move it to RESET first", qp.number, now.State)
 	case now.State == StateReset:
 		if err := qp.Init(); err != nil {
 			return err
@@ -138,16 +138,16 @@ func (qp *QP) connectAttr(peer Endpoint, o *ConnectOptions) (QPAttr, error) {
 func (o *ConnectOptions) check(maxReadDepth int) error {
 	switch {
 	case o.Timeout > 0 && o.Timeout <= maxTimerCode:
-		return invalid("Timeout is %v: it takes a duration, and the code %[1]d stands for wire.AckTimeout(%[1]d)", o.Timeout)
+		return refusal.Invalid("Timeout is %v: it takes a duration, and the code %[1]d stands for wire.AckTimeout(%[1]d)", o.Timeout)
 	case o.RNRDelay > 0 && o.RNRDelay <= maxTimerCode:
-		return invalid("RNRDelay is %v: it takes a duration, and the code %[1]d stands for wire.RNRDelay(%[1]d)", o.RNRDelay)
+		return refusal.Invalid("RNRDelay is %v: it takes a duration, and the code %[1]d stands for wire.RNRDelay(%[1]d)", o.RNRDelay)
 	case o.RNRRetries == maxRetries:
-		return invalid("RNRRetries is 7, and a count goes up to 6: leave it 0 for no limit")
+		return refusal.Invalid("RNRRetries is 7, and a count goes up to 6: leave it 0 for no limit")
 	}
 	return cmp.Or(
-		backend.InRange("Retries", o.Retries, NoRetries, maxRetries),
-		backend.InRange("RNRRetries", o.RNRRetries, NoRetries, maxRetries-1),
-		backend.InRange("ReadDepth", o.ReadDepth, 0, maxReadDepth),
+		refusal.InRange("Retries", o.Retries, NoRetries, maxRetries),
+		refusal.InRange("RNRRetries", o.RNRRetries, NoRetries, maxRetries-1),
+		refusal.InRange("ReadDepth", o.ReadDepth, 0, maxReadDepth),
 	)
 }
 
@@ -177,7 +177,7 @@ func rnrCode(d time.Duration) uint8 {
 // Activate takes a UD QP from RESET to RTS. It then receives the datagrams that carry this Q_Key.
 func (qp *QP) Activate(qkey uint32) error {
 	if t := qp.config.Transport; t != UD {
-		return invalid("activate QP %d: %v needs a peer: call Connect", qp.number, t)
+		return refusal.Invalid("activate QP %d: %v needs a peer: call Connect", qp.number, t)
 	}
 	if err := qp.Modify(QPAttr{State: StateInit, QKey: qkey}, AttrState|AttrQKey); err != nil {
 		return err

@@ -6,6 +6,7 @@ import (
 	"sync"
 
 	"github.com/softrdma/softrdma/internal/backend"
+	"github.com/softrdma/softrdma/internal/base/refusal"
 	"github.com/softrdma/softrdma/roce"
 )
 
@@ -44,7 +45,7 @@ func (cq *CQ) Poll(done []Completion) (int, error) {
 // Test its error with [errors.Is]: to a deadline it may add what holds a request up.
 func (cq *CQ) Wait(ctx context.Context, done []Completion) (int, error) {
 	if len(done) == 0 {
-		return 0, invalid("wait for completions: the slice has no room for one")
+		return 0, refusal.Invalid("wait for completions: the slice has no room for one")
 	}
 	for {
 		if n, err := cq.Poll(done); n > 0 || err != nil {

@@ -7,6 +7,7 @@ import (
 	"syscall"
 
 	"github.com/softrdma/softrdma/internal/backend"
+	"github.com/softrdma/softrdma/internal/base/refusal"
 	"github.com/softrdma/softrdma/wire"
 )
 
@@ -17,10 +18,6 @@ var (
 	// ErrOverrun comes from a CQ that had no room for a completion, after those that it still holds.
 	ErrOverrun = backend.ErrOverrun
 )
-
-func invalid(format string, args ...any) error {
-	return backend.Refuse(syscall.EINVAL, format, args...)
-}
 
 // Options are the extras of a device made of software. The zero value has none.
 type Options struct {
@@ -48,7 +45,7 @@ type Device struct {
 // when it fails or is closed itself. The options may be nil.
 func Open(link wire.Link, options *Options) (*Device, error) {
 	if link == nil {
-		return nil, invalid("open device: there is no link: open one with package wire/udp, tap or emu")
+		return nil, refusal.Invalid("open device: there is no link: open one with package wire/udp, tap or emu")
 	}
 	if options == nil {
 		options = new(Options)
@@ -120,7 +117,7 @@ type FaultCount struct {
 func (d *Device) SetFaults(rules ...string) error {
 	engine, ok := d.backend.(*backend.Engine)
 	if !ok {
-		return backend.Refuse(syscall.EOPNOTSUPP, "only a device made of software can inject faults")
+		return refusal.New(syscall.EOPNOTSUPP, "only a device made of software can inject faults")
 	}
 	return engine.SetFaults(rules)
 }

@@ -4,6 +4,7 @@ import (
 	"io"
 
 	"github.com/softrdma/softrdma/internal/backend"
+	"github.com/softrdma/softrdma/internal/base/refusal"
 	"github.com/softrdma/softrdma/roce"
 )
 
@@ -44,9 +45,9 @@ func (pd *PD) RegisterAt(buf []byte, iova uint64, access Access) (*MR, error) {
 func (pd *PD) register(buf []byte, iova *uint64, access Access) (*MR, error) {
 	switch {
 	case len(buf) == 0:
-		return nil, invalid("register memory: the buffer is empty")
+		return nil, refusal.Invalid("register memory: the buffer is empty")
 	case access&^knownAccess != 0:
-		return nil, invalid("register memory: %#x is no access right", uint32(access&^knownAccess))
+		return nil, refusal.Invalid("register memory: %#x is no access right", uint32(access&^knownAccess))
 	}
 	b, err := pd.backend.Register(buf, iova, roce.Access(access))
 	if err != nil {
@@ -72,7 +73,7 @@ func (mr *MR) Remote(offset int) Remote { return Remote{Addr: mr.iova, Key: mr.r
 // on it to see a peer's WRITE: like an empty [CQ.Poll], it keeps the device going.
 func (mr *MR) ReadAt(p []byte, offset int64) (int, error) {
 	if offset < 0 {
-		return 0, invalid("read region: the offset %d is negative", offset)
+		return 0, refusal.Invalid("read region: the offset %d is negative", offset)
 	}
 	at := int(min(offset, int64(len(mr.buf))))
 	n := min(len(p), len(mr.buf)-at)
@@ -88,7 +89,7 @@ func (mr *MR) ReadAt(p []byte, offset int64) (int, error) {
 // WriteAt copies into the region without racing with the device.
 func (mr *MR) WriteAt(p []byte, offset int64) (int, error) {
 	if offset < 0 || offset > int64(len(mr.buf)-len(p)) {
-		return 0, invalid("write region: %d bytes at offset %d do not fit its %d", len(p), offset, len(mr.buf))
+		return 0, refusal.Invalid("write region: %d bytes at offset %d do not fit its %d", len(p), offset, len(mr.buf))
 	}
 	if err := mr.backend.Store(p, int(offset)); err != nil {
 		return 0, err

@@ -6,6 +6,7 @@ import (
 	"sync"
 
 	"github.com/softrdma/softrdma/internal/backend"
+	"github.com/softrdma/softrdma/internal/base/refusal"
 	"github.com/softrdma/softrdma/roce"
 	"github.com/softrdma/softrdma/wire"
 )
@@ -61,7 +62,7 @@ func postRecv(queue recvPoster, requests []RecvRequest) (int, error) {
 		r := &requests[i]
 		spans, data, err := t.gather(&r.span, r.more)
 		if err == nil && len(data) > 0 {
-			err = invalid("a receive needs registered memory, so it cannot be inline")
+			err = refusal.Invalid("a receive needs registered memory, so it cannot be inline")
 		}
 		if err != nil {
 			refused = fmt.Errorf("post receive: %w", err)
@@ -78,14 +79,14 @@ func postRecv(queue recvPoster, requests []RecvRequest) (int, error) {
 
 func (t *translator) send(to *backend.SendRequest, r *SendRequest) (err error) {
 	if r.misuse != 0 {
-		return invalid("%s", misuses[r.misuse])
+		return refusal.Invalid("%s", misuses[r.misuse])
 	}
 	to.ID, to.Op, to.Flags = r.id, r.op, r.flags^roce.Signaled
 	to.Imm, to.Invalidate = r.imm, r.imm
 	to.RemoteAddr, to.RemoteKey, to.Compare, to.SwapAdd = r.remote.Addr, r.remote.Key, r.compare, r.operand
 	if r.ah != nil {
 		if qpn := r.remote.Addr; qpn > wire.MulticastQPN {
-			return invalid("its destination is QP %#x, but a QP number has 24 bits", qpn)
+			return refusal.Invalid("its destination is QP %#x, but a QP number has 24 bits", qpn)
 		}
 		to.Dest, to.DestQPN, to.QKey = r.ah.backend, uint32(r.remote.Addr), r.remote.Key
 	}
@@ -95,7 +96,7 @@ func (t *translator) send(to *backend.SendRequest, r *SendRequest) (err error) {
 	case roce.RequestFlush:
 		how := Access(r.imm)
 		if how == 0 || how&^(FlushGlobal|FlushPersistent) != 0 {
-			return invalid("a flush is FlushGlobal, FlushPersistent or both")
+			return refusal.Invalid("a flush is FlushGlobal, FlushPersistent or both")
 		}
 		to.FlushLength, to.FlushSelectivity, to.FlushPlacement = uint32(r.operand), uint8(r.compare), uint8(how/FlushGlobal)
 	case roce.RequestAtomicWrite:
@@ -116,7 +117,7 @@ func bind(to *backend.SendRequest, r *SendRequest) error {
 	to.Bind = roce.Bind{Window: r.window.key, Tag: uint8(r.remote.Key), Access: roce.Access(r.operand)}
 	switch {
 	case s.from < 0 || s.Len() < 0 || s.mr == nil && s.Len() > 0:
-		return invalid("a window needs a span of a region")
+		return refusal.Invalid("a window needs a span of a region")
 	case s.mr != nil:
 		to.Region = s.mr.backend
 		to.Bind.Region, to.Bind.Addr, to.Bind.Length = s.mr.lkey, s.mr.Remote(s.from).Addr, uint64(s.Len())
@@ -133,7 +134,7 @@ func (t *translator) gather(first *Span, more []Span) (spans []roce.Span, data [
 	}
 	spans, data = t.spans[firstSpan:], t.data[firstByte:]
 	if len(spans) > 0 && len(data) > 0 {
-		err = invalid("its spans must be all inline or all registered")
+		err = refusal.Invalid("its spans must be all inline or all registered")
 	}
 	return spans, data, err
 }
@@ -141,14 +142,14 @@ func (t *translator) gather(first *Span, more []Span) (spans []roce.Span, data [
 func (t *translator) add(s *Span) error {
 	switch n := int64(s.Len()); {
 	case s.from < 0 || n < 0 || n > roce.MaxMessage:
-		return invalid("a span from %d to %d is negative or longer than 2 GiB", s.from, s.to)
+		return refusal.Invalid("a span from %d to %d is negative or longer than 2 GiB", s.from, s.to)
 	case n == 0: // to an adapter, a length of 0 would mean 2 GiB
 	case s.mr != nil:
 		t.spans = append(t.spans, roce.Span{Addr: s.mr.iova + uint64(s.from), Length: uint32(n), Key: s.mr.lkey})
 	case s.inline == nil:
-		return invalid("the span's region is nil: check the error of Register")
+		return refusal.Invalid("the span's region is nil: check the error of Register")
 	case n > roce.MaxInline:
-		return invalid("%d bytes are too many to be inline: register them", n)
+		return refusal.Invalid("%d bytes are too many to be inline: register them", n)
 	default:
 		t.data = append(t.data, s.inline...)
 	}

@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 
 	"github.com/softrdma/softrdma/internal/backend"
+	"github.com/softrdma/softrdma/internal/base/refusal"
 	"github.com/softrdma/softrdma/wire"
 )
 
@@ -60,7 +61,7 @@ type QP struct {
 // ready for use, and [QP.Activate] one of UD.
 func (pd *PD) CreateQP(config QPConfig) (*QP, error) {
 	if config.SendCQ == nil {
-		return nil, invalid("create QP: SendCQ is not set")
+		return nil, refusal.Invalid("create QP: SendCQ is not set")
 	}
 	config.RecvCQ = cmp.Or(config.RecvCQ, config.SendCQ)
 	c := backend.QPConfig{

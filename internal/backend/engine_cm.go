@@ -7,6 +7,7 @@ import (
 	"net/netip"
 	"syscall"
 
+	"github.com/softrdma/softrdma/internal/base/refusal"
 	"github.com/softrdma/softrdma/internal/engine/cm"
 	"github.com/softrdma/softrdma/roce"
 	"github.com/softrdma/softrdma/wire"
@@ -99,7 +100,7 @@ func (e *Engine) failIDs() {
 
 func (e *Engine) failure() error {
 	if err := e.nic.Failure(); err != nil {
-		return Refuse(syscall.EIO, "%v", err)
+		return refusal.New(syscall.EIO, "%v", err)
 	}
 	return nil
 }
@@ -163,7 +164,7 @@ func (i *engineID) Listen(addr netip.AddrPort, backlog int, request func(CMID, c
 		i.request = request
 		err := i.id.Bind(addr)
 		if _, taken := errors.AsType[*cm.PortError](err); taken {
-			return Refuse(syscall.EADDRINUSE, "%v", err) // as package net has it, whichever errno Linux gives
+			return refusal.New(syscall.EADDRINUSE, "%v", err) // as package net has it, whichever errno Linux gives
 		} else if err != nil {
 			return err
 		}

@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 	"syscall"
 
+	"github.com/softrdma/softrdma/internal/base/refusal"
 	"github.com/softrdma/softrdma/internal/base/ring"
 	"github.com/softrdma/softrdma/roce"
 )
@@ -42,7 +43,7 @@ type cqEntry struct {
 
 // CreateCQ makes a completion queue.
 func (e *Engine) CreateCQ(size int) (CQ, error) {
-	if err := InRange("the CQ's size", size, 1, maxCQSize); err != nil {
+	if err := refusal.InRange("the CQ's size", size, 1, maxCQSize); err != nil {
 		return nil, err
 	}
 	cq := &engineCQ{engineObject: engineObject{engine: e}, size: size, ready: newSignal(), notified: newSignal()}
@@ -173,9 +174,9 @@ func (cq *engineCQ) Size() int {
 func (cq *engineCQ) Resize(size int) error {
 	return cq.do(func() error {
 		if n := cq.entries.Len(); size < n {
-			return Refuse(syscall.EINVAL, "resize CQ to %d: it holds %d completions: poll them first", size, n)
+			return refusal.Invalid("resize CQ to %d: it holds %d completions: poll them first", size, n)
 		}
-		err := InRange("the CQ's size", size, 1, maxCQSize)
+		err := refusal.InRange("the CQ's size", size, 1, maxCQSize)
 		if err == nil {
 			cq.size = size
 		}
@@ -186,7 +187,7 @@ func (cq *engineCQ) Resize(size int) error {
 func (cq *engineCQ) Close() error {
 	return cq.close(func() error {
 		if cq.users > 0 {
-			return Refuse(syscall.EBUSY, "close CQ: %d queues of open QPs still use it", cq.users)
+			return refusal.New(syscall.EBUSY, "close CQ: %d queues of open QPs still use it", cq.users)
 		}
 		delete(cq.engine.cqs, cq)
 		cq.wakeAll()

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"syscall"
 
+	"github.com/softrdma/softrdma/internal/base/refusal"
 	"github.com/softrdma/softrdma/internal/base/ring"
 	"github.com/softrdma/softrdma/roce"
 )
@@ -16,8 +17,8 @@ type recvQueue struct {
 
 func (q *recvQueue) check() error {
 	return cmp.Or(
-		InRange("the receive queue's depth", q.depth, 1, roce.MaxQueueDepth),
-		InRange("the number of spans in a receive", q.spans, 1, roce.MaxSpans),
+		refusal.InRange("the receive queue's depth", q.depth, 1, roce.MaxQueueDepth),
+		refusal.InRange("the number of spans in a receive", q.spans, 1, roce.MaxSpans),
 	)
 }
 
@@ -25,9 +26,9 @@ func (q *recvQueue) post(requests []roce.RecvRequest) (int, error) {
 	for i := range requests {
 		switch r := &requests[i]; {
 		case len(r.Spans) > q.spans:
-			return i, Refuse(syscall.EINVAL, "post receive: it has %d spans, but the queue was made for at most %d", len(r.Spans), q.spans)
+			return i, refusal.Invalid("post receive: it has %d spans, but the queue was made for at most %d", len(r.Spans), q.spans)
 		case q.Len() == q.depth:
-			return i, Refuse(syscall.ENOMEM, "post receive: the queue of %d is full", q.depth)
+			return i, refusal.New(syscall.ENOMEM, "post receive: the queue of %d is full", q.depth)
 		default:
 			copyRecv(q.requests.Push(), r)
 		}
@@ -78,7 +79,7 @@ func (s *engineSRQ) PostRecv(requests []roce.RecvRequest) (int, error) {
 }
 
 func (s *engineSRQ) SetLimit(limit int) error {
-	if err := InRange("the SRQ's limit", limit, 0, s.queue.depth); err != nil {
+	if err := refusal.InRange("the SRQ's limit", limit, 0, s.queue.depth); err != nil {
 		return err
 	}
 	return s.do(func() error { s.srq.SetLimit(limit); return nil })

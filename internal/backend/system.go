@@ -20,6 +20,7 @@ import (
 	"syscall"
 	"unsafe"
 
+	"github.com/softrdma/softrdma/internal/base/refusal"
 	"github.com/softrdma/softrdma/internal/base/ring"
 	"github.com/softrdma/softrdma/roce"
 	"github.com/softrdma/softrdma/wire"
@@ -55,7 +56,7 @@ func OpenSystem(name string) (Device, error) {
 	wanted, suffix, hasPort := strings.Cut(name, ":")
 	port, err := strconv.ParseUint(suffix, 10, 8)
 	if hasPort && (err != nil || port == 0) {
-		return nil, Refuse(syscall.EINVAL, "open device %q: a port is a number from 1, as in \"mlx4_0:2\"", name)
+		return nil, refusal.Invalid("open device %q: a port is a number from 1, as in \"mlx4_0:2\"", name)
 	}
 	var n C.int
 	list, _ := C.ibv_get_device_list(&n) // it fails when the kernel has no RDMA at all
@@ -63,7 +64,7 @@ func OpenSystem(name string) (Device, error) {
 		defer C.ibv_free_device_list(list)
 	}
 	if list == nil || n == 0 {
-		return nil, Refuse(syscall.ENODEV, "open device: the system has no RDMA device: load the adapter's driver and install "+
+		return nil, refusal.New(syscall.ENODEV, "open device: the system has no RDMA device: load the adapter's driver and install "+
 			"ibverbs-providers, or make one with 'rdma link add rxe0 type rxe netdev eth0'")
 	}
 	var names []string
@@ -82,7 +83,7 @@ func OpenSystem(name string) (Device, error) {
 	if len(failures) > 0 {
 		return nil, errors.Join(failures...)
 	}
-	return nil, Refuse(syscall.ENODEV, "open device %q: there is no such device: the system has %s", wanted, strings.Join(names, ", "))
+	return nil, refusal.New(syscall.ENODEV, "open device %q: there is no such device: the system has %s", wanted, strings.Join(names, ", "))
 }
 
 func openSystem(device *C.struct_ibv_device, name string, port int) (*system, error) {
@@ -167,7 +168,7 @@ func (s *system) PortUp() (up bool, err error) {
 	return up, err
 }
 
-var errNoCounters = Refuse(syscall.EOPNOTSUPP, "libibverbs has no transport counters: see the device's own with 'rdma statistic show'")
+var errNoCounters = refusal.New(syscall.EOPNOTSUPP, "libibverbs has no transport counters: see the device's own with 'rdma statistic show'")
 
 func (s *system) Counters() (roce.Counters, error) { return roce.Counters{}, errNoCounters }
 

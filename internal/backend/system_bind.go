@@ -15,9 +15,11 @@ import (
 	"syscall"
 	"unsafe"
 
+	"golang.org/x/sys/unix"
+
+	"github.com/softrdma/softrdma/internal/base/refusal"
 	"github.com/softrdma/softrdma/roce"
 	"github.com/softrdma/softrdma/wire"
-	"golang.org/x/sys/unix"
 )
 
 // standIn returns the device's own address for one that means "this host", which Linux would not give to RoCE.
@@ -36,7 +38,7 @@ const portTaken = "another ID is bound to that port"
 func (i *systemID) bind(addr netip.AddrPort) error {
 	s, ifindex := i.system, 0
 	if i.id != nil {
-		return Refuse(syscall.EINVAL, "the ID is bound already")
+		return refusal.Invalid("the ID is bound already")
 	}
 	if !addr.Addr().Unmap().IsUnspecified() {
 		addr = netip.AddrPortFrom(s.standIn(addr.Addr()), addr.Port())
@@ -50,7 +52,7 @@ func (i *systemID) bind(addr netip.AddrPort) error {
 	}
 	switch err := i.create(sockaddr(addr, ifindex)); {
 	case errors.Is(err, syscall.EADDRINUSE), errors.Is(err, syscall.EADDRNOTAVAIL): // the latter if either address is unspecified
-		return Refuse(syscall.EADDRINUSE, portTaken)
+		return refusal.New(syscall.EADDRINUSE, portTaken)
 	case err != nil:
 		return explained(err, hints{syscall.EACCES: "a port below 1024 needs CAP_NET_BIND_SERVICE"})
 	}

@@ -13,6 +13,7 @@ import (
 	"syscall"
 	"unsafe"
 
+	"github.com/softrdma/softrdma/internal/base/refusal"
 	"github.com/softrdma/softrdma/internal/engine/cm"
 	"github.com/softrdma/softrdma/roce"
 	"github.com/softrdma/softrdma/wire"
@@ -31,7 +32,7 @@ type systemCM struct {
 
 func (s *system) NewID(transport wire.Transport, options cm.Options, report func(CMEvent)) (CMID, error) {
 	if options.MTU != 0 && options.MTU < s.info.MTU {
-		return nil, Refuse(syscall.EOPNOTSUPP, "Linux takes the path MTU of %d from the network interface: to get %d, lower that interface's MTU",
+		return nil, refusal.New(syscall.EOPNOTSUPP, "Linux takes the path MTU of %d from the network interface: to get %d, lower that interface's MTU",
 			s.info.MTU, options.MTU)
 	}
 	m := &s.cm
@@ -175,7 +176,7 @@ func (i *systemID) handle(raw *C.struct_rdma_cm_event, e CMEvent) {
 	case C.RDMA_CM_EVENT_ADDR_ERROR, C.RDMA_CM_EVENT_ROUTE_ERROR, C.RDMA_CM_EVENT_CONNECT_ERROR:
 		i.end(CMEvent{Kind: cm.Unreachable, Err: explained(status(raw.status), pathHints(roce.Path{Dst: i.remote.Addr()}))})
 	case C.RDMA_CM_EVENT_DEVICE_REMOVAL:
-		i.end(CMEvent{Kind: cm.Unreachable, Err: Refuse(syscall.ENODEV, "device %s has been removed", i.system.info.Name)})
+		i.end(CMEvent{Kind: cm.Unreachable, Err: refusal.New(syscall.ENODEV, "device %s has been removed", i.system.info.Name)})
 	}
 }
 

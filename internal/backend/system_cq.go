@@ -15,6 +15,7 @@ import (
 	"syscall"
 	"unsafe"
 
+	"github.com/softrdma/softrdma/internal/base/refusal"
 	"github.com/softrdma/softrdma/roce"
 )
 
@@ -32,7 +33,7 @@ type systemCQ struct {
 }
 
 func (s *system) CreateCQ(size int) (CQ, error) {
-	if err := InRange("the CQ's size", size, 1, s.info.MaxCQSize); err != nil {
+	if err := refusal.InRange("the CQ's size", size, 1, s.info.MaxCQSize); err != nil {
 		return nil, err
 	}
 	cq := new(systemCQ)
@@ -91,7 +92,7 @@ func (cq *systemCQ) fetch(n int) (bool, error) {
 	case overran:
 		return false, ErrOverrun
 	case got < 0:
-		return false, Refuse(syscall.EIO, "poll CQ: the device failed with code %d", got)
+		return false, refusal.New(syscall.EIO, "poll CQ: the device failed with code %d", got)
 	}
 	return false, nil
 }
@@ -203,7 +204,7 @@ func (cq *systemCQ) WaitEvent(ctx context.Context) error {
 
 func (cq *systemCQ) Resize(size int) error {
 	return cq.locked(func() error {
-		if err := InRange("the CQ's size", size, 1, cq.system.info.MaxCQSize); err != nil {
+		if err := refusal.InRange("the CQ's size", size, 1, cq.system.info.MaxCQSize); err != nil {
 			return err
 		}
 		defer func() { cq.size.Store(int64(cq.cq.cqe)) }()

@@ -11,6 +11,7 @@ import (
 	"net/netip"
 	"syscall"
 
+	"github.com/softrdma/softrdma/internal/base/refusal"
 	"github.com/softrdma/softrdma/internal/engine/cm"
 	"github.com/softrdma/softrdma/roce"
 	"github.com/softrdma/softrdma/wire"
@@ -54,7 +55,7 @@ func (i *systemID) do(f func() error) error {
 func (i *systemID) bound(f func() error) error {
 	return i.do(func() error {
 		if i.id == nil {
-			return Refuse(syscall.EINVAL, "the ID has no address yet")
+			return refusal.Invalid("the ID has no address yet")
 		}
 		return f()
 	})
@@ -102,7 +103,7 @@ func (i *systemID) claim() {
 func (i *systemID) Resolve(src netip.Addr, dst netip.AddrPort) error {
 	return i.do(func() error {
 		if !dst.Addr().IsValid() || dst.Addr().IsMulticast() {
-			return Refuse(syscall.EINVAL, "the destination must be a unicast address")
+			return refusal.Invalid("the destination must be a unicast address")
 		}
 		i.remote = netip.AddrPortFrom(i.system.standIn(dst.Addr()), dst.Port())
 		if src.IsUnspecified() {
@@ -123,7 +124,7 @@ func (i *systemID) Resolve(src netip.Addr, dst netip.AddrPort) error {
 
 func (i *systemID) resolveRoute() error {
 	if !i.onOurPort() {
-		return Refuse(syscall.ENETUNREACH, "the route to %v does not leave by device %s", i.remote.Addr(), i.system.info.Name)
+		return refusal.New(syscall.ENETUNREACH, "the route to %v does not leave by device %s", i.remote.Addr(), i.system.info.Name)
 	}
 	i.noteAddrs()
 	result, errno := C.rdma_resolve_route(i.id, resolveTimeout)
@@ -161,7 +162,7 @@ func (i *systemID) Accept(p cm.Params) error {
 	if i.transport == wire.UD {
 		kind = wire.CMSIDRRep
 		if p.QKey != 0 && p.QKey != cm.DefaultQKey {
-			return Refuse(syscall.EOPNOTSUPP, "the QP's Q_Key is %#x, but Linux tells every peer %#x: activate it with that", p.QKey, cm.DefaultQKey)
+			return refusal.New(syscall.EOPNOTSUPP, "the QP's Q_Key is %#x, but Linux tells every peer %#x: activate it with that", p.QKey, cm.DefaultQKey)
 		}
 	}
 	return i.tell(p, kind, 0, func(raw *C.struct_rdma_conn_param) error {
@@ -188,7 +189,7 @@ func (i *systemID) Reject(private []byte) error {
 // tell passes the parameters to a call that sends them in a message, after header bytes.
 func (i *systemID) tell(p cm.Params, kind wire.CMKind, header int, send func(*C.struct_rdma_conn_param) error) error {
 	if room := kind.PrivateLen() - header; len(p.Private) > room {
-		return Refuse(syscall.EINVAL, "%d bytes of private data do not fit: a %v carries at most %d", len(p.Private), kind, room)
+		return refusal.Invalid("%d bytes of private data do not fit: a %v carries at most %d", len(p.Private), kind, room)
 	}
 	private := C.CBytes(p.Private)
 	defer C.free(private)
@@ -208,9 +209,9 @@ func (i *systemID) overtaken(err error) error {
 	case err == nil:
 		return nil
 	case errors.Is(err, syscall.EINVAL) && i.unanswered:
-		refusal := CMEvent{Kind: cm.Rejected, Reason: wire.RejectTimeout}
-		i.end(refusal)
-		return Refuse(syscall.ECONNREFUSED, "%v", refusal.Reason)
+		rejection := CMEvent{Kind: cm.Rejected, Reason: wire.RejectTimeout}
+		i.end(rejection)
+		return refusal.New(syscall.ECONNREFUSED, "%v", rejection.Reason)
 	}
 	return explained(err, nil)
 }
@@ -227,7 +228,7 @@ func (i *systemID) Establish() error {
 func (i *systemID) Join(src, group netip.Addr) error {
 	return i.do(func() error {
 		if !group.IsMulticast() {
-			return Refuse(syscall.EINVAL, "%v is no group: multicast addresses lie in 224.0.0.0/4 and ff00::/8", group)
+			return refusal.Invalid("%v is no group: multicast addresses lie in 224.0.0.0/4 and ff00::/8", group)
 		}
 		from, err := i.system.source(roce.Path{Dst: group, Src: src})
 		if err == nil {

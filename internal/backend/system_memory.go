@@ -13,6 +13,7 @@ import (
 	"syscall"
 	"unsafe"
 
+	"github.com/softrdma/softrdma/internal/base/refusal"
 	"github.com/softrdma/softrdma/roce"
 )
 
@@ -60,11 +61,11 @@ func (p *systemPD) Register(buf []byte, iova *uint64, access roce.Access) (MR, e
 	err := p.makeChild(func() (err error) {
 		switch {
 		case access&(roce.RemoteWrite|roce.RemoteAtomic) != 0 && access&roce.LocalWrite == 0:
-			return Refuse(syscall.EINVAL, "register memory: remote write and atomic access need local write access too")
+			return refusal.Invalid("register memory: remote write and atomic access need local write access too")
 		case m.iova+uint64(len(buf)-1) < m.iova:
-			return Refuse(syscall.EINVAL, "register memory: %d bytes at iova %#x pass the end of the address space", len(buf), m.iova)
+			return refusal.Invalid("register memory: %d bytes at iova %#x pass the end of the address space", len(buf), m.iova)
 		case m.iova%uint64(os.Getpagesize()) != offset:
-			return Refuse(syscall.EINVAL, "register memory: the buffer starts %d bytes into a page, and Linux needs the iova %#x to do the same", offset, m.iova)
+			return refusal.Invalid("register memory: the buffer starts %d bytes into a page, and Linux needs the iova %#x to do the same", offset, m.iova)
 		}
 		m.pinner.Pin(start)
 		if m.mr, err = C.sys_register(p.pd, start, C.size_t(len(buf)), C.uint64_t(m.iova), C.uint(access)); m.mr == nil {
@@ -91,7 +92,7 @@ func (m *systemMR) deregister() error {
 		m.pinner.Unpin()
 		return nil
 	case errors.Is(err, syscall.EBUSY), errors.Is(err, syscall.EINVAL): // drivers differ
-		return Refuse(syscall.EBUSY, "close region: windows are bound to it: unbind or close them first")
+		return refusal.New(syscall.EBUSY, "close region: windows are bound to it: unbind or close them first")
 	default:
 		return refused("close region", err, nil)
 	}
@@ -121,7 +122,7 @@ type systemMW struct {
 }
 
 func (p *systemPD) AllocMW(t roce.WindowType) (window MW, err error) {
-	if err := InRange("the window's type", int(t), 1, 2); err != nil {
+	if err := refusal.InRange("the window's type", int(t), 1, 2); err != nil {
 		return nil, err
 	}
 	err = p.makeChild(func() error {

@@ -10,9 +10,11 @@ import (
 	"net/netip"
 	"syscall"
 
+	"golang.org/x/sys/unix"
+
+	"github.com/softrdma/softrdma/internal/base/refusal"
 	"github.com/softrdma/softrdma/roce"
 	"github.com/softrdma/softrdma/wire"
-	"golang.org/x/sys/unix"
 )
 
 // Attach also makes the host a member of the group. The library's call only steers
@@ -22,9 +24,9 @@ func (q *systemQP) Attach(group netip.Addr) error {
 	return q.locked(func() error {
 		switch _, attached := q.groups[group]; {
 		case q.config.Transport != wire.UD:
-			return Refuse(syscall.EINVAL, "attach QP %d to %v: only UD has multicast", q.number, group)
+			return refusal.Invalid("attach QP %d to %v: only UD has multicast", q.number, group)
 		case !group.IsMulticast():
-			return Refuse(syscall.EINVAL, "attach QP %d to %v: that is not a multicast address", q.number, group)
+			return refusal.Invalid("attach QP %d to %v: that is not a multicast address", q.number, group)
 		case attached:
 			return nil
 		}
@@ -77,7 +79,7 @@ func (q *systemQP) Detach(group netip.Addr) error {
 func (q *systemQP) detach(group netip.Addr) error {
 	socket, attached := q.groups[group]
 	if !attached {
-		return Refuse(syscall.EINVAL, "detach QP %d from %v: it is not attached", q.number, group)
+		return refusal.Invalid("detach QP %d from %v: it is not attached", q.number, group)
 	}
 	raw := toGID(group)
 	if err := check(fmt.Sprintf("detach QP %d from %v", q.number, group), C.ibv_detach_mcast(q.qp, &raw, 0), nil); err != nil {

@@ -10,6 +10,8 @@ import (
 	"sync"
 	"syscall"
 	"unsafe"
+
+	"github.com/softrdma/softrdma/internal/base/refusal"
 )
 
 // A systemObject keeps one of the library's objects from being freed while it is in use, and from being used afterwards.
@@ -118,9 +120,9 @@ func explained(err error, h hints) error {
 		errno = syscall.EIO // the library set none
 	}
 	if hint, ok := h[errno]; ok {
-		return Refuse(errno, "%s", hint)
+		return refusal.New(errno, "%s", hint)
 	}
-	return Refuse(errno, "the device refused: %v", errno)
+	return refusal.New(errno, "the device refused: %v", errno)
 }
 
 // refused is explained with the name of what was tried.

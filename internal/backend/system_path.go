@@ -13,6 +13,7 @@ import (
 	"syscall"
 	"unsafe"
 
+	"github.com/softrdma/softrdma/internal/base/refusal"
 	"github.com/softrdma/softrdma/roce"
 )
 
@@ -35,7 +36,7 @@ func mtuBytes(code C.enum_ibv_mtu) int {
 // choosePort takes the wanted port or, if that is 0, the first that is active, or else the first that has addresses.
 func (s *system) choosePort(wanted, ports int) error {
 	if wanted > ports {
-		return Refuse(syscall.ENODEV, "it has no port %d: its last is %d", wanted, ports)
+		return refusal.New(syscall.ENODEV, "it has no port %d: its last is %d", wanted, ports)
 	}
 	var failures []error
 	for port := C.uint8_t(max(wanted, 1)); port != 0 && int(port) <= cmp.Or(wanted, ports); port++ {
@@ -53,7 +54,7 @@ func (s *system) choosePort(wanted, ports int) error {
 		}
 	}
 	if s.port == 0 {
-		return cmp.Or(errors.Join(failures...), Refuse(syscall.ENODEV, "it has no port"))
+		return cmp.Or(errors.Join(failures...), refusal.New(syscall.ENODEV, "it has no port"))
 	}
 	return nil
 }
@@ -64,7 +65,7 @@ func (s *system) queryPort(port C.uint8_t) (attr C.struct_ibv_port_attr, gids []
 		return attr, nil, err
 	}
 	if attr.link_layer != C.IBV_LINK_LAYER_ETHERNET {
-		return attr, nil, Refuse(syscall.EOPNOTSUPP, "port %d is InfiniBand: only RoCE, on Ethernet, is supported", port)
+		return attr, nil, refusal.New(syscall.EOPNOTSUPP, "port %d is InfiniBand: only RoCE, on Ethernet, is supported", port)
 	}
 	// The table has the entries of all ports, and a call with too little room for them fails.
 	table := make([]C.struct_ibv_gid_entry, 16)
@@ -82,7 +83,7 @@ func (s *system) queryPort(port C.uint8_t) (attr C.struct_ibv_port_attr, gids []
 		}
 	}
 	if len(gids) == 0 {
-		return attr, nil, Refuse(syscall.EADDRNOTAVAIL, "port %d has no GID for RoCEv2: bring its network interface up, with an IP address", port)
+		return attr, nil, refusal.New(syscall.EADDRNOTAVAIL, "port %d has no GID for RoCEv2: bring its network interface up, with an IP address", port)
 	}
 	slices.SortStableFunc(gids, func(a, b gid) int { return cmp.Compare(a.rank(), b.rank()) })
 	return attr, gids, nil
@@ -108,7 +109,7 @@ func addrsOf(gids []gid) (addrs []netip.Addr) {
 func (s *system) source(p roce.Path) (gid, error) {
 	dst, src := p.Dst.Unmap().WithZone(""), p.Src.Unmap().WithZone("")
 	if !dst.IsValid() || dst.IsUnspecified() {
-		return gid{}, Refuse(syscall.EINVAL, "the path has no destination: RoCE needs the peer's IP address (its GID)")
+		return gid{}, refusal.Invalid("the path has no destination: RoCE needs the peer's IP address (its GID)")
 	}
 	_, gids, err := s.queryPort(s.port)
 	if err != nil {
@@ -118,9 +119,9 @@ func (s *system) source(p roce.Path) (gid, error) {
 		i := slices.IndexFunc(gids, func(g gid) bool { return g.addr == src })
 		switch {
 		case i < 0:
-			return gid{}, Refuse(syscall.EADDRNOTAVAIL, "the path's source %v is not an address of the device, which has %v", src, addrsOf(gids))
+			return gid{}, refusal.New(syscall.EADDRNOTAVAIL, "the path's source %v is not an address of the device, which has %v", src, addrsOf(gids))
 		case src.Is4() != dst.Is4():
-			return gid{}, Refuse(syscall.EINVAL, "the path from %v mixes IPv4 and IPv6: choose a source of the destination's family", p)
+			return gid{}, refusal.Invalid("the path from %v mixes IPv4 and IPv6: choose a source of the destination's family", p)
 		}
 		return gids[i], nil
 	}
@@ -135,7 +136,7 @@ func (s *system) source(p roce.Path) (gid, error) {
 			return gids[i], nil
 		}
 	}
-	return gid{}, Refuse(syscall.ENETUNREACH, "the device has no address of the same family as %v: it has %v", dst, addrsOf(gids))
+	return gid{}, refusal.New(syscall.ENETUNREACH, "the device has no address of the same family as %v: it has %v", dst, addrsOf(gids))
 }
 
 // vector returns a path as the library wants it.

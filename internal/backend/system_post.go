@@ -13,6 +13,7 @@ import (
 	"syscall"
 	"unsafe"
 
+	"github.com/softrdma/softrdma/internal/base/refusal"
 	"github.com/softrdma/softrdma/roce"
 	"github.com/softrdma/softrdma/wire"
 )
@@ -50,7 +51,7 @@ func postError(p C.struct_sys_posted, queue string, depth int) error {
 	case err == nil:
 		return nil
 	case errors.Is(err, syscall.ENOMEM), errors.Is(err, syscall.ENOSPC):
-		return Refuse(syscall.ENOMEM, "%s of %d is full", queue, depth)
+		return refusal.New(syscall.ENOMEM, "%s of %d is full", queue, depth)
 	default:
 		return explained(err, nil)
 	}
@@ -83,11 +84,11 @@ func (q *systemQP) addSend(r *SendRequest) error {
 	}
 	switch state := roce.State(q.state.Load()); {
 	case r.Op == roce.RequestFlush && !s.info.HasFlush, r.Op == roce.RequestAtomicWrite && !s.info.HasAtomicWrite:
-		return Refuse(syscall.EOPNOTSUPP, "%s or this system's libibverbs lacks that operation", s.info.Name)
+		return refusal.New(syscall.EOPNOTSUPP, "%s or this system's libibverbs lacks that operation", s.info.Name)
 	case (r.Op == roce.RequestCompareSwap || r.Op == roce.RequestFetchAdd) && r.RemoteAddr%8 != 0:
-		return Refuse(syscall.EINVAL, "the word at %#x is not aligned to 8 bytes", r.RemoteAddr)
+		return refusal.Invalid("the word at %#x is not aligned to 8 bytes", r.RemoteAddr)
 	case state < roce.StateRTS:
-		return Refuse(syscall.EINVAL, "it is in %v, and can send only from RTS on: connect it first", state)
+		return refusal.Invalid("it is in %v, and can send only from RTS on: connect it first", state)
 	}
 	raw := C.struct_sys_request{
 		id: C.uint64_t(r.ID), op: C.uint32_t(r.Op), flags: C.uint32_t(r.Flags), imm: C.uint32_t(r.Imm), invalidate: C.uint32_t(r.Invalidate),
@@ -98,7 +99,7 @@ func (q *systemQP) addSend(r *SendRequest) error {
 	case c.Transport == wire.UD:
 		ah, ok := borrow[*systemAH](&b.held, s, r.Dest)
 		if !ok || ah.ah.pd != q.pd.pd {
-			return Refuse(syscall.EINVAL, "a datagram needs an open address handle of the QP's PD")
+			return refusal.Invalid("a datagram needs an open address handle of the QP's PD")
 		}
 		raw.ah, raw.dest_qpn, raw.qkey = ah.ah, C.uint32_t(r.DestQPN), C.uint32_t(r.QKey)
 	case r.Op == roce.RequestBind:
@@ -131,9 +132,9 @@ func (q *systemQP) PostRecv(requests []roce.RecvRequest) (n int, err error) {
 	err = q.do(func() (err error) {
 		switch {
 		case q.config.SRQ != nil:
-			return Refuse(syscall.EINVAL, "post receive to QP %d: it takes its receives from an SRQ: post there", q.number)
+			return refusal.Invalid("post receive to QP %d: it takes its receives from an SRQ: post there", q.number)
 		case roce.State(q.state.Load()) == roce.StateReset:
-			return Refuse(syscall.EINVAL, "post receive to QP %d: it is in RESET: call Init or Connect first", q.number)
+			return refusal.Invalid("post receive to QP %d: it is in RESET: call Init or Connect first", q.number)
 		}
 		n, err = q.recvs.postRecvs(q.qp, nil, requests, q.config.RecvDepth, q.config.RecvSpans)
 		return err
@@ -146,7 +147,7 @@ func (b *postBatch) postRecvs(qp *C.struct_ibv_qp, srq *C.struct_ibv_srq, reques
 	defer b.end()
 	for _, r := range requests {
 		if len(r.Spans) > spans {
-			err = Refuse(syscall.EINVAL, "it has %d spans, but the queue was made for at most %d", len(r.Spans), spans)
+			err = refusal.Invalid("it has %d spans, but the queue was made for at most %d", len(r.Spans), spans)
 			break
 		}
 		b.add(&C.struct_sys_request{id: C.uint64_t(r.ID)}, r.Spans, nil)

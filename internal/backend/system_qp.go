@@ -15,6 +15,7 @@ import (
 	"syscall"
 	"unsafe"
 
+	"github.com/softrdma/softrdma/internal/base/refusal"
 	"github.com/softrdma/softrdma/roce"
 	"github.com/softrdma/softrdma/wire"
 )
@@ -52,14 +53,14 @@ func (q *systemQP) create() error {
 	s, c := q.pd.system, &q.config
 	qpType, ok := qpTypes[c.Transport]
 	if !ok {
-		return Refuse(syscall.EOPNOTSUPP, "create QP: %v is not supported: use RC, UC or UD", c.Transport)
+		return refusal.New(syscall.EOPNOTSUPP, "create QP: %v is not supported: use RC, UC or UD", c.Transport)
 	}
 	err := cmp.Or(
-		InRange("the send queue's depth", c.SendDepth, 0, s.info.MaxQueueDepth),
-		InRange("the receive queue's depth", c.RecvDepth, 1, s.info.MaxQueueDepth),
-		InRange("the number of spans in a send", c.SendSpans, 0, s.info.MaxSpans),
-		InRange("the number of spans in a receive", c.RecvSpans, 1, s.info.MaxSpans),
-		InRange("the inline size", c.MaxInline, 0, roce.MaxInline),
+		refusal.InRange("the send queue's depth", c.SendDepth, 0, s.info.MaxQueueDepth),
+		refusal.InRange("the receive queue's depth", c.RecvDepth, 1, s.info.MaxQueueDepth),
+		refusal.InRange("the number of spans in a send", c.SendSpans, 0, s.info.MaxSpans),
+		refusal.InRange("the number of spans in a receive", c.RecvSpans, 1, s.info.MaxSpans),
+		refusal.InRange("the inline size", c.MaxInline, 0, roce.MaxInline),
 	)
 	if err != nil {
 		return fmt.Errorf("create QP: %w", err)
@@ -149,13 +150,13 @@ func (q *systemQP) modify(a *roce.QPAttr, from roce.State, mask roce.AttrMask) e
 	s := q.system
 	err := a.Check(q.config.Transport, from, mask)
 	if err == nil && mask&roce.AttrReadDepth != 0 {
-		err = InRange("MAX_QP_RD_ATOMIC", int(a.ReadDepth), 0, s.info.MaxReadDepth)
+		err = refusal.InRange("MAX_QP_RD_ATOMIC", int(a.ReadDepth), 0, s.info.MaxReadDepth)
 	}
 	if err == nil && mask&roce.AttrPeerReadDepth != 0 {
-		err = InRange("MAX_DEST_RD_ATOMIC", int(a.PeerReadDepth), 0, s.info.MaxReadDepth)
+		err = refusal.InRange("MAX_DEST_RD_ATOMIC", int(a.PeerReadDepth), 0, s.info.MaxReadDepth)
 	}
 	if err == nil && mask&roce.AttrMTU != 0 && a.MTU > s.info.MTU {
-		err = Refuse(syscall.EINVAL, "PATH_MTU is %d, but the port carries at most %d: lower the one or raise its interface's MTU", a.MTU, s.info.MTU)
+		err = refusal.Invalid("PATH_MTU is %d, but the port carries at most %d: lower the one or raise its interface's MTU", a.MTU, s.info.MTU)
 	}
 	raw := C.struct_ibv_qp_attr{
 		qp_state: C.enum_ibv_qp_state(a.State), cur_qp_state: C.enum_ibv_qp_state(a.CurrentState), en_sqd_async_notify: bit(a.NotifyDrained),

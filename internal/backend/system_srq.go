@@ -10,6 +10,7 @@ import (
 	"syscall"
 	"unsafe"
 
+	"github.com/softrdma/softrdma/internal/base/refusal"
 	"github.com/softrdma/softrdma/roce"
 )
 
@@ -24,9 +25,9 @@ func (p *systemPD) CreateSRQ(depth, spans int) (queue SRQ, err error) {
 	err = p.makeChild(func() error {
 		most := p.system.maxSRQ
 		if most.depth == 0 {
-			return Refuse(syscall.EOPNOTSUPP, "create SRQ: the device has none")
+			return refusal.New(syscall.EOPNOTSUPP, "create SRQ: the device has none")
 		}
-		err := cmp.Or(InRange("the receive queue's depth", depth, 1, most.depth), InRange("the number of spans in a receive", spans, 1, most.spans))
+		err := cmp.Or(refusal.InRange("the receive queue's depth", depth, 1, most.depth), refusal.InRange("the number of spans in a receive", spans, 1, most.spans))
 		if err != nil {
 			return err
 		}
@@ -51,7 +52,7 @@ func (s *systemSRQ) PostRecv(requests []roce.RecvRequest) (n int, err error) {
 }
 
 func (s *systemSRQ) SetLimit(limit int) error {
-	if err := InRange("the SRQ's limit", limit, 0, s.depth); err != nil {
+	if err := refusal.InRange("the SRQ's limit", limit, 0, s.depth); err != nil {
 		return err
 	}
 	return s.do(func() error {

@@ -2,9 +2,8 @@ package cm
 
 import (
 	"cmp"
-	"syscall"
 
-	"github.com/softrdma/softrdma/internal/backend"
+	"github.com/softrdma/softrdma/internal/base/refusal"
 	core "github.com/softrdma/softrdma/internal/engine/cm"
 	"github.com/softrdma/softrdma/verbs"
 	"github.com/softrdma/softrdma/wire"
@@ -56,19 +55,19 @@ func (c *Config) complete(device *verbs.Device) (*Config, error) {
 	out := *cmp.Or(c, &Config{})
 	switch {
 	case device == nil:
-		return nil, invalid("there is no device: open one with verbs.Open")
+		return nil, refusal.Invalid("there is no device: open one with verbs.Open")
 	case out.QP != nil && out.Shared != nil:
-		return nil, invalid("QP and Shared are both set: to share queues between your own QPs, make them with the same CQ and SRQ")
+		return nil, refusal.Invalid("QP and Shared are both set: to share queues between your own QPs, make them with the same CQ and SRQ")
 	case out.QP != nil && out.QP.PD().Device() != device, out.Shared != nil && out.Shared.q.pd.Device() != device:
-		return nil, invalid("QP or Shared belongs to another device")
+		return nil, refusal.Invalid("QP or Shared belongs to another device")
 	case out.QP != nil:
 		out.Transport = out.QP.Config().Transport
 	}
 	if t := out.Transport; t != verbs.RC && t != verbs.UC && t != verbs.UD {
-		return nil, invalid("the transport is %v: it must be RC, UC or UD", t)
+		return nil, refusal.Invalid("the transport is %v: it must be RC, UC or UD", t)
 	}
 	if mtu := out.Options.MTU; mtu != 0 && (mtu < wire.MinMTU || mtu > wire.MaxMTU || mtu&(mtu-1) != 0) {
-		return nil, invalid("the MTU is %d: it must be 256, 512, 1024, 2048 or 4096", mtu)
+		return nil, refusal.Invalid("the MTU is %d: it must be 256, 512, 1024, 2048 or 4096", mtu)
 	}
 	out.MessageSize, out.Depth = cmp.Or(out.MessageSize, defaultMessageSize), cmp.Or(out.Depth, defaultDepth)
 	if out.Transport == verbs.UD && out.MessageSize > 0 {
@@ -77,10 +76,10 @@ func (c *Config) complete(device *verbs.Device) (*Config, error) {
 	}
 	out.Backlog = cmp.Or(out.Backlog, defaultBacklog)
 	return &out, cmp.Or(
-		backend.InRange("MessageSize", out.MessageSize, 1, maxMessageSize),
-		backend.InRange("Depth", out.Depth, 1, device.Info().MaxQueueDepth),
-		backend.InRange("MessageSize times Depth, in MiB", int(int64(out.MessageSize)*int64(out.Depth)>>20), 0, maxMessageSize>>20),
-		backend.InRange("Backlog", out.Backlog, 1, core.MaxBacklog),
+		refusal.InRange("MessageSize", out.MessageSize, 1, maxMessageSize),
+		refusal.InRange("Depth", out.Depth, 1, device.Info().MaxQueueDepth),
+		refusal.InRange("MessageSize times Depth, in MiB", int(int64(out.MessageSize)*int64(out.Depth)>>20), 0, maxMessageSize>>20),
+		refusal.InRange("Backlog", out.Backlog, 1, core.MaxBacklog),
 	)
 }
 
@@ -90,13 +89,9 @@ func (c *Config) checkAcceptance() error {
 	if c.Transport == verbs.UD {
 		kind = wire.CMSIDRRep
 	}
-	return backend.InRange("the length of Private", len(c.Private), 0, kind.PrivateLen())
+	return refusal.InRange("the length of Private", len(c.Private), 0, kind.PrivateLen())
 }
 
 func (c *Config) idOptions() core.Options {
 	return core.Options{TrafficClass: c.Options.TrafficClass, MTU: c.Options.MTU}
-}
-
-func invalid(format string, args ...any) error {
-	return backend.Refuse(syscall.EINVAL, format, args...)
 }

@@ -4,6 +4,7 @@ import (
 	"syscall"
 
 	"github.com/softrdma/softrdma/internal/backend"
+	"github.com/softrdma/softrdma/internal/base/refusal"
 	"github.com/softrdma/softrdma/verbs"
 )
 
@@ -13,7 +14,7 @@ type destination struct {
 	qpn, qkey uint32
 }
 
-var errNoDestination = backend.Refuse(syscall.EDESTADDRREQ,
+var errNoDestination = refusal.New(syscall.EDESTADDRREQ,
 	"a listener learns a UD peer's QP from its first datagram, so receive before sending")
 
 // WithDestination returns a SEND with the destination of a UD endpoint, for posting to

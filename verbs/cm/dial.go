@@ -9,6 +9,7 @@ import (
 	"slices"
 	"sync/atomic"
 
+	"github.com/softrdma/softrdma/internal/base/refusal"
 	"github.com/softrdma/softrdma/verbs"
 )
 
@@ -125,7 +126,7 @@ func Join(ctx context.Context, device *verbs.Device, group netip.Addr, config *C
 
 func (c *Conn) join(ctx context.Context, group netip.Addr) error {
 	if c.config.Transport != verbs.UD {
-		return invalid("the QP is %v: only UD has multicast", c.config.Transport)
+		return refusal.Invalid("the QP is %v: only UD has multicast", c.config.Transport)
 	}
 	addrs, src := c.qp.PD().Device().Info().Addrs, c.config.Options.Source
 	if !src.IsValid() {

@@ -9,6 +9,7 @@ import (
 	"sync"
 
 	"github.com/softrdma/softrdma/internal/backend"
+	"github.com/softrdma/softrdma/internal/base/refusal"
 	core "github.com/softrdma/softrdma/internal/engine/cm"
 	"github.com/softrdma/softrdma/verbs"
 )
@@ -45,7 +46,7 @@ func (l *Listener) listen(addr netip.AddrPort, config *Config) (err error) {
 		return err
 	}
 	if l.config.QP != nil && l.config.Transport != verbs.UD {
-		return invalid("a QP serves one connection, so pass it to Request.Accept")
+		return refusal.Invalid("a QP serves one connection, so pass it to Request.Accept")
 	}
 	if err := l.config.checkAcceptance(); err != nil {
 		return err

@@ -9,6 +9,7 @@ import (
 	"sync/atomic"
 
 	"github.com/softrdma/softrdma/internal/backend"
+	"github.com/softrdma/softrdma/internal/base/refusal"
 	core "github.com/softrdma/softrdma/internal/engine/cm"
 	"github.com/softrdma/softrdma/verbs"
 )
@@ -22,7 +23,7 @@ type Request struct {
 	answered atomic.Bool
 }
 
-var errAnswered = invalid("the request has already been accepted or rejected")
+var errAnswered = refusal.Invalid("the request has already been accepted or rejected")
 
 // RemoteAddr returns the address that the peer gives as its own.
 func (r *Request) RemoteAddr() netip.AddrPort { return r.remote }
@@ -69,7 +70,7 @@ func (r *Request) endpoint(config *Config) (c *Conn, err error) {
 		err = config.checkAcceptance()
 	}
 	if err == nil && config.Transport != l.config.Transport {
-		err = invalid("the request is for %v, not %v", l.config.Transport, config.Transport)
+		err = refusal.Invalid("the request is for %v, not %v", l.config.Transport, config.Transport)
 	}
 	if err == nil {
 		c, err = newConn(l.device, config)

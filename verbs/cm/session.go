@@ -7,6 +7,7 @@ import (
 	"syscall"
 
 	"github.com/softrdma/softrdma/internal/backend"
+	"github.com/softrdma/softrdma/internal/base/refusal"
 	core "github.com/softrdma/softrdma/internal/engine/cm"
 	"github.com/softrdma/softrdma/verbs"
 )
@@ -43,7 +44,7 @@ func newSession(connector backend.Connector) *session {
 func open(device *verbs.Device, config *Config, options core.Options) (*session, error) {
 	connector, ok := backend.Bridge.Device(device).(backend.Connector)
 	if !ok {
-		return nil, backend.Refuse(syscall.EOPNOTSUPP, "device %s has no connection manager", device.Info().Name)
+		return nil, refusal.New(syscall.EOPNOTSUPP, "device %s has no connection manager", device.Info().Name)
 	}
 	s := newSession(connector)
 	var err error

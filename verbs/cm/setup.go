@@ -2,6 +2,7 @@ package cm
 
 import (
 	"github.com/softrdma/softrdma/internal/backend"
+	"github.com/softrdma/softrdma/internal/base/refusal"
 	core "github.com/softrdma/softrdma/internal/engine/cm"
 	"github.com/softrdma/softrdma/verbs"
 )
@@ -76,7 +77,7 @@ func (c *Conn) leaveReset() error {
 	case !datagram && now.State == verbs.StateInit:
 		return nil
 	}
-	return invalid("QP %d is in %v: move it to RESET first", c.qp.Number(), now.State)
+	return refusal.Invalid("QP %d is in %v: move it to RESET first", c.qp.Number(), now.State)
 }
 
 // attach gives the endpoint its ID.

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"syscall"
 
-	"github.com/softrdma/softrdma/internal/backend"
+	"github.com/softrdma/softrdma/internal/base/refusal"
 	"github.com/softrdma/softrdma/verbs"
 )
 
@@ -71,7 +71,7 @@ func (s *Shared) Close() error {
 	s.q.members.Lock()
 	defer s.q.members.Unlock()
 	if s.q.count > 0 {
-		return backend.Refuse(syscall.EBUSY, "close shared queues: %d connections still use them", s.q.count)
+		return refusal.New(syscall.EBUSY, "close shared queues: %d connections still use them", s.q.count)
 	}
 	return firstFailure([]error{s.regions.close(), s.q.close()})
 }

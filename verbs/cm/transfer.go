@@ -9,11 +9,11 @@ import (
 	"io"
 	"syscall"
 
-	"github.com/softrdma/softrdma/internal/backend"
+	"github.com/softrdma/softrdma/internal/base/refusal"
 	"github.com/softrdma/softrdma/verbs"
 )
 
-var errOwnQP = invalid("the connection uses your own QP: post to that and poll its CQ")
+var errOwnQP = refusal.Invalid("the connection uses your own QP: post to that and poll its CQ")
 
 // Send delivers one message to the peer's Recv. On RC it returns once the peer's
 // device has the message, and on UC and UD once it has left. Here as in Write,
@@ -27,7 +27,7 @@ func (c *Conn) Send(ctx context.Context, message []byte) error {
 		limit, cure = c.q.mtu, "a datagram must fit the path MTU"
 	}
 	if len(message) > limit {
-		return backend.Refuse(syscall.EMSGSIZE, "send: the message has %d bytes, and the limit is %d: %s", len(message), limit, cure)
+		return refusal.New(syscall.EMSGSIZE, "send: the message has %d bytes, and the limit is %d: %s", len(message), limit, cure)
 	}
 	return c.transfer(ctx, "send", message, nil, verbs.Send)
 }
@@ -35,7 +35,7 @@ func (c *Conn) Send(ctx context.Context, message []byte) error {
 // Write copies data into the peer's memory, whose application is not told.
 func (c *Conn) Write(ctx context.Context, data []byte, to verbs.Remote) error {
 	if c.config.Transport == verbs.UD {
-		return invalid("write: UD carries only messages of one packet, with no address in them: use Send, or connect with RC or UC")
+		return refusal.Invalid("write: UD carries only messages of one packet, with no address in them: use Send, or connect with RC or UC")
 	}
 	return c.transfer(ctx, "write", data, nil, func(s verbs.Span) verbs.SendRequest { return verbs.Write(s, to) })
 }
@@ -43,7 +43,7 @@ func (c *Conn) Write(ctx context.Context, data []byte, to verbs.Remote) error {
 // Read fills buf from the peer's memory. Only RC can.
 func (c *Conn) Read(ctx context.Context, buf []byte, from verbs.Remote) error {
 	if t := c.config.Transport; t != verbs.RC {
-		return invalid("read: a READ needs a response, and on %v the peer never responds: connect with RC, or have the peer send the data", t)
+		return refusal.Invalid("read: a READ needs a response, and on %v the peer never responds: connect with RC, or have the peer send the data", t)
 	}
 	return c.transfer(ctx, "read", nil, buf, func(s verbs.Span) verbs.SendRequest { return verbs.Read(s, from) })
 }

@@ -6,7 +6,7 @@ import (
 	"net"
 	"net/netip"
 
-	"github.com/softrdma/softrdma/internal/backend"
+	"github.com/softrdma/softrdma/internal/base/refusal"
 	"github.com/softrdma/softrdma/verbs"
 	"github.com/softrdma/softrdma/verbs/cm"
 )
@@ -36,7 +36,7 @@ type Config struct {
 func (c *Config) complete() (Config, error) {
 	out := *cmp.Or(c, &Config{})
 	out.Window = cmp.Or(out.Window, defaultWindow)
-	return out, backend.InRange("Window", out.Window, minWindow, maxWindow)
+	return out, refusal.InRange("Window", out.Window, minWindow, maxWindow)
 }
 
 // An Addr is the address of one end of a stream. Its port is one of the

@@ -5,7 +5,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/softrdma/softrdma/internal/link/linkerr"
+	"github.com/softrdma/softrdma/internal/base/refusal"
 	"github.com/softrdma/softrdma/wire"
 )
 
@@ -19,7 +19,7 @@ const (
 	backlogPatience = 250 * time.Millisecond
 )
 
-var errCongested = linkerr.Explain(unix.ENOBUFS,
+var errCongested = refusal.New(unix.ENOBUFS,
 	"this host's send queue stays full, so packets were dropped: send less at once, or raise net.core.wmem_max and the interface's txqueuelen")
 
 // A backlog holds copies of the packets that the kernel had no room for, in order.

@@ -7,6 +7,7 @@ import (
 	"runtime"
 	"syscall"
 
+	"github.com/softrdma/softrdma/internal/base/refusal"
 	"github.com/softrdma/softrdma/internal/link/linkerr"
 	"github.com/softrdma/softrdma/wire"
 )
@@ -19,7 +20,7 @@ const (
 
 const whoHasPort = `"ss -uapn sport = 4791" shows who; if it names no program, it is the rdma_rxe module`
 
-var errLoopbackFull = linkerr.Explain(syscall.EADDRINUSE,
+var errLoopbackFull = refusal.New(syscall.EADDRINUSE,
 	"udp: port 4791 is in use on all of 127.0.0.1 to 127.0.0.254 (%s): stop that, or use another network namespace or a TAP device", whoHasPort)
 
 func inUse(err error) bool {
@@ -31,11 +32,11 @@ func bindError(addr netip.Addr, err error) error {
 	absent := errors.Is(err, syscall.EADDRNOTAVAIL) || errors.Is(err, wsaAddrNotAvail)
 	switch {
 	case inUse(err):
-		return linkerr.Explain(syscall.EADDRINUSE, "udp: port 4791 is in use on %v (%s): each device needs an address of its own, so stop that or choose another address", addr, whoHasPort)
+		return refusal.New(syscall.EADDRINUSE, "udp: port 4791 is in use on %v (%s): each device needs an address of its own, so stop that or choose another address", addr, whoHasPort)
 	case absent && addr.Is6():
-		return linkerr.Explain(syscall.EADDRNOTAVAIL, "udp: %v is still tentative, or a duplicate: wait a second, or add the address with \"nodad\"", addr)
+		return refusal.New(syscall.EADDRNOTAVAIL, "udp: %v is still tentative, or a duplicate: wait a second, or add the address with \"nodad\"", addr)
 	case absent && runtime.GOOS == "darwin":
-		return linkerr.Explain(syscall.EADDRNOTAVAIL, "udp: this host lacks the address %v: add it with \"sudo ifconfig lo0 alias %[1]v\"", addr)
+		return refusal.New(syscall.EADDRNOTAVAIL, "udp: this host lacks the address %v: add it with \"sudo ifconfig lo0 alias %[1]v\"", addr)
 	}
 	return fmt.Errorf("udp: cannot bind port 4791 on %v: %w", addr, err)
 }
@@ -48,24 +49,24 @@ func whyNot(src, dst netip.Addr, err error) error {
 	case errors.Is(err, syscall.EMSGSIZE):
 		return linkerr.ErrTooLong
 	case src.IsLoopback() && !dst.IsLoopback() && !dst.IsMulticast():
-		return linkerr.Explain(err, "the device's address %v reaches only this host: give it an address of the interface that leads there", src)
+		return refusal.New(err, "the device's address %v reaches only this host: give it an address of the interface that leads there", src)
 	case errors.Is(err, syscall.ENETUNREACH) && dst.Is6() && dst.IsMulticast():
-		return linkerr.Explain(err, "the interface of %v has no route for IPv6 multicast, as the loopback interface never has: use an IPv4 group or another interface", src)
+		return refusal.New(err, "the interface of %v has no route for IPv6 multicast, as the loopback interface never has: use an IPv4 group or another interface", src)
 	case errors.Is(err, syscall.ENETUNREACH):
-		return linkerr.Explain(err, "there is no route from %v: check the address, or add a route with \"ip route add\"", src)
+		return refusal.New(err, "there is no route from %v: check the address, or add a route with \"ip route add\"", src)
 	case errors.Is(err, syscall.EHOSTUNREACH):
 		return linkerr.ErrUnreachable
 	case errors.Is(err, syscall.EPERM), errors.Is(err, syscall.EACCES):
-		return linkerr.Explain(err, "a firewall or a route forbids it: allow UDP port 4791")
+		return refusal.New(err, "a firewall or a route forbids it: allow UDP port 4791")
 	}
 	return err
 }
 
 func foreignSource(ip *wire.IP) error {
 	if ip.SrcPort != wire.Port {
-		return linkerr.Explain(syscall.EINVAL, "a UDP link sends from port 4791 only, not %d: use a TAP device for other ports", ip.SrcPort)
+		return refusal.Invalid("a UDP link sends from port 4791 only, not %d: use a TAP device for other ports", ip.SrcPort)
 	}
-	return linkerr.Explain(syscall.EADDRNOTAVAIL, "the source %v is not an address of the link: add it to the device's addresses", ip.Src)
+	return refusal.New(syscall.EADDRNOTAVAIL, "the source %v is not an address of the link: add it to the device's addresses", ip.Src)
 }
 
 func malformed(err error) error {

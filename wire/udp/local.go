@@ -8,7 +8,7 @@ import (
 	"strings"
 	"syscall"
 
-	"github.com/softrdma/softrdma/internal/link/linkerr"
+	"github.com/softrdma/softrdma/internal/base/refusal"
 )
 
 // A hostAddr is an address that is configured on this host.
@@ -63,14 +63,14 @@ func findLocal(host []hostAddr, addr netip.Addr) (local, error) {
 			continue
 		}
 		if h.iface.Flags&net.FlagUp == 0 {
-			return local{}, linkerr.Explain(syscall.ENETDOWN, "udp: %v is on %s, which is down: run \"ip link set %[2]s up\"", addr, h.iface.Name)
+			return local{}, refusal.New(syscall.ENETDOWN, "udp: %v is on %s, which is down: run \"ip link set %[2]s up\"", addr, h.iface.Name)
 		}
 		return local{addr.WithZone(""), h.iface}, nil
 	}
 	if addr.IsLoopback() {
-		return local{}, linkerr.Explain(syscall.EADDRNOTAVAIL, "udp: this host lacks the address %v: bring the loopback interface up with \"ip link set lo up\"", addr)
+		return local{}, refusal.New(syscall.EADDRNOTAVAIL, "udp: this host lacks the address %v: bring the loopback interface up with \"ip link set lo up\"", addr)
 	}
-	return local{}, linkerr.Explain(syscall.EADDRNOTAVAIL,
+	return local{}, refusal.New(syscall.EADDRNOTAVAIL,
 		"udp: this host lacks the address %v: choose one that it has (%s), add it with \"ip address add\", or use a TAP device, which can have any address",
 		addr, listAddrs(host))
 }

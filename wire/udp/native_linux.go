@@ -12,6 +12,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/softrdma/softrdma/internal/base/refusal"
 	"github.com/softrdma/softrdma/internal/link/linkerr"
 	"github.com/softrdma/softrdma/internal/link/poll"
 	"github.com/softrdma/softrdma/wire"
@@ -128,7 +129,7 @@ func (d *sockets) join(group netip.Addr) error {
 		return nil
 	}
 	if len(d.groups) == maxGroups {
-		return linkerr.Explain(unix.ENOBUFS, "udp: cannot join %v: a link can be in %d groups, so leave one first", group, maxGroups)
+		return refusal.New(unix.ENOBUFS, "udp: cannot join %v: a link can be in %d groups, so leave one first", group, maxGroups)
 	}
 	via := max(0, slices.IndexFunc(d.unicast, func(s *socket) bool { return s.addr.Is4() == group.Is4() }))
 	s, err := openSocket(group, d.unicast[via].ifindex, d.offload)

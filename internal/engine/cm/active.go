@@ -4,8 +4,8 @@ import (
 	"bytes"
 	"cmp"
 	"math/bits"
-	"syscall"
 
+	"github.com/softrdma/softrdma/internal/base/refusal"
 	"github.com/softrdma/softrdma/wire"
 )
 
@@ -21,9 +21,9 @@ func (id *ID) Connect(p Params) error {
 	}
 	switch to := id.path.Remote; {
 	case id.transport == AnyTransport:
-		return errorf(syscall.EINVAL, "cannot connect: the ID has no QP type, so create it with one")
+		return refusal.Invalid("cannot connect: the ID has no QP type, so create it with one")
 	case to.IsMulticast():
-		return errorf(syscall.EINVAL, "cannot connect to %v: it is a multicast group, so join it", to)
+		return refusal.Invalid("cannot connect to %v: it is a multicast group, so join it", to)
 	}
 	if err := checkPrivate(p.Private, kind, wire.CMAddressingLen); err != nil {
 		return err
@@ -149,7 +149,7 @@ func mtuBytes(code uint8) int {
 // checkPrivate checks that the application's data fits a message after header bytes.
 func checkPrivate(private []byte, kind wire.CMKind, header int) error {
 	if room := kind.PrivateLen() - header; len(private) > room {
-		return errorf(syscall.EINVAL, "%d bytes of private data do not fit: a %v carries at most %d", len(private), kind, room)
+		return refusal.Invalid("%d bytes of private data do not fit: a %v carries at most %d", len(private), kind, room)
 	}
 	return nil
 }

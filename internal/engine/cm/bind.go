@@ -6,6 +6,7 @@ import (
 	"slices"
 	"syscall"
 
+	"github.com/softrdma/softrdma/internal/base/refusal"
 	"github.com/softrdma/softrdma/wire"
 )
 
@@ -24,12 +25,12 @@ func (id *ID) Bind(addr netip.AddrPort) error {
 	m, ip, port := id.m, plain(addr.Addr()), addr.Port()
 	switch {
 	case !ip.IsValid():
-		return errorf(syscall.EAFNOSUPPORT, "cannot bind: the address is neither IPv4 nor IPv6")
+		return refusal.New(syscall.EAFNOSUPPORT, "cannot bind: the address is neither IPv4 nor IPv6")
 	case !ip.IsUnspecified() && !ip.IsLoopback() && !m.owns(ip):
-		return errorf(syscall.EADDRNOTAVAIL, "cannot bind to %v: the device's addresses are %v", ip, m.cfg.Addrs)
+		return refusal.New(syscall.EADDRNOTAVAIL, "cannot bind to %v: the device's addresses are %v", ip, m.cfg.Addrs)
 	case port == 0:
 		if port = m.freePort(id.space); port == 0 {
-			return errorf(syscall.EADDRNOTAVAIL, "cannot bind: all %d ephemeral ports are in use", ephemeralPorts)
+			return refusal.New(syscall.EADDRNOTAVAIL, "cannot bind: all %d ephemeral ports are in use", ephemeralPorts)
 		}
 	}
 	local := netip.AddrPortFrom(ip, port)

@@ -94,7 +94,7 @@ func TestSilenceEndsInUnreachable(t *testing.T) {
 	p.lose(wire.CMReq, 99)
 	p.connect(wire.RC, Params{})
 	p.expect(16*retry, strings.Repeat("(REQ) ", 16)+"client:UNREACHABLE REJ4")
-	if err := p.events[Unreachable].Err; !errors.Is(err, syscall.ETIMEDOUT) || !strings.Contains(err.Text, "16 sends of a REQ") {
+	if err := p.events[Unreachable].Err; !errors.Is(err, syscall.ETIMEDOUT) || !strings.Contains(err.Error(), "16 sends of a REQ") {
 		t.Error(err)
 	}
 }
@@ -140,7 +140,7 @@ func TestMRAsCannotHoldARequestForEver(t *testing.T) {
 	p := newPair(t)
 	p.requested()
 	p.run(10 * time.Minute)
-	if err := p.events[Unreachable].Err; err == nil || !strings.Contains(err.Text, "neither accepted nor rejected") {
+	if err := p.events[Unreachable].Err; err == nil || !strings.Contains(err.Error(), "neither accepted nor rejected") {
 		t.Errorf("got %v after %v", err, p.log)
 	}
 }
@@ -265,7 +265,7 @@ func TestUnansweredDisconnectStillEnds(t *testing.T) {
 	p.lose(wire.CMDReq, 99)
 	p.must(active.Disconnect())
 	p.expect(time.Hour, strings.Repeat("(DREQ) ", 16)+"client:DISCONNECTED client:TIMEWAIT_EXIT")
-	if err := p.events[Disconnected].Err; err == nil || err.Errno != syscall.ETIMEDOUT {
+	if err := p.events[Disconnected].Err; !errors.Is(err, syscall.ETIMEDOUT) {
 		t.Error(err)
 	}
 }

@@ -1,9 +1,7 @@
 package cm
 
 import (
-	"fmt"
 	"net/netip"
-	"syscall"
 
 	"github.com/softrdma/softrdma/wire"
 )
@@ -48,7 +46,7 @@ type Event struct {
 	Path   Path
 	Reason wire.RejectReason
 	Status wire.SIDRStatus
-	Err    *Error
+	Err    error
 }
 
 // A Handler receives the events of an ID. It runs inside the call that causes
@@ -75,19 +73,4 @@ type Path struct {
 	FlowLabel     uint32
 	TrafficClass  uint8
 	HopLimit      uint8
-}
-
-// An Error is a refusal or a failure, with the errno that Linux gives for it.
-type Error struct {
-	Errno syscall.Errno
-	Text  string
-}
-
-func (e *Error) Error() string { return e.Text }
-
-// Unwrap returns the errno.
-func (e *Error) Unwrap() error { return e.Errno }
-
-func errorf(errno syscall.Errno, format string, args ...any) *Error {
-	return &Error{errno, fmt.Sprintf(format, args...)}
 }

@@ -5,6 +5,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/softrdma/softrdma/internal/base/refusal"
 	"github.com/softrdma/softrdma/wire"
 )
 
@@ -199,11 +200,11 @@ func (x *exchange) expire() {
 func (x *exchange) giveUp() {
 	x.m.counters.Timeouts++
 	kind := map[state]wire.CMKind{reqSent: wire.CMReq, repSent: wire.CMRep, dreqSent: wire.CMDReq, sidrSent: wire.CMSIDRReq}[x.state]
-	e := Event{Kind: Unreachable, Err: errorf(syscall.ETIMEDOUT,
+	e := Event{Kind: Unreachable, Err: refusal.New(syscall.ETIMEDOUT,
 		"%v did not answer %d sends of a %v: check that a RoCE device has that address and that UDP port 4791 is open both ways",
 		x.path.Remote, x.repeated+1, kind)}
 	if x.extension > 0 {
-		e.Err = errorf(syscall.ETIMEDOUT, "%v received the %v, but its application neither accepted nor rejected it", x.path.Remote, kind)
+		e.Err = refusal.New(syscall.ETIMEDOUT, "%v received the %v, but its application neither accepted nor rejected it", x.path.Remote, kind)
 	}
 	switch x.state {
 	case dreqSent:

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"syscall"
 
+	"github.com/softrdma/softrdma/internal/base/refusal"
 	"github.com/softrdma/softrdma/wire"
 )
 
@@ -73,10 +74,10 @@ func (m *Manager) NewID(space wire.PortSpace, transport wire.Transport, h Handle
 	case space == wire.PortSpaceUDP && transport == wire.UD:
 	case space == wire.PortSpaceIB && (connected || transport == wire.UD || transport == AnyTransport):
 	default:
-		return nil, errorf(syscall.EINVAL, "port space %#x does not serve %v: use TCP for RC, UDP for UD or IB for any", uint16(space), transport)
+		return nil, refusal.Invalid("port space %#x does not serve %v: use TCP for RC, UDP for UD or IB for any", uint16(space), transport)
 	}
 	if m.counters.IDs >= MaxIDs {
-		return nil, errorf(syscall.ENOMEM, "the device has %d CM IDs, which is its limit: close some", MaxIDs)
+		return nil, refusal.New(syscall.ENOMEM, "the device has %d CM IDs, which is its limit: close some", MaxIDs)
 	}
 	m.counters.IDs++
 	return &ID{m: m, handler: h, space: space, transport: transport, qkey: DefaultQKey}, nil
@@ -137,9 +138,9 @@ func (id *ID) emit(e Event) {
 // refuse explains that the ID is in no state for an action.
 func (id *ID) refuse(action string) error {
 	if id.phase == connecting {
-		return errorf(syscall.EINVAL, "cannot %s: the connection %v", action, id.x.state)
+		return refusal.Invalid("cannot %s: the connection %v", action, id.x.state)
 	}
-	return errorf(syscall.EINVAL, "cannot %s: the ID %v", action, id.phase)
+	return refusal.Invalid("cannot %s: the ID %v", action, id.phase)
 }
 
 // in reports whether the ID is open and its exchange is in one of the states.

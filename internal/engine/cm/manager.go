@@ -6,6 +6,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/softrdma/softrdma/internal/base/refusal"
 	"github.com/softrdma/softrdma/wire"
 )
 
@@ -176,7 +177,7 @@ func (m *Manager) Unreachable(dst netip.Addr, cause error) {
 	}
 	for _, x := range failed {
 		if x.state == reqSent || x.state == sidrSent {
-			x.finish(Event{Kind: Unreachable, Err: &Error{Errno: syscall.EHOSTUNREACH, Text: cause.Error()}})
+			x.finish(Event{Kind: Unreachable, Err: refusal.New(syscall.EHOSTUNREACH, "%v", cause)})
 		}
 	}
 }

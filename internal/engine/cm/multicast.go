@@ -5,6 +5,7 @@ import (
 	"slices"
 	"syscall"
 
+	"github.com/softrdma/softrdma/internal/base/refusal"
 	"github.com/softrdma/softrdma/wire"
 )
 
@@ -23,17 +24,17 @@ func (id *ID) Join(group netip.Addr) error {
 	case id.phase != bound && id.phase != addrResolved:
 		return id.refuse("join a group")
 	case id.transport != wire.UD:
-		return errorf(syscall.EINVAL, "cannot join %v: only UD has multicast, so use the UDP port space", group)
+		return refusal.Invalid("cannot join %v: only UD has multicast, so use the UDP port space", group)
 	case !group.IsMulticast():
-		return errorf(syscall.EINVAL, "cannot join %v: multicast addresses lie in 224.0.0.0/4 and ff00::/8", group)
+		return refusal.Invalid("cannot join %v: multicast addresses lie in 224.0.0.0/4 and ff00::/8", group)
 	case slices.Contains(id.groups, group):
-		return errorf(syscall.EADDRINUSE, "cannot join %v twice", group)
+		return refusal.New(syscall.EADDRINUSE, "cannot join %v twice", group)
 	case len(id.groups) >= maxGroups:
-		return errorf(syscall.ENOMEM, "cannot join %v: an ID has at most %d groups", group, maxGroups)
+		return refusal.New(syscall.ENOMEM, "cannot join %v: an ID has at most %d groups", group, maxGroups)
 	}
 	local := id.path.Local
 	if !local.IsValid() || local.Is4() != group.Is4() {
-		var err *Error
+		var err error
 		if local, err = id.m.source(group); err != nil {
 			return err
 		}
@@ -47,7 +48,7 @@ func (id *ID) Join(group netip.Addr) error {
 func (id *ID) Leave(group netip.Addr) error {
 	group = plain(group)
 	if !slices.Contains(id.groups, group) {
-		return errorf(syscall.EADDRNOTAVAIL, "cannot leave %v: the ID has not joined it", group)
+		return refusal.New(syscall.EADDRNOTAVAIL, "cannot leave %v: the ID has not joined it", group)
 	}
 	id.groups = without(id.groups, group)
 	return nil

@@ -5,6 +5,7 @@ import (
 	"net/netip"
 	"syscall"
 
+	"github.com/softrdma/softrdma/internal/base/refusal"
 	"github.com/softrdma/softrdma/wire"
 )
 
@@ -172,7 +173,7 @@ func (id *ID) Reject(reason wire.RejectReason, private []byte) error {
 func (id *ID) Notify() error {
 	switch {
 	case id.in(established):
-		return errorf(syscall.EISCONN, "the connection is already established")
+		return refusal.New(syscall.EISCONN, "the connection is already established")
 	case !id.in(repSent):
 		return id.refuse("establish")
 	}

@@ -4,6 +4,8 @@ import (
 	"math/bits"
 	"net/netip"
 	"syscall"
+
+	"github.com/softrdma/softrdma/internal/base/refusal"
 )
 
 const defaultHopLimit = 64
@@ -33,7 +35,7 @@ func (id *ID) Via(addr netip.Addr) error {
 func (id *ID) ResolveAddr(src, dst netip.AddrPort) error {
 	to := plain(dst.Addr())
 	if !to.IsValid() {
-		return errorf(syscall.EAFNOSUPPORT, "cannot resolve an address that is neither IPv4 nor IPv6")
+		return refusal.New(syscall.EAFNOSUPPORT, "cannot resolve an address that is neither IPv4 nor IPv6")
 	}
 	if id.phase == idle {
 		if !src.IsValid() {
@@ -48,7 +50,7 @@ func (id *ID) ResolveAddr(src, dst netip.AddrPort) error {
 	}
 	from := id.local.Addr()
 	if from.Is4() != to.Is4() {
-		return errorf(syscall.EINVAL, "cannot reach %v from %v: they are of different families", to, from)
+		return refusal.Invalid("cannot reach %v from %v: they are of different families", to, from)
 	}
 	if to.IsUnspecified() {
 		to = id.m.self(to)
@@ -62,7 +64,7 @@ func (id *ID) ResolveAddr(src, dst netip.AddrPort) error {
 		path.Remote = id.m.deviceAddr(to)
 	}
 	if !id.m.owns(from) || from.Is4() != path.Remote.Is4() {
-		var err *Error
+		var err error
 		if path.Local, err = id.m.source(path.Remote); err != nil {
 			id.emit(Event{Kind: AddrError, Err: err})
 			return nil
@@ -103,7 +105,7 @@ func (id *ID) maxMTU() int {
 }
 
 // source returns the device's address that shares the longest prefix with dst.
-func (m *Manager) source(dst netip.Addr) (netip.Addr, *Error) {
+func (m *Manager) source(dst netip.Addr) (netip.Addr, error) {
 	var best netip.Addr
 	for _, addr := range m.cfg.Addrs {
 		if addr.Is4() == dst.Is4() && (!best.IsValid() || sharedBits(addr, dst) > sharedBits(best, dst)) {
@@ -111,7 +113,7 @@ func (m *Manager) source(dst netip.Addr) (netip.Addr, *Error) {
 		}
 	}
 	if !best.IsValid() || !dst.IsValid() {
-		return best, errorf(syscall.ENETUNREACH, "cannot reach %v: the device has no address of that family, only %v", dst, m.cfg.Addrs)
+		return best, refusal.New(syscall.ENETUNREACH, "cannot reach %v: the device has no address of that family, only %v", dst, m.cfg.Addrs)
 	}
 	return best, nil
 }

@@ -7,6 +7,8 @@ import (
 	"syscall"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/softrdma/softrdma/internal/base/refusal"
 )
 
 // A Caller is the process that makes one system call. Its methods may wait for that process, so
@@ -39,7 +41,7 @@ func Decode[T any](data []byte) (value *T, rest []byte, err error) {
 	value = new(T)
 	n, err := binary.Decode(data, binary.NativeEndian, value)
 	if err != nil {
-		return nil, nil, Refuse(syscall.ENOSPC, "the command has %d bytes and needs %d", len(data), binary.Size(value))
+		return nil, nil, refusal.New(syscall.ENOSPC, "the command has %d bytes and needs %d", len(data), binary.Size(value))
 	}
 	return value, data[n:], nil
 }

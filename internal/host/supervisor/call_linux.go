@@ -8,6 +8,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/softrdma/softrdma/internal/base/refusal"
 	"github.com/softrdma/softrdma/internal/host/devfile"
 	"github.com/softrdma/softrdma/internal/host/shim"
 	"github.com/softrdma/softrdma/roce"
@@ -38,7 +39,7 @@ func (r *run) answer(conn, pid int) {
 	if !devfile.Routine(err) {
 		r.log.say(fmt.Sprintf("%v: %v", c.process, err))
 	}
-	_ = c.order(shim.Order{Kind: shim.Return, Value: int32(devfile.Errno(err))}, nil) // it may have died
+	_ = c.order(shim.Order{Kind: shim.Return, Value: int32(refusal.Errno(err))}, nil) // it may have died
 }
 
 func (r *run) dispatch(c *caller, request *shim.Request, fd int) error {
@@ -54,7 +55,7 @@ func (r *run) dispatch(c *caller, request *shim.Request, fd int) error {
 	case shim.Write, shim.Ioctl:
 		file, err := devfile.Identify(fd)
 		if err != nil {
-			return devfile.Refuse(syscall.EMFILE, "a call came without its descriptor: softrdma may have too many files open")
+			return refusal.New(syscall.EMFILE, "a call came without its descriptor: softrdma may have too many files open")
 		}
 		switch context := r.verbs.Context(file); {
 		case context != nil && request.Op == shim.Ioctl:
@@ -65,7 +66,7 @@ func (r *run) dispatch(c *caller, request *shim.Request, fd int) error {
 		if channel := r.cm.Channel(file); channel != nil && request.Op == shim.Write {
 			return channel.Write(c, request.Address, request.Length)
 		}
-		return devfile.Refuse(syscall.ENODEV, "its descriptor belongs to another run's device")
+		return refusal.New(syscall.ENODEV, "its descriptor belongs to another run's device")
 	}
 	return syscall.ENOSYS
 }

@@ -13,7 +13,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/softrdma/softrdma/internal/host/devfile"
+	"github.com/softrdma/softrdma/internal/base/refusal"
 )
 
 // A mapping is one range of a process's addresses.
@@ -47,11 +47,11 @@ func (p process) CheckMapped(addr, length uint64, write bool) error {
 		}
 		switch {
 		case addr < m.start || addr >= m.end:
-			return devfile.Refuse(syscall.EFAULT, "address %#x is not mapped", addr)
+			return refusal.New(syscall.EFAULT, "address %#x is not mapped", addr)
 		case !m.readable:
-			return devfile.Refuse(syscall.EFAULT, "address %#x is not readable", addr)
+			return refusal.New(syscall.EFAULT, "address %#x is not readable", addr)
 		case write && !m.writable:
-			return devfile.Refuse(syscall.EFAULT, "address %#x is read-only, and the access flags allow writing", addr)
+			return refusal.New(syscall.EFAULT, "address %#x is read-only, and the access flags allow writing", addr)
 		}
 		addr = m.end
 	}

@@ -11,7 +11,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/softrdma/softrdma/internal/base/printable"
-	"github.com/softrdma/softrdma/internal/host/devfile"
+	"github.com/softrdma/softrdma/internal/base/refusal"
 	"github.com/softrdma/softrdma/roce"
 )
 
@@ -112,9 +112,9 @@ func (p process) copy(addr uint64, data []byte, write bool) error {
 	case err == nil || errors.Is(err, syscall.ESRCH):
 		return err
 	case errors.Is(err, syscall.EFAULT):
-		return devfile.Refuse(syscall.EFAULT, "a command points at %d bytes at %#x, which cannot be reached", len(data), addr)
+		return refusal.New(syscall.EFAULT, "a command points at %d bytes at %#x, which cannot be reached", len(data), addr)
 	default:
-		return devfile.Refuse(syscall.EACCES, "cannot reach its memory (%v), so it cannot use the device: "+
+		return refusal.New(syscall.EACCES, "cannot reach its memory (%v), so it cannot use the device: "+
 			"it is not dumpable or has changed its user, or the system forbids process_vm_readv", err)
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"sync"
 	"syscall"
 
+	"github.com/softrdma/softrdma/internal/base/refusal"
 	"github.com/softrdma/softrdma/internal/engine/cm"
 	"github.com/softrdma/softrdma/internal/host/devfile"
 	"github.com/softrdma/softrdma/internal/host/shim"
@@ -60,7 +61,7 @@ func (s *Service) Open(owner string) (*os.File, error) {
 	if len(s.channels) >= maxChannels {
 		pipe.Close()
 		theirs.Close()
-		return nil, devfile.Refuse(syscall.ENFILE, "the device has %d event channels, which is its limit", maxChannels)
+		return nil, refusal.New(syscall.ENFILE, "the device has %d event channels, which is its limit", maxChannels)
 	}
 	s.channels[pipe.ID] = ch
 	go func() {
@@ -165,7 +166,7 @@ func (ch *Channel) Write(caller devfile.Caller, addr, length uint64) error {
 	}
 	h, body, err := devfile.Decode[header](data)
 	if err != nil || uint64(h.In)+8 > length {
-		return devfile.Refuse(syscall.EINVAL, "a write of %d bytes to rdma_cm holds no whole command", length)
+		return refusal.Invalid("a write of %d bytes to rdma_cm holds no whole command", length)
 	}
 	cmd, known := commands[h.Command]
 	if !known {
@@ -186,7 +187,7 @@ func (c *call) run(cmd command, body []byte) error {
 	defer c.s.Lock.Unlock()
 	defer c.signal()
 	if c.room < cmd.minRoom {
-		return devfile.Refuse(syscall.ENOSPC, "the response needs %d bytes and has %d", cmd.minRoom, c.room)
+		return refusal.New(syscall.ENOSPC, "the response needs %d bytes and has %d", cmd.minRoom, c.room)
 	}
 	if c.s.channels[c.pipe.ID] != c.Channel {
 		return syscall.ENODEV

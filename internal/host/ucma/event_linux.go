@@ -1,12 +1,14 @@
 package ucma
 
 import (
+	"errors"
 	"fmt"
 	"net/netip"
 	"slices"
 	"syscall"
 	"time"
 
+	"github.com/softrdma/softrdma/internal/base/refusal"
 	"github.com/softrdma/softrdma/internal/engine/cm"
 	"github.com/softrdma/softrdma/internal/host/devfile"
 	"github.com/softrdma/softrdma/wire"
@@ -94,7 +96,7 @@ func (c *call) getEvent(response *uint64) error {
 }
 
 func (id *id) onEvent(from cm.Event) {
-	if from.Kind == cm.Unreachable && from.Err != nil && from.Err.Errno == syscall.EHOSTUNREACH &&
+	if from.Kind == cm.Unreachable && errors.Is(from.Err, syscall.EHOSTUNREACH) &&
 		id.RemoteAddr().Addr().IsLoopback() && id.Transport() != wire.UD {
 		// This host is reachable. It has no device at that address, and so no listener.
 		from = cm.Event{Kind: cm.Rejected, Reason: wire.RejectInvalidService}
@@ -136,7 +138,7 @@ func (id *id) onEvent(from cm.Event) {
 func status(e cm.Event) int32 {
 	switch {
 	case e.Err != nil:
-		return -int32(e.Err.Errno)
+		return -int32(refusal.Errno(e.Err))
 	case e.Kind == cm.Rejected:
 		return int32(e.Reason)
 	}
@@ -147,7 +149,7 @@ func status(e cm.Event) int32 {
 func failure(e cm.Event) string {
 	switch {
 	case e.Err != nil:
-		return e.Err.Text
+		return e.Err.Error()
 	case e.Kind == cm.Rejected && e.Reason != wire.RejectConsumer:
 		return e.Reason.String()
 	case e.Kind == cm.Unreachable && e.Status != wire.SIDRRejected:
@@ -167,10 +169,10 @@ func peerOf(id *id) string {
 func (c *call) writeEvent(in *writeEvent) error {
 	const eventUser, eventInternal = 18, 19
 	if in.Kind != eventUser && in.Kind != eventInternal {
-		return devfile.Refuse(syscall.EINVAL, "a program may write only RDMA_CM_EVENT_USER, not event %d", in.Kind)
+		return refusal.Invalid("a program may write only RDMA_CM_EVENT_USER, not event %d", in.Kind)
 	}
 	if len(c.events) >= maxUserEvents {
-		return devfile.Refuse(syscall.ENOMEM, "%d events are waiting to be read", len(c.events))
+		return refusal.New(syscall.ENOMEM, "%d events are waiting to be read", len(c.events))
 	}
 	return c.with(in.ID, func(id *id) error {
 		e := &event{id: id, eventResponse: eventResponse{UID: id.uid, ID: id.handle, Kind: in.Kind, Status: in.Status}}
@@ -200,7 +202,7 @@ func (c *call) leave(in *idQuery) error {
 	c.letReaderFinish(c.Channel, func(e *event) bool { return e.group != nil && e.group.handle == in.ID })
 	g := c.s.groups.Get(in.ID)
 	if g == nil || g.id.ch != c.Channel {
-		return devfile.Refuse(syscall.ENOENT, "the channel has no group %d", in.ID)
+		return refusal.New(syscall.ENOENT, "the channel has no group %d", in.ID)
 	}
 	if err := g.id.Leave(g.addr); err != nil {
 		return err

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"syscall"
 
+	"github.com/softrdma/softrdma/internal/base/refusal"
 	"github.com/softrdma/softrdma/internal/engine/cm"
 	"github.com/softrdma/softrdma/internal/host/devfile"
 	"github.com/softrdma/softrdma/wire"
@@ -35,7 +36,7 @@ func (ch *Channel) find(handle uint32) (*id, error) {
 	if id := ch.s.ids.Get(handle); id != nil && id.ch == ch && !id.unheard {
 		return id, nil
 	}
-	return nil, devfile.Refuse(syscall.ENOENT, "the channel has no ID %d", handle)
+	return nil, refusal.New(syscall.ENOENT, "the channel has no ID %d", handle)
 }
 
 // with runs an action on one of the channel's IDs.
@@ -99,7 +100,7 @@ func (c *call) migrate(in *idQuery) error {
 	c.unlocked(func() { file, err = c.caller.Lookup(int32(in.Value)) })
 	from := c.s.channels[file]
 	if err != nil || from == nil {
-		return devfile.Refuse(syscall.EINVAL, "descriptor %d is not an event channel", int32(in.Value))
+		return refusal.Invalid("descriptor %d is not an event channel", int32(in.Value))
 	}
 	c.letReaderFinish(from, func(e *event) bool { return e.id.handle == in.ID })
 	return from.with(in.ID, func(id *id) error {
@@ -159,7 +160,7 @@ func (p *connParam) params() cm.Params {
 
 func (c *call) connect(in *connect) error {
 	if !in.Param.Valid {
-		return devfile.Refuse(syscall.EINVAL, "the command has no parameters")
+		return refusal.Invalid("the command has no parameters")
 	}
 	if err := c.routeLoopback(in.ID); err != nil {
 		return err
@@ -198,7 +199,7 @@ func (c *call) disconnect(handle *uint32) error {
 
 func (c *call) notify(in *idValue) error {
 	if in.Value != eventCommEstablished {
-		return devfile.Refuse(syscall.EINVAL, "only IBV_EVENT_COMM_EST concerns the CM, not event %d", in.Value)
+		return refusal.Invalid("only IBV_EVENT_COMM_EST concerns the CM, not event %d", in.Value)
 	}
 	err := c.with(in.ID, (*id).Notify)
 	if errors.Is(err, syscall.EISCONN) {
@@ -227,10 +228,10 @@ func (c *call) setOption(in *setOption) error {
 	}
 	size, known := optionSizes[name]
 	if !known {
-		return devfile.Refuse(syscall.ENOSYS, "there is no option %d at level %d", in.Name, in.Level)
+		return refusal.New(syscall.ENOSYS, "there is no option %d at level %d", in.Name, in.Level)
 	}
 	if in.Length != size {
-		return devfile.Refuse(syscall.EINVAL, "option %d has a length of %d, not %d", in.Name, size, in.Length)
+		return refusal.Invalid("option %d has a length of %d, not %d", in.Name, size, in.Length)
 	}
 	var value [4]byte
 	var err error
@@ -248,7 +249,7 @@ func (c *call) setOption(in *setOption) error {
 			id.Options.AFOnly = on
 		case optionAckTimeout:
 			if id.Transport() != wire.RC {
-				return devfile.Refuse(syscall.EINVAL, "only RC has an ACK timeout")
+				return refusal.Invalid("only RC has an ACK timeout")
 			}
 			id.Options.AckTimeout = min(value[0], 31)
 		}

@@ -4,8 +4,8 @@ import (
 	"encoding/binary"
 	"math/bits"
 	"slices"
-	"syscall"
 
+	"github.com/softrdma/softrdma/internal/base/refusal"
 	"github.com/softrdma/softrdma/internal/engine/cm"
 	"github.com/softrdma/softrdma/internal/host/devfile"
 	"github.com/softrdma/softrdma/wire"
@@ -52,7 +52,7 @@ func (c *call) initQPAttr(in *idQuery) error {
 		var out qpAttr
 		switch {
 		case !id.Path().Local.IsValid():
-			return devfile.Refuse(syscall.EINVAL, "the ID has no device yet: bind it or resolve an address")
+			return refusal.Invalid("the ID has no device yet: bind it or resolve an address")
 		case in.Value == stateInit || id.Transport() == wire.UD:
 			out = id.initAttr()
 		case in.Value == stateRTR:
@@ -60,7 +60,7 @@ func (c *call) initQPAttr(in *idQuery) error {
 		case in.Value == stateRTS:
 			out, err = id.rtsAttr()
 		default:
-			err = devfile.Refuse(syscall.EINVAL, "the CM has attributes for INIT, RTR and RTS, not for state %d", in.Value)
+			err = refusal.Invalid("the CM has attributes for INIT, RTR and RTS, not for state %d", in.Value)
 		}
 		if err != nil {
 			return err

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"syscall"
 
+	"github.com/softrdma/softrdma/internal/base/refusal"
 	"github.com/softrdma/softrdma/internal/host/devfile"
 	"github.com/softrdma/softrdma/roce"
 )
@@ -51,7 +52,7 @@ func (x *Context) queryGIDTable(caller Caller, a attrs) error {
 	const entrySize, flags, entries, count = 0, 1, 2, 3
 	gids, size, table := x.device.gids, int(uint16(a.number(entrySize))), a.output(entries)
 	if size == 0 || a.number(flags) != 0 || len(gids)*size > table.size {
-		return devfile.Refuse(syscall.EINVAL, "query the GID table: it needs no flags, and room for %d entries", len(gids))
+		return refusal.Invalid("query the GID table: it needs no flags, and room for %d entries", len(gids))
 	}
 	data := make([]byte, len(gids)*size)
 	for i := range gids {
@@ -68,11 +69,11 @@ func (d *Device) route(p *qpPath) (roce.Path, error) {
 	src, err := d.gid(uint64(p.GIDIndex))
 	switch {
 	case !p.Global:
-		return roce.Path{}, devfile.Refuse(syscall.EINVAL, "RoCE needs a global route (is_global and a GID): most programs take a GID index, as in -g 1 or -x 1")
+		return roce.Path{}, refusal.Invalid("RoCE needs a global route (is_global and a GID): most programs take a GID index, as in -g 1 or -x 1")
 	case p.Port != devicePort:
-		return roce.Path{}, devfile.Refuse(syscall.EINVAL, "the address has port_num %d, and the device has only port 1", p.Port)
+		return roce.Path{}, refusal.Invalid("the address has port_num %d, and the device has only port 1", p.Port)
 	case err != nil:
-		return roce.Path{}, devfile.Refuse(devfile.Errno(err), "GID index %d is empty: use 0 to %d", p.GIDIndex, len(d.gids)-1)
+		return roce.Path{}, refusal.New(refusal.Errno(err), "GID index %d is empty: use 0 to %d", p.GIDIndex, len(d.gids)-1)
 	}
 	return roce.Path{Dst: netip.AddrFrom16(p.DGID), Src: src, TrafficClass: p.TrafficClass, HopLimit: p.HopLimit, FlowLabel: p.FlowLabel}, nil
 }

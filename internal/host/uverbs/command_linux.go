@@ -5,6 +5,7 @@ import (
 	"os"
 	"syscall"
 
+	"github.com/softrdma/softrdma/internal/base/refusal"
 	"github.com/softrdma/softrdma/internal/host/devfile"
 	"github.com/softrdma/softrdma/roce"
 )
@@ -107,7 +108,7 @@ var commands = map[uint32]command{
 func lookup(number uint32) (command, error) {
 	cmd, known := commands[number]
 	if !known {
-		return cmd, devfile.Refuse(syscall.EOPNOTSUPP, "the device does not have command %#x, and neither does rxe's provider", number)
+		return cmd, refusal.New(syscall.EOPNOTSUPP, "the device does not have command %#x, and neither does rxe's provider", number)
 	}
 	return cmd, nil
 }
@@ -130,7 +131,7 @@ func (x *Context) Write(caller Caller, addr, length uint64) error {
 	if err := caller.CopyIn(addr, data); err != nil {
 		return err
 	}
-	malformed := devfile.Refuse(syscall.EINVAL, "a write of %d bytes to the device is not one whole command", length)
+	malformed := refusal.Invalid("a write of %d bytes to the device is not one whole command", length)
 	h, body, err := devfile.Decode[writeHeader](data)
 	if err != nil || length > longest {
 		return malformed

@@ -6,6 +6,7 @@ import (
 	"os"
 	"syscall"
 
+	"github.com/softrdma/softrdma/internal/base/refusal"
 	"github.com/softrdma/softrdma/internal/host/devfile"
 	"github.com/softrdma/softrdma/internal/host/shim"
 	"github.com/softrdma/softrdma/roce"
@@ -72,7 +73,7 @@ func (d *Device) adopt(x *Context, pageID uint32) error {
 	case x.page == nil:
 		return syscall.ENODEV
 	case len(d.contexts) >= maxContexts:
-		return devfile.Refuse(syscall.ENFILE, "the device is open %d times, which is its limit", maxContexts)
+		return refusal.New(syscall.ENFILE, "the device is open %d times, which is its limit", maxContexts)
 	}
 	x.page.users++
 	d.contexts[x.arena.ID] = x
@@ -123,7 +124,7 @@ func (x *Context) explain(text string) { x.device.config.Explain(x.owner + ": " 
 
 func (c *call) getContext(_ *uint64, out *getContextResponse) (err error) {
 	if c.events != nil {
-		return devfile.Refuse(syscall.EINVAL, "this descriptor has a context already")
+		return refusal.Invalid("this descriptor has a context already")
 	}
 	c.events, c.descriptor, err = devfile.NewPipe(0o600)
 	out.CompVectors = compVectors
@@ -208,17 +209,17 @@ func remove[T any](table *devfile.Table[T], kind string, handle uint32, end func
 }
 
 func missing(kind string, handle uint32) error {
-	return devfile.Refuse(syscall.EINVAL, "the context has no %s with handle %d: it is destroyed or another context's", kind, handle)
+	return refusal.Invalid("the context has no %s with handle %d: it is destroyed or another context's", kind, handle)
 }
 
 func full(kind string, limit int) error {
-	return devfile.Refuse(syscall.ENOMEM, "the limit of %d %s is reached", limit, kind)
+	return refusal.New(syscall.ENOMEM, "the limit of %d %s is reached", limit, kind)
 }
 
 // atMost refuses a request for more than the device has.
 func atMost(action, field string, value, limit uint32) error {
 	if value > limit {
-		return devfile.Refuse(syscall.EINVAL, "%s: %s is %d, and the device's limit is %d", action, field, int32(value), limit)
+		return refusal.Invalid("%s: %s is %d, and the device's limit is %d", action, field, int32(value), limit)
 	}
 	return nil
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"syscall"
 
+	"github.com/softrdma/softrdma/internal/base/refusal"
 	"github.com/softrdma/softrdma/internal/host/devfile"
 	"github.com/softrdma/softrdma/internal/host/shim"
 	"github.com/softrdma/softrdma/roce"
@@ -40,7 +41,7 @@ func (x *Context) findCQ(handle uint32) (*cq, error) {
 
 func checkCQSize(action string, size uint32) error {
 	if size == 0 {
-		return devfile.Refuse(syscall.EINVAL, "%s: cqe is 0", action)
+		return refusal.Invalid("%s: cqe is 0", action)
 	}
 	return atMost(action, "cqe", size, maxCQE)
 }
@@ -57,7 +58,7 @@ func (c *call) createCQ(in *createCQ, out *createCQResponse) error {
 		var file devfile.ID
 		err := c.unlocked(func() (err error) { file, err = c.caller.Lookup(a.Channel); return err })
 		if cq.channel = c.channels[file]; err != nil || cq.channel == nil {
-			return devfile.Refuse(syscall.EBADF, "%s: descriptor %d is not a completion channel of this context", action, a.Channel)
+			return refusal.New(syscall.EBADF, "%s: descriptor %d is not a completion channel of this context", action, a.Channel)
 		}
 	}
 	if c.page.cqs.Len() >= maxCQs {
@@ -74,7 +75,7 @@ func (c *call) createCQ(in *createCQ, out *createCQResponse) error {
 
 func (c *call) createCQEx(in *createCQEx, out *extended[createCQResponse]) error {
 	if in.Mask != 0 || in.Flags != 0 {
-		return devfile.Refuse(syscall.EOPNOTSUPP, "create CQ: the device has no timestamps and cannot ignore overruns (flags %#x)", in.Flags)
+		return refusal.New(syscall.EOPNOTSUPP, "create CQ: the device has no timestamps and cannot ignore overruns (flags %#x)", in.Flags)
 	}
 	*out = extend(c, createCQResponse{})
 	return c.createCQ(&createCQ{Attr: in.Attr}, &out.Base)
@@ -88,7 +89,7 @@ func (c *call) resizeCQ(in *handleQuery, out *resizeCQResponse) error {
 	}
 	held := cq.ring.unread()
 	if held > in.Value {
-		return devfile.Refuse(syscall.EINVAL, "resize CQ: it holds %d completions, which is more than %d", held, in.Value)
+		return refusal.Invalid("resize CQ: it holds %d completions, which is more than %d", held, in.Value)
 	}
 	resized, err := c.arena.newRing(in.Value, completionSize)
 	if err != nil {
@@ -107,7 +108,7 @@ func (c *call) destroyCQ(in *handleQuery, out *destroyCQResponse) error {
 		return err
 	}
 	if cq.users > 0 {
-		return devfile.Refuse(syscall.EBUSY, "destroy CQ: %d work queues still use it: destroy their QPs first", cq.users)
+		return refusal.New(syscall.EBUSY, "destroy CQ: %d work queues still use it: destroy their QPs first", cq.users)
 	}
 	*out = destroyCQResponse{cq.withdraw(cq.channel, 8, cq.notified), cq.retire()}
 	cq.destroy()

@@ -7,8 +7,8 @@ import (
 	"net/netip"
 	"os"
 	"slices"
-	"syscall"
 
+	"github.com/softrdma/softrdma/internal/base/refusal"
 	"github.com/softrdma/softrdma/internal/engine/nic"
 	"github.com/softrdma/softrdma/internal/host/devfile"
 	"github.com/softrdma/softrdma/roce"
@@ -157,7 +157,7 @@ const (
 func (c *call) queryPort(in *queryPort, out *portAttr) error {
 	const down, active, disabled, linkUp, ethernet, needsGRH = 1, 4, 3, 5, 2, 1
 	if in.Port != devicePort {
-		return devfile.Refuse(syscall.EINVAL, "query port %d: the device has only port 1", in.Port)
+		return refusal.Invalid("query port %d: the device has only port 1", in.Port)
 	}
 	n := c.device.nic
 	counters := n.Engine().Counters()

@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"syscall"
 
+	"github.com/softrdma/softrdma/internal/base/refusal"
 	"github.com/softrdma/softrdma/internal/host/devfile"
 )
 
@@ -58,7 +59,7 @@ func (x *Context) Ioctl(caller Caller, addr uint64) error {
 	}
 	const headerSize, attrSize = 24, 16
 	if h.Attrs > maxAttrs || h.Length != headerSize+h.Attrs*attrSize {
-		return devfile.Refuse(syscall.EINVAL, "an ioctl of %d bytes claims %d attributes", h.Length, h.Attrs)
+		return refusal.Invalid("an ioctl of %d bytes claims %d attributes", h.Length, h.Attrs)
 	}
 	data := make([]byte, h.Attrs*attrSize)
 	if err := caller.CopyIn(addr+headerSize, data); err != nil {

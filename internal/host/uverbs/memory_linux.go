@@ -4,6 +4,7 @@ import (
 	"os"
 	"syscall"
 
+	"github.com/softrdma/softrdma/internal/base/refusal"
 	"github.com/softrdma/softrdma/internal/host/devfile"
 	"github.com/softrdma/softrdma/roce"
 )
@@ -33,11 +34,11 @@ func (c *call) regMR(in *regMR, out *regMRResponse) error {
 	access, page := roce.Access(in.Access), uint64(os.Getpagesize())
 	switch {
 	case access&^(accessKnown|accessOptional) != 0:
-		return devfile.Refuse(syscall.EINVAL, "%s: access flags %#x are unknown", action, access&^(accessKnown|accessOptional))
+		return refusal.Invalid("%s: access flags %#x are unknown", action, access&^(accessKnown|accessOptional))
 	case in.Length == 0:
-		return devfile.Refuse(syscall.EINVAL, "%s: the length is 0", action)
+		return refusal.Invalid("%s: the length is 0", action)
 	case in.Addr%page != in.IOVA%page:
-		return devfile.Refuse(syscall.EINVAL, "%s: address %#x and iova %#x lie differently within a page", action, in.Addr, in.IOVA)
+		return refusal.Invalid("%s: address %#x and iova %#x lie differently within a page", action, in.Addr, in.IOVA)
 	case access&accessOnDemand == 0:
 		write := access&(roce.LocalWrite|roce.WindowBind) != 0
 		if err := c.unlocked(func() error { return c.caller.CheckMapped(in.Addr, in.Length, write) }); err != nil {
@@ -64,7 +65,7 @@ func (c *call) deregMR(in *handleOnly, _ *none) error {
 func (x *Context) adviseMR(_ Caller, a attrs) error {
 	const pd, advice, lastAdvice = 0, 1, 2
 	if a.number(advice) > lastAdvice {
-		return devfile.Refuse(syscall.EOPNOTSUPP, "advise on memory: there is no advice %d", a.number(advice))
+		return refusal.New(syscall.EOPNOTSUPP, "advise on memory: there is no advice %d", a.number(advice))
 	}
 	return x.locked(func() error {
 		_, err := find(&x.pds, "PD", uint32(a.number(pd)))

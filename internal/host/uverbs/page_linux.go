@@ -11,6 +11,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/softrdma/softrdma/internal/base/refusal"
 	"github.com/softrdma/softrdma/internal/host/devfile"
 	"github.com/softrdma/softrdma/internal/host/shim"
 )
@@ -41,7 +42,7 @@ func (d *Device) OpenPage() (*os.File, error) {
 	if d.pages.Len() >= maxPages {
 		memory.Close()
 		theirs.Close()
-		return nil, devfile.Refuse(syscall.ENFILE, "%d processes use the device, which is its limit", maxPages)
+		return nil, refusal.New(syscall.ENFILE, "%d processes use the device, which is its limit", maxPages)
 	}
 	p.id = d.pages.Add(p)
 	p.describe()

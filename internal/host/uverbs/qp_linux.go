@@ -7,6 +7,7 @@ import (
 	"net/netip"
 	"syscall"
 
+	"github.com/softrdma/softrdma/internal/base/refusal"
 	"github.com/softrdma/softrdma/internal/host/devfile"
 	"github.com/softrdma/softrdma/internal/host/shim"
 	"github.com/softrdma/softrdma/roce"
@@ -72,7 +73,7 @@ func (c *call) createQP(in *createQP, out *createQPResponse) error {
 	a := &in.Attr
 	transport, known := transports[a.Type]
 	if !known {
-		return devfile.Refuse(syscall.EOPNOTSUPP, "create QP: the device has RC, UC and UD, and not type %d", a.Type)
+		return refusal.New(syscall.EOPNOTSUPP, "create QP: the device has RC, UC and UD, and not type %d", a.Type)
 	}
 	if c.page.qps.Len() >= maxQPs {
 		return full("QPs", maxQPs)
@@ -148,7 +149,7 @@ func (qp *qp) explain(text string) {
 
 func (c *call) createQPEx(in *createQPEx, out *extended[createQPResponse]) error {
 	if in.Mask != 0 || in.Flags != 0 {
-		return devfile.Refuse(syscall.EOPNOTSUPP, "create QP: the device has no RSS and none of the create flags %#x", in.Flags)
+		return refusal.New(syscall.EOPNOTSUPP, "create QP: the device has no RSS and none of the create flags %#x", in.Flags)
 	}
 	*out = extend(c, createQPResponse{})
 	return c.createQP(&createQP{Attr: in.Attr}, &out.Base)
@@ -173,7 +174,7 @@ func (c *call) modifyQP(in *modifyQP, _ *none) error {
 	}
 	if mask&roce.AttrMTU != 0 && (a.MTU < 1 || a.MTU > mtuCode(wire.MaxMTU)) {
 		// Only the low byte gets here, so a size in bytes arrives as 0.
-		return devfile.Refuse(syscall.EINVAL, "modify QP %d to %v: path_mtu must be one of IBV_MTU_256 to IBV_MTU_4096, which are 1 to 5 and not sizes in bytes",
+		return refusal.Invalid("modify QP %d to %v: path_mtu must be one of IBV_MTU_256 to IBV_MTU_4096, which are 1 to 5 and not sizes in bytes",
 			qp.Number(), attr.State)
 	}
 	if mask&roce.AttrPath != 0 {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"syscall"
 
+	"github.com/softrdma/softrdma/internal/base/refusal"
 	"github.com/softrdma/softrdma/internal/host/devfile"
 	"github.com/softrdma/softrdma/roce"
 )
@@ -55,7 +56,7 @@ type srq struct {
 
 func checkSRQ(action string, a srqAttr) error {
 	if a.Size == 0 {
-		return devfile.Refuse(syscall.EINVAL, "%s: max_wr is 0", action)
+		return refusal.Invalid("%s: max_wr is 0", action)
 	}
 	return cmp.Or(atMost(action, "max_wr", a.Size, maxWR), atMost(action, "max_sge", a.SGE, roce.MaxSpans))
 }
@@ -81,7 +82,7 @@ func (c *call) createSRQ(in *createSRQ, out *createSRQResponse) error {
 
 func (c *call) createSRQEx(in *createSRQEx, out *createSRQResponse) error {
 	if in.Type != 0 {
-		return devfile.Refuse(syscall.EOPNOTSUPP, "create SRQ: the device has no XRC and no tag matching")
+		return refusal.New(syscall.EOPNOTSUPP, "create SRQ: the device has no XRC and no tag matching")
 	}
 	return c.createSRQ(&createSRQ{User: in.User, PD: in.PD, Attr: in.Attr}, out)
 }
@@ -100,7 +101,7 @@ func (c *call) modifySRQ(in *modifySRQ, _ *none) error {
 		limit = in.Limit
 	}
 	if limit > size {
-		return devfile.Refuse(syscall.EINVAL, "%s: srq_limit is %d, which is more than its max_wr of %d", action, limit, size)
+		return refusal.Invalid("%s: srq_limit is %d, which is more than its max_wr of %d", action, limit, size)
 	}
 	if in.Mask&changeSize != 0 {
 		if err := cmp.Or(checkSRQ(action, srqAttr{Size: size}), s.checkHolds(size)); err != nil {
@@ -116,7 +117,7 @@ func (c *call) modifySRQ(in *modifySRQ, _ *none) error {
 
 func (s *srq) checkHolds(size uint32) error {
 	if held := s.queue.posted(); held > size {
-		return devfile.Refuse(syscall.EINVAL, "modify SRQ: it holds %d receives, which is more than %d", held, size)
+		return refusal.Invalid("modify SRQ: it holds %d receives, which is more than %d", held, size)
 	}
 	return nil
 }

@@ -8,6 +8,7 @@ import (
 	"syscall"
 	"unsafe"
 
+	"github.com/softrdma/softrdma/internal/base/refusal"
 	"github.com/softrdma/softrdma/internal/host/devfile"
 )
 
@@ -79,7 +80,7 @@ func (a *arena) newRing(capacity, slotSize uint32) (ring, error) {
 	case a.used+size <= uint64(len(a.Bytes)):
 		a.used += size
 	default:
-		return ring{}, devfile.Refuse(syscall.ENOMEM, "the queues of this context fill its %d MiB", len(a.Bytes)>>20)
+		return ring{}, refusal.New(syscall.ENOMEM, "the queues of this context fill its %d MiB", len(a.Bytes)>>20)
 	}
 	memory := a.Bytes[r.place.Offset:][:size]
 	binary.NativeEndian.PutUint32(memory[ringShiftAt:], uint32(r.shift))

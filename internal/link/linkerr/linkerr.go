@@ -2,35 +2,21 @@
 package linkerr
 
 import (
-	"fmt"
 	"net/netip"
 	"slices"
 	"syscall"
 	"time"
 
+	"github.com/softrdma/softrdma/internal/base/refusal"
 	"github.com/softrdma/softrdma/wire"
 )
 
-// An explained error says what to do in place of what its cause says.
-type explained struct {
-	cause error
-	text  string
-}
-
-func (e *explained) Error() string { return e.text }
-func (e *explained) Unwrap() error { return e.cause }
-
-// Explain returns an error that has the given text and wraps cause.
-func Explain(cause error, format string, args ...any) error {
-	return &explained{cause, fmt.Sprintf(format, args...)}
-}
-
 // What ICMP errors mean. Each wraps the errno that Linux gives for it.
 var (
-	ErrNoListener  = Explain(syscall.ECONNREFUSED, "nothing listens on UDP port 4791 there: start the peer, or check its address")
-	ErrTooLong     = Explain(syscall.EMSGSIZE, "the packet is longer than the path allows: lower the link's MTU or the QP's path MTU")
-	ErrHopLimit    = Explain(syscall.EHOSTUNREACH, "the hop limit ran out on the way: raise it in the address handle or the QP's path")
-	ErrUnreachable = Explain(syscall.EHOSTUNREACH,
+	ErrNoListener  = refusal.New(syscall.ECONNREFUSED, "nothing listens on UDP port 4791 there: start the peer, or check its address")
+	ErrTooLong     = refusal.New(syscall.EMSGSIZE, "the packet is longer than the path allows: lower the link's MTU or the QP's path MTU")
+	ErrHopLimit    = refusal.New(syscall.EHOSTUNREACH, "the hop limit ran out on the way: raise it in the address handle or the QP's path")
+	ErrUnreachable = refusal.New(syscall.EHOSTUNREACH,
 		"the host does not answer or the way to it is barred: check with ping that it is up, and that firewalls pass UDP port 4791")
 )
 
