@@ -4,6 +4,8 @@ import (
 	"math"
 	"math/bits"
 	"time"
+
+	"github.com/softrdma/softrdma/internal/base/timers"
 )
 
 type eventKind uint8
@@ -17,82 +19,45 @@ const (
 
 // An event is something that happens at a time. One that carries a packet owns its buffer.
 type event struct {
-	at    time.Duration
-	order uint64 // events of one time run in the order that they were scheduled
-	place int    // 1 + its index in the heap; 0 when it is not there
+	timer timers.Timer[*event]
 	kind  eventKind
 	link  *Link
 	data  []byte
 }
 
-func (e *event) before(f *event) bool { return e.at < f.at || e.at == f.at && e.order < f.order }
-
-// An eventHeap holds what is yet to happen, the earliest first.
-type eventHeap struct {
-	heap  []*event
-	order uint64
+// An eventQueue holds what is yet to happen. Events of one time run in the order of their scheduling.
+type eventQueue struct {
+	heap  timers.Heap[*event]
 	steps int // how many are of kind stepEngine
 }
 
-func (q *eventHeap) first() *event {
-	if len(q.heap) == 0 {
-		return nil
-	}
-	return q.heap[0]
-}
+func (q *eventQueue) empty() bool         { return q.heap.Len() == 0 }
+func (q *eventQueue) next() time.Duration { return q.heap.Next() }
 
 // onlySteps reports whether no packet is on its way.
-func (q *eventHeap) onlySteps() bool { return q.steps == len(q.heap) }
+func (q *eventQueue) onlySteps() bool { return q.steps == q.heap.Len() }
 
 // schedule adds the event, or brings it forward. It never puts one off.
-func (q *eventHeap) schedule(e *event, at time.Duration) {
-	if e.place == 0 {
-		q.heap = append(q.heap, e)
-		e.place = len(q.heap)
-		if e.kind == stepEngine {
-			q.steps++
-		}
-	} else if e.at <= at {
-		return
+func (q *eventQueue) schedule(e *event, at time.Duration) {
+	if !e.timer.Pending() && e.kind == stepEngine {
+		q.steps++
 	}
-	q.order++
-	e.at, e.order = at, q.order
-	q.settle(e, e.place-1)
+	q.heap.Schedule(&e.timer, e, at)
 }
 
-func (q *eventHeap) remove(e *event) {
-	if e.place == 0 {
-		return
+func (q *eventQueue) remove(e *event) {
+	if e.timer.Pending() && e.kind == stepEngine {
+		q.steps--
 	}
+	q.heap.Stop(&e.timer)
+}
+
+func (q *eventQueue) pop() *event {
+	e := q.heap.Pop()
 	if e.kind == stepEngine {
 		q.steps--
 	}
-	end := len(q.heap) - 1
-	last := q.heap[end]
-	q.heap[end], q.heap = nil, q.heap[:end]
-	if last != e {
-		q.settle(last, e.place-1)
-	}
-	e.place = 0
-}
-
-// settle puts e where it belongs, starting from the vacant index i.
-func (q *eventHeap) settle(e *event, i int) {
-	h := q.heap
-	for {
-		next := 2*i + 1
-		if next+1 < len(h) && h[next+1].before(h[next]) {
-			next++
-		}
-		if parent := (i - 1) / 2; i > 0 && e.before(h[parent]) {
-			next = parent
-		} else if next >= len(h) || !h[next].before(e) {
-			break
-		}
-		h[i] = h[next]
-		h[i].place, i = i+1, next
-	}
-	h[i], e.place = e, i+1
+	return e
 }
 
 // A pool keeps spare packets by size. Class c holds a payload of 128<<c bytes with its headers.

@@ -23,7 +23,7 @@ type Network struct {
 
 	// A device calls in with its own lock held, so mu is never held across a call to an engine.
 	mu     sync.Mutex
-	events eventHeap
+	events eventQueue
 	pool   pool
 	driver
 

@@ -106,7 +106,7 @@ func (n *Network) advance(d time.Duration, l *Link) {
 	defer n.stopDriving()
 	end := later(n.Now(), max(d, 0))
 	for l == nil || !l.stirred() {
-		if e := n.events.first(); e == nil || e.at > end {
+		if n.events.empty() || n.events.next() > end {
 			if end != wire.Never {
 				n.clock.Store(int64(end))
 			}
@@ -128,7 +128,7 @@ func (n *Network) rouse() {
 	case n.driving:
 	case n.inLine > 0:
 		n.turn.Signal()
-	case len(n.sleepers) > 0 && n.events.first() != nil:
+	case len(n.sleepers) > 0 && !n.events.empty():
 		select {
 		case n.sleepers[0].roused <- struct{}{}:
 		default:
@@ -209,11 +209,10 @@ func (n *Network) sleep(ctx context.Context, done <-chan struct{}, d time.Durati
 // A timer is held back only when no packet is on its way, since to deliver a
 // later packet is to pass the timer anyway.
 func (n *Network) pause() time.Duration {
-	e := n.events.first()
 	switch {
-	case e == nil:
+	case n.events.empty():
 		return wire.Never
-	case e.at <= n.Now() || !n.events.onlySteps():
+	case n.events.next() <= n.Now() || !n.events.onlySteps():
 		return 0
 	}
 	var longest time.Duration
@@ -238,9 +237,8 @@ func (n *Network) setUnready(l *Link, unready bool) {
 
 // runNext runs the first event.
 func (n *Network) runNext() eventKind {
-	e := n.events.first()
-	n.events.remove(e)
-	n.clock.Store(int64(e.at))
+	n.clock.Store(int64(n.events.next()))
+	e := n.events.pop()
 	kind := e.kind
 	switch kind {
 	case stepEngine:

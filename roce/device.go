@@ -8,6 +8,7 @@ import (
 
 	"github.com/softrdma/softrdma/internal/base/refusal"
 	"github.com/softrdma/softrdma/internal/base/ring"
+	"github.com/softrdma/softrdma/internal/base/timers"
 	"github.com/softrdma/softrdma/wire"
 )
 
@@ -50,7 +51,7 @@ type Device struct {
 	requesters ring.Ring[*QP]
 	responders ring.Ring[*QP]
 	looseAcks  ring.Ring[wire.Packet] // that no QP keeps track of, such as the last of one that was reset
-	timers     timerHeap
+	timers     timers.Heap[*QP]
 	budget     budget
 
 	unready []*QP
@@ -127,7 +128,7 @@ func (d *Device) Deadline() time.Duration {
 	if d.responders.Len() > 0 || d.looseAcks.Len() > 0 {
 		return 0
 	}
-	next := d.timers.next()
+	next := d.timers.Next()
 	if d.requesters.Len() > 0 {
 		next = min(next, d.budget.deadline())
 	}

@@ -6,6 +6,7 @@ import (
 	"syscall"
 
 	"github.com/softrdma/softrdma/internal/base/refusal"
+	"github.com/softrdma/softrdma/internal/base/timers"
 	"github.com/softrdma/softrdma/wire"
 )
 
@@ -43,7 +44,7 @@ type QP struct {
 	requester requester
 	responder responder
 	pacer     pacer
-	timer     timerEntry
+	timer     timers.Timer[*QP]
 	counters  Counters
 	groups    int
 

@@ -120,7 +120,7 @@ func (qp *QP) scheduleResponder() {
 }
 
 func (qp *QP) setTimer() {
-	qp.device.timers.wakeAt(qp, min(qp.requester.deadline, qp.pauseEnds()))
+	qp.wakeAt(min(qp.requester.deadline, qp.pauseEnds()))
 }
 
 // newPacket prepares the device's scratch packet for the QP's peer.

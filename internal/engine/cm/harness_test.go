@@ -197,7 +197,7 @@ func (p *pair) expectEmpty() {
 	p.Helper()
 	p.run(time.Hour)
 	for _, m := range []*Manager{p.client, p.server} {
-		left := [...]int{m.counters.IDs, len(m.ports), len(m.byLocal), len(m.byRemote), len(m.byQP), m.orphans, m.waiting, len(m.timers)}
+		left := [...]int{m.counters.IDs, len(m.ports), len(m.byLocal), len(m.byRemote), len(m.byQP), m.orphans, m.waiting, m.timers.Len()}
 		if left != [len(left)]int{} {
 			p.Errorf("%v is left with %v", m.cfg.Addrs, left)
 		}

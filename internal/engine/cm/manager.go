@@ -1,12 +1,12 @@
 package cm
 
 import (
-	"container/heap"
 	"net/netip"
 	"syscall"
 	"time"
 
 	"github.com/softrdma/softrdma/internal/base/refusal"
+	"github.com/softrdma/softrdma/internal/base/timers"
 	"github.com/softrdma/softrdma/wire"
 )
 
@@ -63,7 +63,7 @@ type Manager struct {
 	orphans  int
 	waiting  int // exchanges in which the application has the next move
 
-	timers  timerHeap
+	timers  timers.Heap[*exchange]
 	unarmed []*exchange // their timers start at the next call that tells the time
 
 	outbox []datagram
@@ -111,21 +111,18 @@ func (m *Manager) Unready() bool { return m.waiting > 0 }
 // Deadline returns the time at which [Manager.Next] has work: 0 if it has some
 // now, and [wire.Never] if none is foreseen.
 func (m *Manager) Deadline() time.Duration {
-	switch {
-	case len(m.outbox) > 0 || len(m.unarmed) > 0:
+	if len(m.outbox) > 0 || len(m.unarmed) > 0 {
 		return 0
-	case len(m.timers) > 0:
-		return m.timers[0].due
 	}
-	return wire.Never
+	return m.timers.Next()
 }
 
 // Next runs the timers that are due and sets p to the next packet to send, if
 // there is one. The UDP source port is the driver's to override.
 func (m *Manager) Next(now time.Duration, p *wire.Packet) bool {
 	m.armTimers(now)
-	for len(m.outbox) == 0 && len(m.timers) > 0 && m.timers[0].due <= now {
-		heap.Pop(&m.timers).(*exchange).expire()
+	for len(m.outbox) == 0 && m.timers.Next() <= now {
+		m.timers.Pop().expire()
 		m.armTimers(now)
 	}
 	if len(m.outbox) == 0 {
@@ -170,7 +167,7 @@ func (m *Manager) reply(path Path, mad []byte) {
 // where it would otherwise have to time out.
 func (m *Manager) Unreachable(dst netip.Addr, cause error) {
 	var failed []*exchange
-	for _, x := range m.timers {
+	for x := range m.timers.Owners() {
 		if x.path.Remote == dst && x.repeated >= 2 && x.extension == 0 {
 			failed = append(failed, x)
 		}

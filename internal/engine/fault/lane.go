@@ -1,9 +1,9 @@
 package fault
 
 import (
-	"container/heap"
 	"time"
 
+	"github.com/softrdma/softrdma/internal/base/timers"
 	"github.com/softrdma/softrdma/wire"
 )
 
@@ -39,18 +39,17 @@ type mark struct {
 type held struct {
 	data  []byte
 	mark  mark
-	due   time.Duration
-	order uint64 // breaks ties of due
-	gap   int    // packets that have yet to overtake it
+	delay timers.Timer[*held]
+	due   time.Duration // when it stops standing aside
+	gap   int           // packets that have yet to overtake it
 }
 
 // A lane holds back the packets of one way. A packet first waits out its delay
 // and then, if it is to be reordered, stands aside.
 type lane struct {
-	delayed heldHeap
+	delayed timers.Heap[*held]
 	aside   []*held
 	bytes   int // in delayed
-	order   uint64
 
 	out   [][]byte       // the result of the call in progress
 	marks map[*byte]mark // of the packets that the latest call returned
@@ -78,8 +77,8 @@ func (l *lane) release(now time.Duration) {
 	if len(l.aside) > 0 && l.aside[0].due <= now {
 		l.releaseAside()
 	}
-	for len(l.delayed) > 0 && l.delayed[0].due <= now {
-		h := heap.Pop(&l.delayed).(*held)
+	for l.delayed.Next() <= now {
+		h := l.delayed.Pop()
 		l.bytes -= len(h.data)
 		l.advance(now, h)
 	}
@@ -94,7 +93,7 @@ func (l *lane) releaseAside() {
 }
 
 func (l *lane) hasRoom(packet []byte) bool {
-	return len(l.delayed) < maxHeld && l.bytes+len(packet) <= maxHeldBytes
+	return l.delayed.Len() < maxHeld && l.bytes+len(packet) <= maxHeldBytes
 }
 
 // hold sends a copy of the packet on its way.
@@ -105,14 +104,13 @@ func (l *lane) hold(now, due time.Duration, gap int, packet []byte, m mark) {
 	} else {
 		h = new(held)
 	}
-	l.order++
-	*h = held{data: append(h.data[:0], packet...), mark: m, due: due, order: l.order, gap: gap}
+	*h = held{data: append(h.data[:0], packet...), mark: m, gap: gap}
 	if due <= now {
 		l.advance(now, h)
 		return
 	}
 	l.bytes += len(packet)
-	heap.Push(&l.delayed, h)
+	l.delayed.Schedule(&h.delay, h, due)
 }
 
 // advance moves on a packet whose delay is over.
@@ -165,27 +163,9 @@ func (l *lane) markOf(packet []byte) mark {
 }
 
 func (l *lane) deadline() time.Duration {
-	next := wire.Never
-	if len(l.delayed) > 0 {
-		next = l.delayed[0].due
-	}
+	next := l.delayed.Next()
 	if len(l.aside) > 0 {
 		next = min(next, l.aside[0].due)
 	}
 	return next
-}
-
-type heldHeap []*held
-
-func (q heldHeap) Len() int      { return len(q) }
-func (q heldHeap) Swap(i, j int) { q[i], q[j] = q[j], q[i] }
-func (q heldHeap) Less(i, j int) bool {
-	return q[i].due < q[j].due || q[i].due == q[j].due && q[i].order < q[j].order
-}
-func (q *heldHeap) Push(h any) { *q = append(*q, h.(*held)) }
-func (q *heldHeap) Pop() any {
-	last := len(*q) - 1
-	h := (*q)[last]
-	(*q)[last], *q = nil, (*q)[:last]
-	return h
 }
