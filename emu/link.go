@@ -10,6 +10,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/softrdma/softrdma/internal/base/wake"
 	"github.com/softrdma/softrdma/wire"
 )
 
@@ -33,7 +34,7 @@ var (
 type Link struct {
 	network *Network
 	info    wire.LinkInfo
-	signal  chan struct{} // has a blocked Wait look again
+	signal  wake.Signal // has a blocked Wait look again
 
 	// The network's lock guards the rest.
 	random  rand.PCG
@@ -194,10 +195,7 @@ func (l *Link) Wait(timeout time.Duration) {
 func (l *Link) stirred() bool { return l.woken || l.closed || len(l.inbox) > l.read }
 
 func (l *Link) notify() {
-	select {
-	case l.signal <- struct{}{}:
-	default:
-	}
+	l.signal.Set()
 }
 
 // Wake has the link's engine stepped at the present time. Without an engine it

@@ -11,6 +11,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/softrdma/softrdma/internal/base/wake"
 	"github.com/softrdma/softrdma/internal/engine/fault"
 	"github.com/softrdma/softrdma/wire"
 )
@@ -75,7 +76,7 @@ func (n *Network) Link(addrs ...netip.Addr) (*Link, error) {
 	if err != nil {
 		return nil, err
 	}
-	l := &Link{network: n, rate: n.config.Rate, signal: make(chan struct{}, 1)}
+	l := &Link{network: n, rate: n.config.Rate, signal: wake.NewSignal()}
 	l.info = wire.LinkInfo{
 		Name:      fmt.Sprint("emu", n.made),
 		Addrs:     addrs,

@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/softrdma/softrdma/internal/base/wake"
 	"github.com/softrdma/softrdma/wire"
 )
 
@@ -29,7 +30,7 @@ type driver struct {
 }
 
 type sleeper struct {
-	roused chan struct{}
+	roused wake.Signal
 	alarm  *time.Timer
 }
 
@@ -129,10 +130,7 @@ func (n *Network) rouse() {
 	case n.inLine > 0:
 		n.turn.Signal()
 	case len(n.sleepers) > 0 && !n.events.empty():
-		select {
-		case n.sleepers[0].roused <- struct{}{}:
-		default:
-		}
+		n.sleepers[0].roused.Set()
 	}
 }
 
@@ -184,7 +182,7 @@ func (n *Network) sleep(ctx context.Context, done <-chan struct{}, d time.Durati
 	if last := len(n.spare) - 1; last >= 0 {
 		s, n.spare = n.spare[last], n.spare[:last]
 	} else {
-		s = &sleeper{roused: make(chan struct{}, 1), alarm: time.NewTimer(wire.Never)}
+		s = &sleeper{roused: wake.NewSignal(), alarm: time.NewTimer(wire.Never)}
 	}
 	n.sleepers = append(n.sleepers, s)
 	n.mu.Unlock()

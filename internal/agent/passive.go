@@ -3,6 +3,7 @@ package agent
 import (
 	"context"
 
+	"github.com/softrdma/softrdma/internal/base/wake"
 	"github.com/softrdma/softrdma/wire"
 )
 
@@ -23,15 +24,5 @@ type passiveScheduler struct{ wire.Scheduler }
 func (passiveScheduler) Poll() {}
 
 func (passiveScheduler) Wait(ctx context.Context, done <-chan struct{}) error {
-	select {
-	case <-done: // before an ended context, or runs would differ
-		return nil
-	default:
-	}
-	select {
-	case <-done:
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
-	}
+	return wake.Await(ctx, done)
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/softrdma/softrdma/internal/base/ring"
+	"github.com/softrdma/softrdma/internal/base/wake"
 	"github.com/softrdma/softrdma/internal/engine/fault"
 	"github.com/softrdma/softrdma/internal/engine/nic"
 	"github.com/softrdma/softrdma/roce"
@@ -21,26 +22,14 @@ type Engine struct {
 	nic     *nic.NIC
 	info    Info
 	events  ring.Ring[Event]
-	evented signal
+	evented wake.Signal
 	cqs     map[*engineCQ]struct{}
 	ids     engineIDs
 }
 
-// A signal wakes one waiter, who passes it on if others may have cause to wake too.
-type signal chan struct{}
-
-func newSignal() signal { return make(signal, 1) }
-
-func (s signal) set() {
-	select {
-	case s <- struct{}{}:
-	default:
-	}
-}
-
 // OpenEngine starts a device on a link.
 func OpenEngine(link wire.Link, faults []string, seed uint64, recorder wire.Recorder) (*Engine, error) {
-	e := &Engine{evented: newSignal(), cqs: make(map[*engineCQ]struct{})}
+	e := &Engine{evented: wake.NewSignal(), cqs: make(map[*engineCQ]struct{})}
 	n, err := nic.Open(link, nic.Config{
 		Faults: faults, Seed: seed, Recorder: recorder,
 		OnEvent: e.raiseForDevice,
@@ -144,7 +133,7 @@ func (e *Engine) raise(event Event) {
 		e.events.Take()
 	}
 	*e.events.Push() = event
-	e.evented.set()
+	e.evented.Set()
 }
 
 // NextEvent waits for an asynchronous event.
@@ -160,7 +149,7 @@ func (e *Engine) NextEvent(ctx context.Context) (event Event, err error) {
 			return nil
 		})
 		if found || err != nil {
-			e.evented.set()
+			e.evented.Set()
 			break
 		}
 	}
@@ -173,7 +162,7 @@ func (e *Engine) Close() error {
 	err := e.nic.Close()
 	e.nic.Lock()
 	defer e.nic.Unlock()
-	e.evented.set()
+	e.evented.Set()
 	for cq := range e.cqs {
 		cq.wakeAll()
 	}

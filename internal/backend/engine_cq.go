@@ -10,6 +10,7 @@ import (
 
 	"github.com/softrdma/softrdma/internal/base/refusal"
 	"github.com/softrdma/softrdma/internal/base/ring"
+	"github.com/softrdma/softrdma/internal/base/wake"
 	"github.com/softrdma/softrdma/roce"
 )
 
@@ -33,7 +34,7 @@ type engineCQ struct {
 
 	// pollable says that Poll has something to return, so that an empty one needs no lock.
 	pollable        atomic.Bool
-	ready, notified signal
+	ready, notified wake.Signal
 }
 
 type cqEntry struct {
@@ -46,7 +47,7 @@ func (e *Engine) CreateCQ(size int) (CQ, error) {
 	if err := refusal.InRange("the CQ's size", size, 1, maxCQSize); err != nil {
 		return nil, err
 	}
-	cq := &engineCQ{engineObject: engineObject{engine: e}, size: size, ready: newSignal(), notified: newSignal()}
+	cq := &engineCQ{engineObject: engineObject{engine: e}, size: size, ready: wake.NewSignal(), notified: wake.NewSignal()}
 	cq.senders = make(map[*engineQP]struct{})
 	if err := e.do(func() error { e.cqs[cq] = struct{}{}; return nil }); err != nil {
 		return nil, err
@@ -80,13 +81,13 @@ func (cq *engineCQ) notify(solicited bool) {
 	if cq.armed == armedForAll || cq.armed == armedForSolicited && solicited {
 		cq.armed = disarmed
 		cq.events++
-		cq.notified.set()
+		cq.notified.Set()
 	}
 }
 
 func (f *cqFeed) Publish() {
 	f.cq.pollable.Store(true)
-	f.cq.ready.set()
+	f.cq.ready.Set()
 }
 
 func (cq *engineCQ) Poll(out []roce.Completion) (n int, err error) {
@@ -96,7 +97,7 @@ func (cq *engineCQ) Poll(out []roce.Completion) (n int, err error) {
 		}
 	}
 	if err := cq.lock(); err != nil {
-		cq.ready.set()
+		cq.ready.Set()
 		return 0, err
 	}
 	defer cq.unlock()
@@ -107,7 +108,7 @@ func (cq *engineCQ) Poll(out []roce.Completion) (n int, err error) {
 		cq.entries.Pop()
 	}
 	if cq.entries.Len() > 0 || cq.overran {
-		cq.ready.set()
+		cq.ready.Set()
 	} else {
 		cq.pollable.Store(false)
 	}
@@ -158,7 +159,7 @@ func (cq *engineCQ) WaitEvent(ctx context.Context) (err error) {
 			return nil
 		})
 		if found || err != nil {
-			cq.notified.set()
+			cq.notified.Set()
 			break
 		}
 	}
@@ -197,6 +198,6 @@ func (cq *engineCQ) Close() error {
 
 func (cq *engineCQ) wakeAll() {
 	cq.pollable.Store(true)
-	cq.ready.set()
-	cq.notified.set()
+	cq.ready.Set()
+	cq.notified.Set()
 }

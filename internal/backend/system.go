@@ -22,6 +22,7 @@ import (
 
 	"github.com/softrdma/softrdma/internal/base/refusal"
 	"github.com/softrdma/softrdma/internal/base/ring"
+	"github.com/softrdma/softrdma/internal/base/wake"
 	"github.com/softrdma/softrdma/roce"
 	"github.com/softrdma/softrdma/wire"
 )
@@ -41,7 +42,7 @@ type system struct {
 	cm systemCM
 
 	async   *watcher
-	evented signal
+	evented wake.Signal
 	done    chan struct{} // closed with the device
 
 	mu      sync.Mutex
@@ -93,7 +94,7 @@ func openSystem(device *C.struct_ibv_device, name string, port int) (*system, er
 	}
 	s := &system{
 		context: context, info: Info{Name: name}, objects: make(map[unsafe.Pointer]*systemObject),
-		evented: newSignal(), done: make(chan struct{}),
+		evented: wake.NewSignal(), done: make(chan struct{}),
 	}
 	if err = s.describe(port); err == nil {
 		s.async, err = watch(int(context.async_fd))

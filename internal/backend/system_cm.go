@@ -14,6 +14,7 @@ import (
 	"unsafe"
 
 	"github.com/softrdma/softrdma/internal/base/refusal"
+	"github.com/softrdma/softrdma/internal/base/wake"
 	"github.com/softrdma/softrdma/internal/engine/cm"
 	"github.com/softrdma/softrdma/roce"
 	"github.com/softrdma/softrdma/wire"
@@ -70,17 +71,7 @@ func (s *system) startCM() error {
 }
 
 func (s *system) Wait(ctx context.Context, done <-chan struct{}) error {
-	select {
-	case <-done:
-		return nil
-	default:
-	}
-	select {
-	case <-done:
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
-	}
+	return wake.Await(ctx, done)
 }
 
 // close says goodbye to the peers, and wakes those who wait for them.

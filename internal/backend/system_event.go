@@ -35,7 +35,7 @@ func (s *system) collectEvents() error {
 				s.events.Take()
 			}
 			*s.events.Push() = event
-			s.evented.set()
+			s.evented.Set()
 		}
 		return nil
 	})
@@ -95,6 +95,6 @@ func (s *system) takeEvent() (Event, bool) {
 	if s.events.Len() == 0 {
 		return Event{}, false
 	}
-	s.evented.set()
+	s.evented.Set()
 	return s.events.Take(), true
 }

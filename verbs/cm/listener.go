@@ -68,7 +68,7 @@ func (l *Listener) enqueue(id backend.CMID, params core.Params) func(backend.CME
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.requests = append(l.requests, &Request{listener: l, session: s, params: params})
-	l.session.changed.set()
+	l.session.changed.Set()
 	return s.report
 }
 
@@ -132,7 +132,7 @@ func (l *Listener) Next(ctx context.Context) (r *Request, err error) {
 
 func (l *Listener) await(ctx context.Context, found func() bool) error {
 	s := l.session
-	defer s.changed.set() // there may be more, for another waiter
+	defer s.changed.Set() // there may be more, for another waiter
 	for {
 		if err := s.cause(); err != nil || found() {
 			return err

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 
+	"github.com/softrdma/softrdma/internal/base/wake"
 	"github.com/softrdma/softrdma/verbs"
 )
 
@@ -13,7 +14,7 @@ import (
 type poller struct {
 	polling   bool
 	interrupt context.CancelFunc // ends the wait of the one who polls
-	changed   chan struct{}      // closed to wake the others; nil if there are none
+	changed   wake.Broadcast     // wakes the others
 	batch     [16]verbs.Completion
 }
 
@@ -29,10 +30,7 @@ func (p *poller) wake() {
 	if p.interrupt != nil {
 		p.interrupt()
 	}
-	if p.changed != nil {
-		close(p.changed)
-		p.changed = nil
-	}
+	p.changed.All()
 }
 
 // noteEnd has a connection marked as drained once the CQ has been seen empty.
@@ -59,18 +57,10 @@ func (q *queues) await(ctx context.Context, ready func() bool) (err error) {
 
 // sleep and poll need mu, and release it while they wait.
 func (q *queues) sleep(ctx context.Context) error {
-	if q.changed == nil {
-		q.changed = make(chan struct{})
-	}
-	changed := q.changed
+	changed := q.changed.Next()
 	q.mu.Unlock()
 	defer q.mu.Lock()
-	select {
-	case <-changed:
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
-	}
+	return wake.Await(ctx, changed)
 }
 
 func (q *queues) poll(ctx context.Context) error {

@@ -8,6 +8,7 @@ import (
 
 	"github.com/softrdma/softrdma/internal/backend"
 	"github.com/softrdma/softrdma/internal/base/refusal"
+	"github.com/softrdma/softrdma/internal/base/wake"
 	core "github.com/softrdma/softrdma/internal/engine/cm"
 	"github.com/softrdma/softrdma/verbs"
 )
@@ -17,7 +18,7 @@ import (
 type session struct {
 	connector backend.Connector
 	id        backend.CMID
-	changed   signal        // set at every event; a listener shares it with its requests
+	changed   wake.Signal   // set at every event; a listener shares it with its requests
 	ended     chan struct{} // closed when err is set
 
 	mu     sync.Mutex
@@ -26,18 +27,8 @@ type session struct {
 	onEnd  func()
 }
 
-// A signal wakes one waiter.
-type signal chan struct{}
-
-func (s signal) set() {
-	select {
-	case s <- struct{}{}:
-	default:
-	}
-}
-
 func newSession(connector backend.Connector) *session {
-	return &session{connector: connector, changed: make(signal, 1), ended: make(chan struct{})}
+	return &session{connector: connector, changed: wake.NewSignal(), ended: make(chan struct{})}
 }
 
 // open returns a session with a new ID.
@@ -64,7 +55,7 @@ func (s *session) report(e backend.CMEvent) {
 		s.mu.Lock()
 		defer s.mu.Unlock()
 		s.events = append(s.events, e)
-		s.changed.set()
+		s.changed.Set()
 	}
 }
 
@@ -79,7 +70,7 @@ func (s *session) end(err error) {
 		s.onEnd()
 	}
 	close(s.ended)
-	s.changed.set()
+	s.changed.Set()
 }
 
 // whenEnded has f called at the end, which may be now, under the rules for events.
@@ -113,8 +104,8 @@ func (s *session) settled() bool {
 	return len(s.events) > 0 || s.err != nil
 }
 
-// wakes moves the reports of changes to another signal.
-func (s *session) wakes(other signal) {
+// wakes moves the reports of changes to another wake.Signal.
+func (s *session) wakes(other wake.Signal) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.changed = other

@@ -10,6 +10,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/softrdma/softrdma/internal/base/wake"
 	"github.com/softrdma/softrdma/verbs"
 	"github.com/softrdma/softrdma/verbs/cm"
 )
@@ -30,7 +31,7 @@ type Conn struct {
 	writing sync.Mutex // keeps the bytes of one Write together
 
 	mu                          sync.Mutex
-	changed                     chan struct{} // closed to wake waiters; nil if there are none
+	changed                     wake.Broadcast
 	readDeadline, writeDeadline time.Time
 	closed                      bool
 	broken                      error // why the QP is out of use
@@ -93,7 +94,7 @@ func (c *Conn) CloseWrite() error {
 	}
 	c.ending = true
 	c.transmit()
-	c.wake()
+	c.changed.All()
 	return nil
 }
 
@@ -107,7 +108,7 @@ func (c *Conn) Close() error {
 	}
 	c.closed, c.ending = true, true
 	c.transmit()
-	c.wake()
+	c.changed.All()
 	giveUp := time.Now().Add(linger)
 	for !c.endAcked && c.broken == nil && time.Now().Before(giveUp) {
 		c.sleep(giveUp)
@@ -151,11 +152,11 @@ func (c *Conn) setDeadline(deadline *time.Time, t time.Time) error {
 		return c.opError("set", net.ErrClosed)
 	}
 	*deadline = t
-	c.wake()
+	c.changed.All()
 	return nil
 }
 
-// await, sleep and wake need mu.
+// await and sleep need mu.
 func (c *Conn) await(deadline *time.Time, ready func() bool) error {
 	for {
 		switch {
@@ -171,10 +172,7 @@ func (c *Conn) await(deadline *time.Time, ready func() bool) error {
 }
 
 func (c *Conn) sleep(deadline time.Time) {
-	if c.changed == nil {
-		c.changed = make(chan struct{})
-	}
-	changed := c.changed
+	changed := c.changed.Next()
 	c.mu.Unlock()
 	defer c.mu.Lock()
 	var expired <-chan time.Time
@@ -184,13 +182,6 @@ func (c *Conn) sleep(deadline time.Time) {
 	select {
 	case <-changed:
 	case <-expired:
-	}
-}
-
-func (c *Conn) wake() {
-	if c.changed != nil {
-		close(c.changed)
-		c.changed = nil
 	}
 }
 

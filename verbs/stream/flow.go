@@ -65,7 +65,7 @@ func (c *Conn) pump() {
 			c.fail(err)
 		}
 		c.transmit()
-		c.wake()
+		c.changed.All()
 		c.mu.Unlock()
 		if err != nil {
 			_ = c.link.Close() // so that the peer does not wait for ever
@@ -133,5 +133,5 @@ func (c *Conn) fail(err error) {
 	if c.broken == nil {
 		c.broken = err
 	}
-	c.wake()
+	c.changed.All()
 }

@@ -10,6 +10,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/softrdma/softrdma/internal/base/wake"
 	"github.com/softrdma/softrdma/wire"
 )
 
@@ -31,7 +32,7 @@ type portable struct {
 	free    chan []byte
 	arrived chan []byte
 	lent    [][]byte // what the last receive returned
-	woken   chan struct{}
+	woken   wake.Signal
 	timer   *time.Timer
 	closed  chan struct{}
 	closing sync.Once
@@ -42,7 +43,7 @@ func openPortable(locals []local, _ bool) (driver, error) {
 	p := &portable{
 		locals: locals,
 		free:   make(chan []byte, portableQueue), arrived: make(chan []byte, portableQueue),
-		woken: make(chan struct{}, 1), closed: make(chan struct{}), timer: time.NewTimer(wire.Never),
+		woken: wake.NewSignal(), closed: make(chan struct{}), timer: time.NewTimer(wire.Never),
 	}
 	for range portableQueue {
 		p.free <- make([]byte, 0, wire.MaxPacket)
@@ -157,10 +158,7 @@ func (p *portable) wait(timeout time.Duration) {
 }
 
 func (p *portable) wake() {
-	select {
-	case p.woken <- struct{}{}:
-	default:
-	}
+	p.woken.Set()
 }
 
 func (p *portable) join(group netip.Addr) error {

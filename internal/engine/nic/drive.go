@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/softrdma/softrdma/internal/base/wake"
 	"github.com/softrdma/softrdma/wire"
 )
 
@@ -95,10 +96,7 @@ func (n *NIC) Relieve() { n.relieved.Store(true) }
 func (n *NIC) Resume() {
 	n.relieved.Store(false)
 	n.polls.Store(0)
-	select {
-	case n.resume <- struct{}{}:
-	default:
-	}
+	n.resume.Set()
 }
 
 // SendNow transmits what is ready, which spares a lone request the wait for the next step. It needs the lock.
@@ -125,12 +123,7 @@ func (n *NIC) Wait(ctx context.Context, done <-chan struct{}) error {
 		}
 	}
 	n.Resume()
-	select {
-	case <-done:
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
-	}
+	return wake.Await(ctx, done)
 }
 
 // scheduled is the device as a [wire.Scheduler] sees it.

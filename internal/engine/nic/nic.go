@@ -14,6 +14,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/softrdma/softrdma/internal/base/wake"
 	"github.com/softrdma/softrdma/internal/engine/cm"
 	"github.com/softrdma/softrdma/internal/engine/fault"
 	"github.com/softrdma/softrdma/roce"
@@ -61,7 +62,7 @@ type NIC struct {
 
 	polls    atomic.Int32 // since the background goroutine last looked
 	relieved atomic.Bool
-	resume   chan struct{} // ends its standby
+	resume   wake.Signal // ends its standby
 	stopped  chan struct{}
 }
 
@@ -71,7 +72,7 @@ func Open(link wire.Link, config Config) (*NIC, error) {
 	n := &NIC{
 		config: config, link: link, info: info, scheduler: info.Scheduler, start: time.Now(),
 		groups: make(map[netip.Addr]int), problems: make(map[netip.Addr]problem),
-		resume: make(chan struct{}, 1), stopped: make(chan struct{}),
+		resume: wake.NewSignal(), stopped: make(chan struct{}),
 	}
 	if n.scheduler != nil {
 		n.start, n.random = time.Unix(0, 0), n.scheduler.Uint64
@@ -122,12 +123,12 @@ func (n *NIC) Unlock() {
 	n.engine.Commit()
 	next := n.deadline()
 	// A scheduler holds its timers back until a step shows that the application has acted.
-	wake := (next < n.wakesAt || n.unready && !n.turnsPeerAway()) && !n.closed
-	if wake {
+	early := (next < n.wakesAt || n.unready && !n.turnsPeerAway()) && !n.closed
+	if early {
 		n.wakesAt, n.unready = 0, false
 	}
 	n.mu.Unlock()
-	if wake {
+	if early {
 		n.link.Wake()
 	}
 }
