@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/softrdma/softrdma/internal/agent"
+	"github.com/softrdma/softrdma/internal/base/size"
 	"github.com/softrdma/softrdma/verbs"
 	"github.com/softrdma/softrdma/wire"
 )
@@ -195,10 +196,10 @@ func (x *Exchange) checkInbox() {
 // application owns the device's, so only the calls that inject and expect packets apply.
 func (x *Exchange) QP() *QP {
 	s := Setup{QPAttr: verbs.QPAttr{
-		Path: x.app.path, DestQPN: x.own.QPN, QKey: x.device.QKey, RecvPSN: x.device.StartPSN, SendPSN: x.own.StartPSN, MTU: 128 << x.own.MTU,
+		Path: x.app.path, DestQPN: x.own.QPN, QKey: x.device.QKey, RecvPSN: x.device.StartPSN, SendPSN: x.own.StartPSN, MTU: size.MTUBytes(x.own.MTU),
 	}}
 	if x.passive {
-		s.MTU = 128 << x.device.MTU
+		s.MTU = size.MTUBytes(x.device.MTU)
 	}
 	transport := wire.RC
 	if x.app.config.Datagram {

@@ -4,11 +4,9 @@ import (
 	"net/netip"
 	"time"
 
+	"github.com/softrdma/softrdma/internal/base/size"
 	"github.com/softrdma/softrdma/wire"
 )
-
-// framing is what Ethernet adds to a packet: preamble, header, checksum and gap.
-const framing = 38
 
 // The notes of packets that the switch drops for reasons of its own.
 const (
@@ -96,7 +94,7 @@ func (l *Link) timeFor(packet []byte) time.Duration {
 	if l.rate == 0 {
 		return 0
 	}
-	return time.Duration((int64(len(packet)+framing)*8*int64(time.Second) + l.rate - 1) / l.rate)
+	return time.Duration((int64(len(packet)+size.EthernetFraming)*8*int64(time.Second) + l.rate - 1) / l.rate)
 }
 
 // queued returns the bytes that the switch has yet to send to the link.

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"time"
 
+	"github.com/softrdma/softrdma/internal/base/size"
 	"github.com/softrdma/softrdma/wire"
 )
 
@@ -29,7 +30,6 @@ const (
 
 	// catchUp is how late a paused QP may be woken and still make up for it.
 	catchUp = 55 * time.Microsecond
-	framing = 38 // the bytes that Ethernet adds to a packet
 )
 
 // A role is one of the two halves of a QP, which share its rate.
@@ -120,7 +120,7 @@ func (qp *QP) paceLimited(packet *wire.Packet, n int) {
 	if *other > now { // both roles are sending
 		rate /= 2
 	}
-	bits := 8 * (packet.IPLen() + packet.Opcode.HeaderLen() + n + wire.ICRCLen + framing)
+	bits := 8 * (packet.IPLen() + packet.Opcode.HeaderLen() + n + wire.ICRCLen + size.EthernetFraming)
 	if now-*me > catchUp {
 		*me = now
 	}

@@ -12,6 +12,7 @@ import (
 	"syscall"
 
 	"github.com/softrdma/softrdma/internal/base/refusal"
+	"github.com/softrdma/softrdma/internal/base/size"
 	"github.com/softrdma/softrdma/internal/engine/cm"
 	"github.com/softrdma/softrdma/roce"
 	"github.com/softrdma/softrdma/wire"
@@ -255,7 +256,7 @@ func (i *systemID) Attr() (attr roce.QPAttr, err error) {
 			}
 		}
 		attr = roce.QPAttr{
-			Path: i.system.path(&rtr.ah_attr), MTU: mtuBytes(rtr.path_mtu), DestQPN: uint32(rtr.dest_qp_num),
+			Path: i.system.path(&rtr.ah_attr), MTU: size.MTUBytes(uint8(rtr.path_mtu)), DestQPN: uint32(rtr.dest_qp_num),
 			RecvPSN: wire.PSN(rtr.rq_psn) & wire.MaxPSN, PeerReadDepth: uint8(rtr.max_dest_rd_atomic),
 			SendPSN: wire.PSN(rts.sq_psn) & wire.MaxPSN, ReadDepth: uint8(rts.max_rd_atomic),
 			Timeout: uint8(rts.timeout), RetryCount: uint8(rts.retry_cnt), RNRRetry: uint8(rts.rnr_retry),

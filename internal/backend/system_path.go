@@ -14,6 +14,7 @@ import (
 	"unsafe"
 
 	"github.com/softrdma/softrdma/internal/base/refusal"
+	"github.com/softrdma/softrdma/internal/base/size"
 	"github.com/softrdma/softrdma/roce"
 )
 
@@ -25,13 +26,6 @@ type gid struct {
 
 func toGID(addr netip.Addr) C.union_ibv_gid  { return addr.As16() }
 func fromGID(raw C.union_ibv_gid) netip.Addr { return netip.AddrFrom16(raw).Unmap() }
-
-func mtuBytes(code C.enum_ibv_mtu) int {
-	if code == 0 {
-		return 0
-	}
-	return 128 << code
-}
 
 // choosePort takes the wanted port or, if that is 0, the first that is active, or else the first that has addresses.
 func (s *system) choosePort(wanted, ports int) error {
@@ -47,7 +41,7 @@ func (s *system) choosePort(wanted, ports int) error {
 		}
 		active := attr.state == C.IBV_PORT_ACTIVE
 		if s.port == 0 || active {
-			s.port, s.info.MTU, s.info.Addrs = port, mtuBytes(attr.active_mtu), addrsOf(gids)
+			s.port, s.info.MTU, s.info.Addrs = port, size.MTUBytes(uint8(attr.active_mtu)), addrsOf(gids)
 		}
 		if active {
 			break

@@ -8,7 +8,6 @@ import "C"
 import (
 	"cmp"
 	"fmt"
-	"math/bits"
 	"net/netip"
 	"sync"
 	"sync/atomic"
@@ -16,6 +15,7 @@ import (
 	"unsafe"
 
 	"github.com/softrdma/softrdma/internal/base/refusal"
+	"github.com/softrdma/softrdma/internal/base/size"
 	"github.com/softrdma/softrdma/roce"
 	"github.com/softrdma/softrdma/wire"
 )
@@ -161,7 +161,7 @@ func (q *systemQP) modify(a *roce.QPAttr, from roce.State, mask roce.AttrMask) e
 	raw := C.struct_ibv_qp_attr{
 		qp_state: C.enum_ibv_qp_state(a.State), cur_qp_state: C.enum_ibv_qp_state(a.CurrentState), en_sqd_async_notify: bit(a.NotifyDrained),
 		qp_access_flags: C.uint(a.Access), port_num: s.port, qkey: C.uint32_t(a.QKey), dest_qp_num: C.uint32_t(a.DestQPN),
-		path_mtu: C.enum_ibv_mtu(bits.Len(uint(a.MTU) / wire.MinMTU)),
+		path_mtu: C.enum_ibv_mtu(size.MTUCode(a.MTU)),
 		sq_psn:   C.uint32_t(a.SendPSN & wire.MaxPSN), rq_psn: C.uint32_t(a.RecvPSN & wire.MaxPSN),
 		timeout: C.uint8_t(a.Timeout), retry_cnt: C.uint8_t(a.RetryCount), rnr_retry: C.uint8_t(a.RNRRetry),
 		min_rnr_timer: C.uint8_t(a.MinRNRTimer), max_rd_atomic: C.uint8_t(a.ReadDepth), max_dest_rd_atomic: C.uint8_t(a.PeerReadDepth),
@@ -198,7 +198,7 @@ func (q *systemQP) query(mask roce.AttrMask) (roce.QPAttr, error) {
 		State: roce.State(raw.qp_state), CurrentState: roce.State(raw.qp_state),
 		NotifyDrained: raw.en_sqd_async_notify != 0, Draining: raw.sq_draining != 0,
 		Access: roce.Access(raw.qp_access_flags), Port: 1, QKey: uint32(raw.qkey), DestQPN: uint32(raw.dest_qp_num),
-		MTU: mtuBytes(raw.path_mtu), SendPSN: wire.PSN(raw.sq_psn), RecvPSN: wire.PSN(raw.rq_psn),
+		MTU: size.MTUBytes(uint8(raw.path_mtu)), SendPSN: wire.PSN(raw.sq_psn), RecvPSN: wire.PSN(raw.rq_psn),
 		Timeout: uint8(raw.timeout), RetryCount: uint8(raw.retry_cnt), RNRRetry: uint8(raw.rnr_retry),
 		MinRNRTimer: uint8(raw.min_rnr_timer), ReadDepth: uint8(raw.max_rd_atomic), PeerReadDepth: uint8(raw.max_dest_rd_atomic),
 	}

@@ -3,9 +3,9 @@ package cm
 import (
 	"bytes"
 	"cmp"
-	"math/bits"
 
 	"github.com/softrdma/softrdma/internal/base/refusal"
+	"github.com/softrdma/softrdma/internal/base/size"
 	"github.com/softrdma/softrdma/wire"
 )
 
@@ -46,7 +46,7 @@ func (id *ID) sendReq(p Params) {
 
 	req := x.offer(wire.CMReq, p)
 	req.Service, req.PKey = id.space.Service(id.remote.Port()), wire.DefaultPKey
-	req.Transport, req.MTU, req.Retry = id.transport, mtuCode(x.path.MTU), x.local.Retry
+	req.Transport, req.MTU, req.Retry = id.transport, size.MTUCode(x.path.MTU), x.local.Retry
 	req.RemoteTimeout, req.LocalTimeout, req.MaxRetries = responseTimeout, responseTimeout, maxRetries
 	req.Path = wire.CMPath{
 		LocalLID: permissiveLID, RemoteLID: permissiveLID, Local: x.path.Local, Remote: x.path.Remote,
@@ -127,23 +127,13 @@ func (x *exchange) retryWithSmallerMTU(rej *wire.CMMessage) bool {
 		return false
 	}
 	id, mtu := x.id, x.path.MTU/2
-	if len(rej.Info) > 0 && mtuBytes(rej.Info[0]>>4) > 0 {
-		mtu = min(mtu, mtuBytes(rej.Info[0]>>4))
+	if len(rej.Info) > 0 && size.MTUBytes(rej.Info[0]>>4) > 0 {
+		mtu = min(mtu, size.MTUBytes(rej.Info[0]>>4))
 	}
 	x.enter(gone)
 	id.path.MTU = mtu
 	id.sendReq(x.local)
 	return true
-}
-
-func mtuCode(bytes int) uint8 { return uint8(bits.Len(uint(bytes / wire.MinMTU))) }
-
-// mtuBytes returns 0 for a code that means nothing.
-func mtuBytes(code uint8) int {
-	if code < 1 || code > mtuCode(wire.MaxMTU) {
-		return 0
-	}
-	return wire.MinMTU << (code - 1)
 }
 
 // checkPrivate checks that the application's data fits a message after header bytes.

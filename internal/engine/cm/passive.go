@@ -6,6 +6,7 @@ import (
 	"syscall"
 
 	"github.com/softrdma/softrdma/internal/base/refusal"
+	"github.com/softrdma/softrdma/internal/base/size"
 	"github.com/softrdma/softrdma/wire"
 )
 
@@ -64,7 +65,7 @@ func (m *Manager) onReq(path Path, req *wire.CMMessage) {
 		m.refuse(path, req, reason, info)
 		return
 	}
-	path.MTU, path.FlowLabel, path.TrafficClass = mtuBytes(req.MTU), req.Path.FlowLabel, req.Path.TrafficClass
+	path.MTU, path.FlowLabel, path.TrafficClass = size.MTUBytes(req.MTU), req.Path.FlowLabel, req.Path.TrafficClass
 	x := m.admit(c, req.Transport, path, key)
 	if x == nil {
 		return
@@ -90,8 +91,8 @@ func (m *Manager) judge(path Path, req *wire.CMMessage, l *ID) (reason wire.Reje
 		return wire.RejectTransport, nil
 	case !m.owns(req.Path.Remote):
 		return wire.RejectInvalidGID, nil
-	case mtuBytes(req.MTU) == 0 || mtuBytes(req.MTU) > l.maxMTU():
-		return wire.RejectInvalidMTU, []byte{mtuCode(l.maxMTU()) << 4}
+	case size.MTUBytes(req.MTU) == 0 || size.MTUBytes(req.MTU) > l.maxMTU():
+		return wire.RejectInvalidMTU, []byte{size.MTUCode(l.maxMTU()) << 4}
 	}
 	return 0, nil
 }

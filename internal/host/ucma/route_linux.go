@@ -2,10 +2,10 @@ package ucma
 
 import (
 	"encoding/binary"
-	"math/bits"
 	"slices"
 
 	"github.com/softrdma/softrdma/internal/base/refusal"
+	"github.com/softrdma/softrdma/internal/base/size"
 	"github.com/softrdma/softrdma/internal/engine/cm"
 	"github.com/softrdma/softrdma/internal/host/devfile"
 	"github.com/softrdma/softrdma/wire"
@@ -26,15 +26,13 @@ func (c *call) queryRoute(in *idQuery) error {
 			const exactly, rate, lifeTime = 2, 3, 16 // 10 Gbit/s, and half the usual ACK timeout
 			r := &out.Route[0]
 			binary.BigEndian.PutUint32(r.FlowLabel[:], path.FlowLabel)
-			r.HopLimit, r.TrafficClass, r.MTU, r.Rate, r.LifeTime = path.HopLimit, path.TrafficClass, mtuCode(path.MTU), rate, lifeTime
+			r.HopLimit, r.TrafficClass, r.MTU, r.Rate, r.LifeTime = path.HopLimit, path.TrafficClass, uint32(size.MTUCode(path.MTU)), rate, lifeTime
 			r.MTUSelector, r.RateSelector, r.LifeTimeSelector = exactly, exactly, exactly
 			out.Paths, r.Paths, r.Reversible = 1, 1, 1
 		}
 		return respond(c, in.Response, out)
 	})
 }
-
-func mtuCode(bytes int) uint32 { return uint32(bits.Len(uint(bytes / wire.MinMTU))) }
 
 func (s *Service) ahAttr(path cm.Path) ahAttr {
 	if !path.Remote.IsValid() {
@@ -89,7 +87,7 @@ func (id *id) rtrAttr() (qpAttr, error) {
 	a, err := id.RTRAttr()
 	out := qpAttr{
 		Mask: attrPath | attrMTU | attrDestQPN | attrRecvPSN,
-		AH:   id.ch.s.ahAttr(a.Path), MTU: mtuCode(a.Path.MTU), DestQPN: a.DestQPN, RecvPSN: uint32(a.RecvPSN),
+		AH:   id.ch.s.ahAttr(a.Path), MTU: uint32(size.MTUCode(a.Path.MTU)), DestQPN: a.DestQPN, RecvPSN: uint32(a.RecvPSN),
 	}
 	if id.Transport() == wire.RC {
 		// The RNR timer stays 0, which is 655 ms. Programs with few RNR retries count on that.

@@ -9,6 +9,7 @@ import (
 	"slices"
 
 	"github.com/softrdma/softrdma/internal/base/refusal"
+	"github.com/softrdma/softrdma/internal/base/size"
 	"github.com/softrdma/softrdma/internal/engine/nic"
 	"github.com/softrdma/softrdma/internal/host/devfile"
 	"github.com/softrdma/softrdma/roce"
@@ -163,7 +164,7 @@ func (c *call) queryPort(in *queryPort, out *portAttr) error {
 	counters := n.Engine().Counters()
 	*out = portAttr{
 		State: active, PhysicalState: linkUp, LinkLayer: ethernet, Flags: portFlags, MoreFlags: needsGRH,
-		MaxMessage: roce.MaxMessage, MaxMTU: mtuCode(wire.MaxMTU), MTU: mtuCode(n.Engine().MTU()),
+		MaxMessage: roce.MaxMessage, MaxMTU: size.MTUCode(wire.MaxMTU), MTU: size.MTUCode(n.Engine().MTU()),
 		GIDs: uint32(c.device.gidSlots()), PKeys: 1, VLs: 1, Width: portWidth, Speed: portSpeed,
 		BadPKeys: uint32(counters.Get(roce.DropBadPKey)), BadQKeys: uint32(counters.Get(roce.DropBadQKey)),
 	}

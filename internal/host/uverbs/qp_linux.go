@@ -3,11 +3,11 @@ package uverbs
 import (
 	"cmp"
 	"fmt"
-	"math/bits"
 	"net/netip"
 	"syscall"
 
 	"github.com/softrdma/softrdma/internal/base/refusal"
+	"github.com/softrdma/softrdma/internal/base/size"
 	"github.com/softrdma/softrdma/internal/host/devfile"
 	"github.com/softrdma/softrdma/internal/host/shim"
 	"github.com/softrdma/softrdma/roce"
@@ -164,7 +164,7 @@ func (c *call) modifyQP(in *modifyQP, _ *none) error {
 	attr := roce.QPAttr{
 		State: roce.State(a.State), CurrentState: roce.State(a.CurrentState), NotifyDrained: a.Draining,
 		Access: roce.Access(a.Access), PKeyIndex: a.PKeyIndex, Port: a.Port, QKey: a.QKey,
-		MTU: wire.MinMTU / 2 << min(a.MTU, 16), DestQPN: a.DestQPN,
+		MTU: size.MTUBytes(a.MTU), DestQPN: a.DestQPN,
 		SendPSN: wire.PSN(a.SendPSN) & wire.MaxPSN, RecvPSN: wire.PSN(a.RecvPSN) & wire.MaxPSN,
 		Timeout: a.AckTimeout, RetryCount: a.Retry, RNRRetry: a.RNRRetry, MinRNRTimer: a.MinRNRTimer,
 		ReadDepth: a.InitiatorDepth, PeerReadDepth: a.ResponderResources,
@@ -172,7 +172,7 @@ func (c *call) modifyQP(in *modifyQP, _ *none) error {
 	if mask&roce.AttrState == 0 {
 		attr.State = qp.State()
 	}
-	if mask&roce.AttrMTU != 0 && (a.MTU < 1 || a.MTU > mtuCode(wire.MaxMTU)) {
+	if mask&roce.AttrMTU != 0 && attr.MTU == 0 {
 		// Only the low byte gets here, so a size in bytes arrives as 0.
 		return refusal.Invalid("modify QP %d to %v: path_mtu must be one of IBV_MTU_256 to IBV_MTU_4096, which are 1 to 5 and not sizes in bytes",
 			qp.Number(), attr.State)
@@ -197,8 +197,6 @@ func (c *call) modifyQP(in *modifyQP, _ *none) error {
 	return nil
 }
 
-func mtuCode(bytes int) uint8 { return uint8(bits.Len(uint(bytes / wire.MinMTU))) }
-
 func (c *call) queryQP(in *handleQuery, out *queryQPResponse) error {
 	qp, err := c.findQP(in.Handle)
 	if err != nil {
@@ -208,7 +206,7 @@ func (c *call) queryQP(in *handleQuery, out *queryQPResponse) error {
 	*out = queryQPResponse{Path: qp.path, Caps: qp.caps, SignalAll: qp.signalAll, Attr: qpAttr{
 		State: uint8(a.State), CurrentState: uint8(a.State), Draining: a.Draining,
 		Access: uint32(a.Access), PKeyIndex: a.PKeyIndex, Port: a.Port, QKey: a.QKey,
-		MTU: mtuCode(a.MTU), DestQPN: a.DestQPN, SendPSN: uint32(a.SendPSN), RecvPSN: uint32(a.RecvPSN),
+		MTU: size.MTUCode(a.MTU), DestQPN: a.DestQPN, SendPSN: uint32(a.SendPSN), RecvPSN: uint32(a.RecvPSN),
 		AckTimeout: a.Timeout, Retry: a.RetryCount, RNRRetry: a.RNRRetry, MinRNRTimer: a.MinRNRTimer,
 		InitiatorDepth: a.ReadDepth, ResponderResources: a.PeerReadDepth,
 	}}

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/softrdma/softrdma/internal/base/size"
 	"github.com/softrdma/softrdma/wire"
 )
 
@@ -131,7 +132,7 @@ func (a *Analyzer) sortReq(p *sighting, key handshakeKey) {
 	h.tid, h.vantage = m.TID, p.Vantage
 	h.hasPSN = len(p.Payload) >= cmThroughPSN
 	if m.Kind == wire.CMReq && len(p.Payload) >= cmThroughAll {
-		if mtu := wire.MinMTU / 2 << m.MTU; isMTU(mtu) {
+		if mtu := size.MTUBytes(m.MTU); mtu != 0 {
 			h.mtu = mtu
 		}
 		h.timeout = wire.AckTimeout(m.Path.AckTimeout)
