@@ -28,7 +28,7 @@ linters:
       - linters: [revive]
         text: "var-naming: .*QPS" # QPs are queue pairs, not queries a second
       - linters: [gocritic]
-        path: internal/backend/system
+        path: internal/backend/ibverbs/
         text: dupSubExpr # in the code that cgo writes around a call
 formatters:
   enable: [gofmt]

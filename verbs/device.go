@@ -7,6 +7,8 @@ import (
 	"syscall"
 
 	"github.com/softrdma/softrdma/internal/backend"
+	"github.com/softrdma/softrdma/internal/backend/ibverbs"
+	"github.com/softrdma/softrdma/internal/backend/soft"
 	"github.com/softrdma/softrdma/internal/base/refusal"
 	"github.com/softrdma/softrdma/wire"
 )
@@ -50,7 +52,7 @@ func Open(link wire.Link, options *Options) (*Device, error) {
 	if options == nil {
 		options = new(Options)
 	}
-	engine, err := backend.OpenEngine(link, options.Faults, options.Seed, options.Recorder)
+	engine, err := soft.Open(link, options.Faults, options.Seed, options.Recorder)
 	if err != nil {
 		_ = link.Close() // err says more
 		return nil, err
@@ -62,7 +64,7 @@ func Open(link wire.Link, options *Options) (*Device, error) {
 // "rxe0", or the first if the name is empty. It needs a build with -tags ibverbs,
 // and otherwise returns an error that matches [errors.ErrUnsupported].
 func OpenSystem(name string) (*Device, error) {
-	device, err := backend.OpenSystem(name)
+	device, err := ibverbs.Open(name)
 	if err != nil {
 		return nil, err
 	}
@@ -115,7 +117,7 @@ type FaultCount struct {
 // SetFaults replaces the rules of [Options.Faults]; with none, the faults stop.
 // After an error the old rules stay. A system device has no faults to set.
 func (d *Device) SetFaults(rules ...string) error {
-	engine, ok := d.backend.(*backend.Engine)
+	engine, ok := d.backend.(*soft.Engine)
 	if !ok {
 		return refusal.New(syscall.EOPNOTSUPP, "only a device made of software can inject faults")
 	}
@@ -125,7 +127,7 @@ func (d *Device) SetFaults(rules ...string) error {
 // FaultCounts returns a count for each of the present rules, also after Close.
 func (d *Device) FaultCounts() []FaultCount {
 	var counts []FaultCount
-	if engine, ok := d.backend.(*backend.Engine); ok {
+	if engine, ok := d.backend.(*soft.Engine); ok {
 		for _, c := range engine.FaultCounts() {
 			counts = append(counts, FaultCount(c))
 		}

@@ -1,4 +1,5 @@
-// Package backend is what the Go API stands on: the engine, or the system's libibverbs.
+// Package backend is what the Go API stands on. Package soft implements it with the engine,
+// and package ibverbs with the system's libibverbs.
 //
 // Both speak in the types of package roce, whose values are libibverbs'. Every
 // method is safe for concurrent use. Close is idempotent and wakes waiters,
@@ -7,18 +8,14 @@ package backend
 
 import (
 	"context"
-	"errors"
 	"net/netip"
 
 	"github.com/softrdma/softrdma/roce"
 	"github.com/softrdma/softrdma/wire"
 )
 
-// Errors that both back ends give.
-var (
-	ErrClosed  = errors.New("the object or its device is closed")
-	ErrOverrun = errors.New("the CQ overran and lost completions: poll it sooner or make it larger")
-)
+// MaxEvents is how many unread events a device keeps. Beyond that the oldest give way.
+const MaxEvents = 4096
 
 // A Device is one port of an RDMA device.
 type Device interface {

@@ -32,6 +32,21 @@ type CMEvent struct {
 	Err    error             // with Unreachable
 }
 
+// LookupRefusal returns the reason for a REJ that means the same as a UD lookup's status.
+func LookupRefusal(status wire.SIDRStatus) wire.RejectReason {
+	switch status {
+	case wire.SIDRUnsupported:
+		return wire.RejectInvalidService
+	case wire.SIDRRejected:
+		return wire.RejectConsumer
+	case wire.SIDRNoQP:
+		return wire.RejectNoResources
+	case wire.SIDRBadVersion:
+		return wire.RejectClassVersion
+	}
+	return wire.RejectUnsupported
+}
+
 // A CMID is an ID of a connection manager. Its methods are those of [cm.ID], but for these notes.
 type CMID interface {
 	// Listen binds and listens. It passes each request to the function, under the

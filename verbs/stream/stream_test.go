@@ -19,6 +19,7 @@ import (
 
 	"github.com/softrdma/softrdma/emu"
 	"github.com/softrdma/softrdma/internal/backend"
+	"github.com/softrdma/softrdma/internal/backend/soft"
 	"github.com/softrdma/softrdma/internal/dev/testenv"
 	"github.com/softrdma/softrdma/verbs"
 	"github.com/softrdma/softrdma/verbs/cm"
@@ -130,7 +131,7 @@ func TestUnequalWindowsKeepEveryByte(t *testing.T) {
 		}
 		s.network.Advance(time.Hour)
 		for _, device := range []*verbs.Device{s.client, s.server} {
-			if left := backend.Bridge.Device(device).(*backend.Engine).Census(); left != (backend.Census{}) {
+			if left := backend.Bridge.Device(device).(*soft.Engine).Census(); left != (soft.Census{}) {
 				t.Errorf("left behind: %+v", left)
 			}
 		}

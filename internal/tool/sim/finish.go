@@ -4,7 +4,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/softrdma/softrdma/internal/backend"
+	"github.com/softrdma/softrdma/internal/backend/soft"
 	"github.com/softrdma/softrdma/internal/tool/sim/model"
 	"github.com/softrdma/softrdma/wire"
 )
@@ -56,7 +56,7 @@ func (r *run) finish() {
 	}
 	r.demandIdle("with no objects left")
 	for i, h := range r.hosts {
-		if c := h.engine().Census(); !h.closed && c != (backend.Census{}) {
+		if c := h.engine().Census(); !h.closed && c != (soft.Census{}) {
 			violatef("device %d still holds something: %+v", i, c)
 		}
 		check(h.device.Close())

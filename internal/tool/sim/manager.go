@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/softrdma/softrdma/internal/backend"
+	"github.com/softrdma/softrdma/internal/backend/soft"
 	"github.com/softrdma/softrdma/internal/engine/cm"
 	"github.com/softrdma/softrdma/roce"
 	"github.com/softrdma/softrdma/verbs"
@@ -27,7 +28,7 @@ type notice struct {
 	request backend.CMID // with a ConnectRequest
 }
 
-func (h *host) engine() *backend.Engine { return backend.Bridge.Device(h.device).(*backend.Engine) }
+func (h *host) engine() *soft.Engine { return backend.Bridge.Device(h.device).(*soft.Engine) }
 
 // dial starts the handshake of a pair.
 func (r *run) dial(active, passive *end) {

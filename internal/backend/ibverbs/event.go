@@ -1,6 +1,6 @@
 //go:build ibverbs && linux && cgo
 
-package backend
+package ibverbs
 
 // #include "system.h"
 import "C"
@@ -9,6 +9,7 @@ import (
 	"context"
 	"unsafe"
 
+	"github.com/softrdma/softrdma/internal/backend"
 	"github.com/softrdma/softrdma/roce"
 )
 
@@ -31,7 +32,7 @@ func (s *system) collectEvents() error {
 			if !ours {
 				continue
 			}
-			if s.events.Len() == maxEvents {
+			if s.events.Len() == backend.MaxEvents {
 				s.events.Take()
 			}
 			*s.events.Push() = event
@@ -42,13 +43,13 @@ func (s *system) collectEvents() error {
 }
 
 // translate leaves out the events of other ports, and those that the API has no name for.
-func (s *system) translate(raw *C.struct_ibv_async_event) (event Event, ours bool) {
+func (s *system) translate(raw *C.struct_ibv_async_event) (event backend.Event, ours bool) {
 	kind, element := roce.EventKind(raw.event_type), unsafe.Pointer(&raw.element)
 	switch kind {
 	case roce.EventDeviceFatal:
-		return Event{Kind: kind}, true
+		return backend.Event{Kind: kind}, true
 	case roce.EventPortActive, roce.EventPortError:
-		return Event{Kind: kind}, *(*C.int)(element) == C.int(s.port)
+		return backend.Event{Kind: kind}, *(*C.int)(element) == C.int(s.port)
 	case roce.EventCQError, roce.EventQPFatal, roce.EventQPRequestError, roce.EventQPAccessError,
 		roce.EventCommEstablished, roce.EventSQDrained, roce.EventSRQLimit, roce.EventLastWQE:
 		o := s.objects[*(*unsafe.Pointer)(element)]
@@ -58,7 +59,7 @@ func (s *system) translate(raw *C.struct_ibv_async_event) (event Event, ours boo
 		event = o.subject
 		event.Kind = kind
 		if cq, ok := event.CQ.(*systemCQ); ok {
-			event.Why = ErrOverrun.Error()
+			event.Why = backend.ErrOverrun.Error()
 			cq.overran.Store(true)
 			cq.watcher.interrupt()
 		}
@@ -72,10 +73,10 @@ func (s *system) translate(raw *C.struct_ibv_async_event) (event Event, ours boo
 	return event, false
 }
 
-func (s *system) NextEvent(ctx context.Context) (Event, error) {
+func (s *system) NextEvent(ctx context.Context) (backend.Event, error) {
 	for {
 		if err := s.collectEvents(); err != nil {
-			return Event{}, err
+			return backend.Event{}, err
 		}
 		if event, ok := s.takeEvent(); ok {
 			return event, nil
@@ -84,16 +85,16 @@ func (s *system) NextEvent(ctx context.Context) (Event, error) {
 		case <-s.evented:
 		case <-s.done:
 		case <-ctx.Done():
-			return Event{}, ctx.Err()
+			return backend.Event{}, ctx.Err()
 		}
 	}
 }
 
-func (s *system) takeEvent() (Event, bool) {
+func (s *system) takeEvent() (backend.Event, bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.events.Len() == 0 {
-		return Event{}, false
+		return backend.Event{}, false
 	}
 	s.evented.Set()
 	return s.events.Take(), true

@@ -1,16 +1,17 @@
-package backend
+package soft
 
 import (
 	"net/netip"
 	"syscall"
 
+	"github.com/softrdma/softrdma/internal/backend"
 	"github.com/softrdma/softrdma/internal/base/refusal"
 	"github.com/softrdma/softrdma/roce"
 )
 
 type engineQP struct {
 	engineObject
-	config     QPConfig
+	config     backend.QPConfig
 	qp         *roce.QP
 	receives   recvQueue
 	send, recv cqFeed
@@ -21,7 +22,7 @@ type engineQP struct {
 	onFirstPacket func()
 }
 
-func (p *enginePD) CreateQP(config QPConfig) (QP, error) {
+func (p *enginePD) CreateQP(config backend.QPConfig) (backend.QP, error) {
 	if err := p.lock(); err != nil {
 		return nil, err
 	}
@@ -34,13 +35,13 @@ func (p *enginePD) CreateQP(config QPConfig) (QP, error) {
 		OnEvent: q.raise,
 	}
 	if !q.feed(&q.send, config.SendCQ) || !q.feed(&q.recv, config.RecvCQ) {
-		return nil, errForeign("CQ")
+		return nil, backend.Foreign("CQ")
 	}
 	err := q.receives.check()
 	if config.SRQ != nil {
 		srq, ok := config.SRQ.(*engineSRQ)
 		if !ok || srq.engine != q.engine {
-			return nil, errForeign("SRQ")
+			return nil, backend.Foreign("SRQ")
 		}
 		c.SRQ = srq.srq
 	}
@@ -61,17 +62,17 @@ func (q *engineQP) raise(kind roce.EventKind) {
 		q.onFirstPacket()
 		return
 	}
-	q.engine.raise(Event{Kind: kind, QP: q, Why: q.qp.Why()})
+	q.engine.raise(backend.Event{Kind: kind, QP: q, Why: q.qp.Why()})
 }
 
-func (q *engineQP) feed(f *cqFeed, into CQ) bool {
+func (q *engineQP) feed(f *cqFeed, into backend.CQ) bool {
 	cq, ok := into.(*engineCQ)
 	*f = cqFeed{cq, q}
 	return ok && cq.engine == q.engine && !cq.closed
 }
 
-func (q *engineQP) Number() uint32   { return q.qp.Number() }
-func (q *engineQP) Config() QPConfig { return q.config }
+func (q *engineQP) Number() uint32           { return q.qp.Number() }
+func (q *engineQP) Config() backend.QPConfig { return q.config }
 
 func (q *engineQP) Modify(attr roce.QPAttr, mask roce.AttrMask) error {
 	return q.do(func() error { return q.modify(attr, mask) })
@@ -91,7 +92,7 @@ func (q *engineQP) Query() (attr roce.QPAttr, err error) {
 	return attr, err
 }
 
-func (q *engineQP) PostSend(requests []SendRequest) (n int, err error) {
+func (q *engineQP) PostSend(requests []backend.SendRequest) (n int, err error) {
 	if err := q.lock(); err != nil {
 		return 0, err
 	}
@@ -109,7 +110,7 @@ func (q *engineQP) PostSend(requests []SendRequest) (n int, err error) {
 	return n, err
 }
 
-func (q *engineQP) post(r *SendRequest) error {
+func (q *engineQP) post(r *backend.SendRequest) error {
 	if *q.slots >= q.config.SendDepth {
 		return refusal.New(syscall.ENOMEM, "post %v to QP %d: its send queue of %d is full: a place is free only once a completion has been polled for it or for a later request",
 			r.Op, q.Number(), q.config.SendDepth)
@@ -117,7 +118,7 @@ func (q *engineQP) post(r *SendRequest) error {
 	if r.Dest != nil {
 		ah, ok := r.Dest.(*engineAH)
 		if !ok || ah.engine != q.engine {
-			return errForeign("address handle")
+			return backend.Foreign("address handle")
 		}
 		r.AH = ah.ah
 	}

@@ -1,6 +1,6 @@
 //go:build ibverbs && linux && cgo
 
-package backend
+package ibverbs
 
 // #include "system.h"
 import "C"
@@ -13,6 +13,7 @@ import (
 	"syscall"
 	"unsafe"
 
+	"github.com/softrdma/softrdma/internal/backend"
 	"github.com/softrdma/softrdma/internal/base/refusal"
 	"github.com/softrdma/softrdma/roce"
 )
@@ -22,7 +23,7 @@ type systemPD struct {
 	pd *C.struct_ibv_pd
 }
 
-func (s *system) AllocPD() (domain PD, err error) {
+func (s *system) AllocPD() (domain backend.PD, err error) {
 	err = s.do(func() error {
 		pd, err := C.ibv_alloc_pd(s.context)
 		if pd == nil {
@@ -48,7 +49,7 @@ type systemMR struct {
 	copying    sync.Mutex
 }
 
-func (p *systemPD) Register(buf []byte, iova *uint64, access roce.Access) (MR, error) {
+func (p *systemPD) Register(buf []byte, iova *uint64, access roce.Access) (backend.MR, error) {
 	m := &systemMR{buf: buf}
 	start := unsafe.Pointer(unsafe.SliceData(buf))
 	m.iova = uint64(uintptr(start))
@@ -121,7 +122,7 @@ type systemMW struct {
 	key uint32
 }
 
-func (p *systemPD) AllocMW(t roce.WindowType) (window MW, err error) {
+func (p *systemPD) AllocMW(t roce.WindowType) (window backend.MW, err error) {
 	if err := refusal.InRange("the window's type", int(t), 1, 2); err != nil {
 		return nil, err
 	}

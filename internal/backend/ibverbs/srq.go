@@ -1,6 +1,6 @@
 //go:build ibverbs && linux && cgo
 
-package backend
+package ibverbs
 
 // #include "system.h"
 import "C"
@@ -10,6 +10,7 @@ import (
 	"syscall"
 	"unsafe"
 
+	"github.com/softrdma/softrdma/internal/backend"
 	"github.com/softrdma/softrdma/internal/base/refusal"
 	"github.com/softrdma/softrdma/roce"
 )
@@ -21,7 +22,7 @@ type systemSRQ struct {
 	recvs        postBatch
 }
 
-func (p *systemPD) CreateSRQ(depth, spans int) (queue SRQ, err error) {
+func (p *systemPD) CreateSRQ(depth, spans int) (queue backend.SRQ, err error) {
 	err = p.makeChild(func() error {
 		most := p.system.maxSRQ
 		if most.depth == 0 {

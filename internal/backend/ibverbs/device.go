@@ -1,6 +1,6 @@
 //go:build ibverbs && linux && cgo
 
-package backend
+package ibverbs
 
 // #cgo LDFLAGS: -libverbs
 // #include "system.h"
@@ -20,6 +20,7 @@ import (
 	"syscall"
 	"unsafe"
 
+	"github.com/softrdma/softrdma/internal/backend"
 	"github.com/softrdma/softrdma/internal/base/refusal"
 	"github.com/softrdma/softrdma/internal/base/ring"
 	"github.com/softrdma/softrdma/internal/base/wake"
@@ -27,11 +28,11 @@ import (
 	"github.com/softrdma/softrdma/wire"
 )
 
-// A system is a [Device] that libibverbs drives.
+// A system is a [backend.Device] that libibverbs drives.
 type system struct {
 	context *C.struct_ibv_context
 	port    C.uint8_t
-	info    Info
+	info    backend.Info
 	maxSRQ  struct{ depth, spans int }
 	lateOps C.uint64_t // the flags that give an RC QP FLUSH and ATOMIC WRITE
 
@@ -48,12 +49,12 @@ type system struct {
 	mu      sync.Mutex
 	objects map[unsafe.Pointer]*systemObject // by the library's pointer
 	made    uint64
-	events  ring.Ring[Event]
+	events  ring.Ring[backend.Event]
 }
 
-// OpenSystem opens a device through libibverbs. The name may end in a colon and
+// Open opens a device through libibverbs. The name may end in a colon and
 // a port's number. What it leaves open is the first that is ready for RoCEv2.
-func OpenSystem(name string) (Device, error) {
+func Open(name string) (backend.Device, error) {
 	wanted, suffix, hasPort := strings.Cut(name, ":")
 	port, err := strconv.ParseUint(suffix, 10, 8)
 	if hasPort && (err != nil || port == 0) {
@@ -93,7 +94,7 @@ func openSystem(device *C.struct_ibv_device, name string, port int) (*system, er
 		return nil, explained(err, hints{syscall.EACCES: "this user may not open its file in /dev/infiniband"})
 	}
 	s := &system{
-		context: context, info: Info{Name: name}, objects: make(map[unsafe.Pointer]*systemObject),
+		context: context, info: backend.Info{Name: name}, objects: make(map[unsafe.Pointer]*systemObject),
 		evented: wake.NewSignal(), done: make(chan struct{}),
 	}
 	if err = s.describe(port); err == nil {
@@ -139,7 +140,7 @@ func (s *system) adopt(op C.uint64_t) bool {
 	}
 	defer cq.Close()
 	s.lateOps |= op
-	qp, err := pd.CreateQP(QPConfig{Transport: wire.RC, SendCQ: cq, RecvCQ: cq, SendDepth: 1, RecvDepth: 1, SendSpans: 1, RecvSpans: 1})
+	qp, err := pd.CreateQP(backend.QPConfig{Transport: wire.RC, SendCQ: cq, RecvCQ: cq, SendDepth: 1, RecvDepth: 1, SendSpans: 1, RecvSpans: 1})
 	if err != nil {
 		s.lateOps &^= op
 		return false
@@ -152,12 +153,12 @@ func (s *system) do(f func() error) error {
 	s.life.RLock()
 	defer s.life.RUnlock()
 	if s.closed {
-		return ErrClosed
+		return backend.ErrClosed
 	}
 	return f()
 }
 
-func (s *system) Info() Info { return s.info }
+func (s *system) Info() backend.Info { return s.info }
 
 func (s *system) PortUp() (up bool, err error) {
 	err = s.do(func() error {

@@ -1,6 +1,9 @@
-package backend
+package soft
 
-import "github.com/softrdma/softrdma/roce"
+import (
+	"github.com/softrdma/softrdma/internal/backend"
+	"github.com/softrdma/softrdma/roce"
+)
 
 type enginePD struct {
 	engineObject
@@ -8,7 +11,7 @@ type enginePD struct {
 }
 
 // AllocPD makes a protection domain.
-func (e *Engine) AllocPD() (pd PD, err error) {
+func (e *Engine) AllocPD() (pd backend.PD, err error) {
 	err = e.do(func() error {
 		pd = &enginePD{engineObject{engine: e}, e.nic.Engine().AllocPD()}
 		return nil
@@ -29,7 +32,7 @@ type engineMR struct {
 	mr   *roce.MR
 }
 
-func (p *enginePD) Register(buf []byte, iova *uint64, access roce.Access) (MR, error) {
+func (p *enginePD) Register(buf []byte, iova *uint64, access roce.Access) (backend.MR, error) {
 	if err := p.lock(); err != nil {
 		return nil, err
 	}
@@ -85,7 +88,7 @@ type engineMW struct {
 	key uint32
 }
 
-func (p *enginePD) AllocMW(t roce.WindowType) (window MW, err error) {
+func (p *enginePD) AllocMW(t roce.WindowType) (window backend.MW, err error) {
 	err = p.do(func() error {
 		mw, err := p.pd.AllocMW(t)
 		if err == nil {
@@ -104,7 +107,7 @@ type engineAH struct {
 	ah *roce.AH
 }
 
-func (p *enginePD) CreateAH(path roce.Path) (handle AH, err error) {
+func (p *enginePD) CreateAH(path roce.Path) (handle backend.AH, err error) {
 	err = p.do(func() error {
 		ah, err := p.pd.CreateAH(path)
 		if err == nil {

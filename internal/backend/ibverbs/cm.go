@@ -1,6 +1,6 @@
 //go:build ibverbs && linux && cgo
 
-package backend
+package ibverbs
 
 // #cgo LDFLAGS: -lrdmacm
 // #include <rdma/rdma_cma.h>
@@ -13,6 +13,7 @@ import (
 	"syscall"
 	"unsafe"
 
+	"github.com/softrdma/softrdma/internal/backend"
 	"github.com/softrdma/softrdma/internal/base/refusal"
 	"github.com/softrdma/softrdma/internal/base/wake"
 	"github.com/softrdma/softrdma/internal/engine/cm"
@@ -31,7 +32,7 @@ type systemCM struct {
 	closed  bool
 }
 
-func (s *system) NewID(transport wire.Transport, options cm.Options, report func(CMEvent)) (CMID, error) {
+func (s *system) NewID(transport wire.Transport, options cm.Options, report func(backend.CMEvent)) (backend.CMID, error) {
 	if options.MTU != 0 && options.MTU < s.info.MTU {
 		return nil, refusal.New(syscall.EOPNOTSUPP, "Linux takes the path MTU of %d from the network interface: to get %d, lower that interface's MTU",
 			s.info.MTU, options.MTU)
@@ -52,7 +53,7 @@ func (s *system) startCM() error {
 	m := &s.cm
 	switch {
 	case m.closed:
-		return ErrClosed
+		return backend.ErrClosed
 	case m.channel != nil:
 		return nil
 	}
@@ -80,7 +81,7 @@ func (m *systemCM) close() {
 	m.closed = true
 	for i := range m.open {
 		i.release()
-		i.report(CMEvent{Kind: cm.Unreachable, Err: ErrClosed})
+		i.report(backend.CMEvent{Kind: cm.Unreachable, Err: backend.ErrClosed})
 	}
 	m.mu.Unlock()
 	if m.channel != nil {
@@ -121,8 +122,8 @@ func (m *systemCM) handleEvent() bool {
 }
 
 // copyEvent returns what the peer has said.
-func (i *systemID) copyEvent(raw *C.struct_rdma_cm_event) CMEvent {
-	e := CMEvent{Kind: cm.EventKind(raw.event)}
+func (i *systemID) copyEvent(raw *C.struct_rdma_cm_event) backend.CMEvent {
+	e := backend.CMEvent{Kind: cm.EventKind(raw.event)}
 	conn := (*C.struct_rdma_conn_param)(unsafe.Pointer(&raw.param))
 	if conn.private_data != nil { // both kinds of parameter start alike
 		e.Params.Private = C.GoBytes(conn.private_data, C.int(conn.private_data_len))
@@ -141,13 +142,13 @@ func (i *systemID) copyEvent(raw *C.struct_rdma_cm_event) CMEvent {
 	return e
 }
 
-func (i *systemID) handle(raw *C.struct_rdma_cm_event, e CMEvent) {
+func (i *systemID) handle(raw *C.struct_rdma_cm_event, e backend.CMEvent) {
 	switch raw.event {
 	case C.RDMA_CM_EVENT_CONNECT_REQUEST:
 		i.admit(raw.id, e.Params)
 	case C.RDMA_CM_EVENT_ADDR_RESOLVED:
 		if err := i.resolveRoute(); err != nil {
-			i.end(CMEvent{Kind: cm.Unreachable, Err: err})
+			i.end(backend.CMEvent{Kind: cm.Unreachable, Err: err})
 		}
 	case C.RDMA_CM_EVENT_ROUTE_RESOLVED, C.RDMA_CM_EVENT_CONNECT_RESPONSE, C.RDMA_CM_EVENT_ESTABLISHED:
 		i.report(e)
@@ -159,15 +160,15 @@ func (i *systemID) handle(raw *C.struct_rdma_cm_event, e CMEvent) {
 		C.rdma_disconnect(i.id) // the answer, if the peer is waiting for one
 	case C.RDMA_CM_EVENT_UNREACHABLE:
 		if raw.status > 0 {
-			e.Kind, e.Reason = cm.Rejected, LookupRefusal(wire.SIDRStatus(raw.status))
+			e.Kind, e.Reason = cm.Rejected, backend.LookupRefusal(wire.SIDRStatus(raw.status))
 		} else {
 			e.Err = explained(status(raw.status), hints{syscall.ETIMEDOUT: "the peer did not answer: it may have no RoCEv2 device, or UDP port 4791 may be blocked"})
 		}
 		i.end(e)
 	case C.RDMA_CM_EVENT_ADDR_ERROR, C.RDMA_CM_EVENT_ROUTE_ERROR, C.RDMA_CM_EVENT_CONNECT_ERROR:
-		i.end(CMEvent{Kind: cm.Unreachable, Err: explained(status(raw.status), pathHints(roce.Path{Dst: i.remote.Addr()}))})
+		i.end(backend.CMEvent{Kind: cm.Unreachable, Err: explained(status(raw.status), pathHints(roce.Path{Dst: i.remote.Addr()}))})
 	case C.RDMA_CM_EVENT_DEVICE_REMOVAL:
-		i.end(CMEvent{Kind: cm.Unreachable, Err: refusal.New(syscall.ENODEV, "device %s has been removed", i.system.info.Name)})
+		i.end(backend.CMEvent{Kind: cm.Unreachable, Err: refusal.New(syscall.ENODEV, "device %s has been removed", i.system.info.Name)})
 	}
 }
 
@@ -187,7 +188,7 @@ func (i *systemID) admit(id *C.struct_rdma_cm_id, params cm.Params) {
 	child.report = i.request(child, params)
 }
 
-func (i *systemID) end(e CMEvent) {
+func (i *systemID) end(e backend.CMEvent) {
 	i.report(e)
 	if i.qp != nil {
 		_ = i.qp.Modify(roce.QPAttr{State: roce.StateError}, roce.AttrState) // a QP that is closed or in RESET has nothing to flush

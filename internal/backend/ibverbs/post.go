@@ -1,6 +1,6 @@
 //go:build ibverbs && linux && cgo
 
-package backend
+package ibverbs
 
 // #include "system.h"
 import "C"
@@ -13,6 +13,7 @@ import (
 	"syscall"
 	"unsafe"
 
+	"github.com/softrdma/softrdma/internal/backend"
 	"github.com/softrdma/softrdma/internal/base/refusal"
 	"github.com/softrdma/softrdma/roce"
 	"github.com/softrdma/softrdma/wire"
@@ -57,7 +58,7 @@ func postError(p C.struct_sys_posted, queue string, depth int) error {
 	}
 }
 
-func (q *systemQP) PostSend(requests []SendRequest) (n int, err error) {
+func (q *systemQP) PostSend(requests []backend.SendRequest) (n int, err error) {
 	err = q.do(func() (err error) {
 		b := &q.sends
 		b.begin()
@@ -77,7 +78,7 @@ func (q *systemQP) PostSend(requests []SendRequest) (n int, err error) {
 }
 
 // addSend refuses what the provider would take on trust, and fail on later or crash.
-func (q *systemQP) addSend(r *SendRequest) error {
+func (q *systemQP) addSend(r *backend.SendRequest) error {
 	s, c, b := q.system, &q.config, &q.sends
 	if _, err := r.Check(c.Transport, c.SendSpans, c.MaxInline); err != nil {
 		return err
@@ -111,17 +112,17 @@ func (q *systemQP) addSend(r *SendRequest) error {
 	return nil
 }
 
-func (q *systemQP) describeBind(raw *C.struct_sys_request, r *SendRequest) error {
+func (q *systemQP) describeBind(raw *C.struct_sys_request, r *backend.SendRequest) error {
 	w, ok := borrow[*systemMW](&q.sends.held, q.system, r.Window)
 	if !ok {
-		return errForeign("window")
+		return backend.Foreign("window")
 	}
 	raw.mw, raw.tag, raw.access = w.mw, C.uint8_t(r.Bind.Tag), C.uint32_t(r.Bind.Access)
 	raw.remote_addr, raw.length = C.uint64_t(r.Bind.Addr), C.uint64_t(r.Bind.Length)
 	if r.Region != nil {
 		m, ok := borrow[*systemMR](&q.sends.held, q.system, r.Region)
 		if !ok {
-			return errForeign("region")
+			return backend.Foreign("region")
 		}
 		raw.mr = m.mr
 	}

@@ -1,6 +1,6 @@
 //go:build ibverbs && linux && cgo
 
-package backend
+package ibverbs
 
 import "C"
 
@@ -11,6 +11,7 @@ import (
 	"syscall"
 	"unsafe"
 
+	"github.com/softrdma/softrdma/internal/backend"
 	"github.com/softrdma/softrdma/internal/base/refusal"
 )
 
@@ -19,7 +20,7 @@ type systemObject struct {
 	system  *system
 	pointer unsafe.Pointer
 	serial  uint64
-	subject Event // names the object in its asynchronous events
+	subject backend.Event // names the object in its asynchronous events
 	destroy func() error
 	// afterwards, if set, follows destroy without the lock, which waiters need in order to leave.
 	afterwards func()
@@ -43,7 +44,7 @@ func (o *systemObject) do(f func() error) error {
 	o.use.RLock()
 	defer o.use.RUnlock()
 	if o.closed {
-		return ErrClosed
+		return backend.ErrClosed
 	}
 	return f()
 }

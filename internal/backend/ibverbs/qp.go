@@ -1,6 +1,6 @@
 //go:build ibverbs && linux && cgo
 
-package backend
+package ibverbs
 
 // #include "system.h"
 import "C"
@@ -14,6 +14,7 @@ import (
 	"syscall"
 	"unsafe"
 
+	"github.com/softrdma/softrdma/internal/backend"
 	"github.com/softrdma/softrdma/internal/base/refusal"
 	"github.com/softrdma/softrdma/internal/base/size"
 	"github.com/softrdma/softrdma/roce"
@@ -24,7 +25,7 @@ type systemQP struct {
 	systemObject
 	qp     *C.struct_ibv_qp
 	pd     *systemPD
-	config QPConfig
+	config backend.QPConfig
 	number uint32
 	// state is the roce.State that was last set. The device moves a QP by itself only further on, to SQE or ERR.
 	state atomic.Uint32
@@ -40,7 +41,7 @@ type systemQP struct {
 
 var qpTypes = map[wire.Transport]C.enum_ibv_qp_type{wire.RC: C.IBV_QPT_RC, wire.UC: C.IBV_QPT_UC, wire.UD: C.IBV_QPT_UD}
 
-func (p *systemPD) CreateQP(config QPConfig) (QP, error) {
+func (p *systemPD) CreateQP(config backend.QPConfig) (backend.QP, error) {
 	q := &systemQP{pd: p, config: config, groups: make(map[netip.Addr]int)}
 	q.subject.QP = q
 	if err := p.makeChild(q.create); err != nil {
@@ -70,7 +71,7 @@ func (q *systemQP) create() error {
 	send, sendOK := borrow[*systemCQ](&held, s, c.SendCQ)
 	recv, recvOK := borrow[*systemCQ](&held, s, c.RecvCQ)
 	if !sendOK || !recvOK {
-		return errForeign("CQ")
+		return backend.Foreign("CQ")
 	}
 	attr := C.struct_ibv_qp_init_attr_ex{
 		qp_type: qpType, send_cq: send.cq, recv_cq: recv.cq, comp_mask: C.IBV_QP_INIT_ATTR_PD, pd: q.pd.pd,
@@ -82,7 +83,7 @@ func (q *systemQP) create() error {
 	if c.SRQ != nil {
 		srq, ok := borrow[*systemSRQ](&held, s, c.SRQ)
 		if !ok {
-			return errForeign("SRQ")
+			return backend.Foreign("SRQ")
 		}
 		attr.srq = srq.srq
 	}
@@ -116,7 +117,7 @@ func (q *systemQP) release() error {
 }
 
 func (q *systemQP) Number() uint32                   { return q.number }
-func (q *systemQP) Config() QPConfig                 { return q.config }
+func (q *systemQP) Config() backend.QPConfig         { return q.config }
 func (q *systemQP) Counters() (roce.Counters, error) { return roce.Counters{}, errNoCounters }
 
 // locked runs f with the QP open, and with no other change to it under way.

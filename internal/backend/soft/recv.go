@@ -1,9 +1,10 @@
-package backend
+package soft
 
 import (
 	"cmp"
 	"syscall"
 
+	"github.com/softrdma/softrdma/internal/backend"
 	"github.com/softrdma/softrdma/internal/base/refusal"
 	"github.com/softrdma/softrdma/internal/base/ring"
 	"github.com/softrdma/softrdma/roce"
@@ -57,7 +58,7 @@ type engineSRQ struct {
 	srq   *roce.SRQ
 }
 
-func (p *enginePD) CreateSRQ(depth, spans int) (SRQ, error) {
+func (p *enginePD) CreateSRQ(depth, spans int) (backend.SRQ, error) {
 	s := &engineSRQ{engineObject: p.child(), queue: recvQueue{depth: depth, spans: spans}}
 	if err := s.queue.check(); err != nil {
 		return nil, err
@@ -66,7 +67,7 @@ func (p *enginePD) CreateSRQ(depth, spans int) (SRQ, error) {
 		return nil, err
 	}
 	defer p.unlock()
-	s.srq = p.pd.CreateSRQ(&s.queue, func() { s.engine.raise(Event{Kind: roce.EventSRQLimit, SRQ: s}) })
+	s.srq = p.pd.CreateSRQ(&s.queue, func() { s.engine.raise(backend.Event{Kind: roce.EventSRQLimit, SRQ: s}) })
 	return s, nil
 }
 

@@ -1,6 +1,6 @@
 //go:build ibverbs && linux && cgo
 
-package backend
+package ibverbs
 
 // #include "system.h"
 import "C"
@@ -13,6 +13,7 @@ import (
 	"syscall"
 	"unsafe"
 
+	"github.com/softrdma/softrdma/internal/backend"
 	"github.com/softrdma/softrdma/internal/base/refusal"
 	"github.com/softrdma/softrdma/internal/base/size"
 	"github.com/softrdma/softrdma/roce"
@@ -171,7 +172,7 @@ type systemAH struct {
 	ah *C.struct_ibv_ah
 }
 
-func (p *systemPD) CreateAH(path roce.Path) (handle AH, err error) {
+func (p *systemPD) CreateAH(path roce.Path) (handle backend.AH, err error) {
 	err = p.makeChild(func() error {
 		vector, err := p.system.vector(path)
 		if err != nil {

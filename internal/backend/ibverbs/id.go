@@ -1,6 +1,6 @@
 //go:build ibverbs && linux && cgo
 
-package backend
+package ibverbs
 
 // #include <stdlib.h>
 // #include <rdma/rdma_cma.h>
@@ -11,6 +11,7 @@ import (
 	"net/netip"
 	"syscall"
 
+	"github.com/softrdma/softrdma/internal/backend"
 	"github.com/softrdma/softrdma/internal/base/refusal"
 	"github.com/softrdma/softrdma/internal/base/size"
 	"github.com/softrdma/softrdma/internal/engine/cm"
@@ -27,14 +28,14 @@ type systemID struct {
 	id        *C.struct_rdma_cm_id // nil until it is bound
 	transport wire.Transport
 	options   cm.Options
-	report    func(CMEvent)
+	report    func(backend.CMEvent)
 	qp        *systemQP
 	closed    bool
 
 	local, remote netip.AddrPort
 
 	// Of a listener.
-	request   func(CMID, cm.Params) func(CMEvent)
+	request   func(backend.CMID, cm.Params) func(backend.CMEvent)
 	unclaimed int
 	// Of a request.
 	unanswered bool
@@ -47,7 +48,7 @@ func (i *systemID) do(f func() error) error {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if i.closed {
-		return ErrClosed
+		return backend.ErrClosed
 	}
 	return f()
 }
@@ -81,7 +82,7 @@ func (h hints) outcome(result C.int, errno error) error {
 	return nil
 }
 
-func (i *systemID) Listen(addr netip.AddrPort, backlog int, request func(CMID, cm.Params) func(CMEvent)) error {
+func (i *systemID) Listen(addr netip.AddrPort, backlog int, request func(backend.CMID, cm.Params) func(backend.CMEvent)) error {
 	return i.do(func() error {
 		i.request = request
 		if err := i.bind(addr); err != nil {
@@ -132,7 +133,7 @@ func (i *systemID) resolveRoute() error {
 	return pathHints(roce.Path{Dst: i.remote.Addr()}).outcome(result, errno)
 }
 
-func (i *systemID) Guard(qp QP) {
+func (i *systemID) Guard(qp backend.QP) {
 	_ = i.do(func() error { // a closed ID has nothing to guard against
 		if q, ok := qp.(*systemQP); ok && q.system == i.system {
 			i.qp = q
@@ -210,7 +211,7 @@ func (i *systemID) overtaken(err error) error {
 	case err == nil:
 		return nil
 	case errors.Is(err, syscall.EINVAL) && i.unanswered:
-		rejection := CMEvent{Kind: cm.Rejected, Reason: wire.RejectTimeout}
+		rejection := backend.CMEvent{Kind: cm.Rejected, Reason: wire.RejectTimeout}
 		i.end(rejection)
 		return refusal.New(syscall.ECONNREFUSED, "%v", rejection.Reason)
 	}
@@ -238,7 +239,7 @@ func (i *systemID) Join(src, group netip.Addr) error {
 		if err != nil {
 			return err
 		}
-		i.report(CMEvent{
+		i.report(backend.CMEvent{
 			Kind: cm.MulticastJoin, Params: cm.Params{QPN: wire.MulticastQPN, QKey: cm.DefaultQKey},
 			Path: roce.Path{Dst: group, Src: from.addr, TrafficClass: i.options.TrafficClass},
 		})

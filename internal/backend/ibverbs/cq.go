@@ -1,6 +1,6 @@
 //go:build ibverbs && linux && cgo
 
-package backend
+package ibverbs
 
 // #include "system.h"
 import "C"
@@ -15,6 +15,7 @@ import (
 	"syscall"
 	"unsafe"
 
+	"github.com/softrdma/softrdma/internal/backend"
 	"github.com/softrdma/softrdma/internal/base/refusal"
 	"github.com/softrdma/softrdma/roce"
 )
@@ -32,7 +33,7 @@ type systemCQ struct {
 	fetched []C.struct_ibv_wc // the part of batch that has not been handed out
 }
 
-func (s *system) CreateCQ(size int) (CQ, error) {
+func (s *system) CreateCQ(size int) (backend.CQ, error) {
 	if err := refusal.InRange("the CQ's size", size, 1, s.info.MaxCQSize); err != nil {
 		return nil, err
 	}
@@ -90,7 +91,7 @@ func (cq *systemCQ) fetch(n int) (bool, error) {
 		cq.fetched = cq.batch[:got]
 		return true, nil
 	case overran:
-		return false, ErrOverrun
+		return false, backend.ErrOverrun
 	case got < 0:
 		return false, refusal.New(syscall.EIO, "poll CQ: the device failed with code %d", got)
 	}

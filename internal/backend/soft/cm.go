@@ -1,4 +1,4 @@
-package backend
+package soft
 
 import (
 	"container/list"
@@ -7,6 +7,7 @@ import (
 	"net/netip"
 	"syscall"
 
+	"github.com/softrdma/softrdma/internal/backend"
 	"github.com/softrdma/softrdma/internal/base/refusal"
 	"github.com/softrdma/softrdma/internal/engine/cm"
 	"github.com/softrdma/softrdma/roce"
@@ -24,12 +25,12 @@ type engineID struct {
 	id      *cm.ID
 	entry   *list.Element
 	qp      *engineQP
-	report  func(CMEvent)
-	request func(CMID, cm.Params) func(CMEvent)
+	report  func(backend.CMEvent)
+	request func(backend.CMID, cm.Params) func(backend.CMEvent)
 }
 
 // NewID makes an ID of the engine's connection manager.
-func (e *Engine) NewID(transport wire.Transport, options cm.Options, report func(CMEvent)) (CMID, error) {
+func (e *Engine) NewID(transport wire.Transport, options cm.Options, report func(backend.CMEvent)) (backend.CMID, error) {
 	space := wire.PortSpaceTCP
 	switch transport {
 	case wire.UC:
@@ -37,10 +38,10 @@ func (e *Engine) NewID(transport wire.Transport, options cm.Options, report func
 	case wire.UD:
 		space = wire.PortSpaceUDP
 	}
-	var made CMID
+	var made backend.CMID
 	err := e.do(func() error {
 		if e.ids.closed {
-			return ErrClosed
+			return backend.ErrClosed
 		}
 		if err := e.failure(); err != nil {
 			return err
@@ -86,7 +87,7 @@ func (e *Engine) closeIDs() {
 	for e.ids.open.Len() > 0 {
 		i := e.ids.open.Front().Value.(*engineID)
 		i.release()
-		i.report(CMEvent{Kind: cm.Unreachable, Err: ErrClosed})
+		i.report(backend.CMEvent{Kind: cm.Unreachable, Err: backend.ErrClosed})
 	}
 }
 
@@ -94,7 +95,7 @@ func (e *Engine) closeIDs() {
 func (e *Engine) failIDs() {
 	for entry := e.ids.open.Front(); entry != nil; entry = entry.Next() {
 		e.nic.Engine().Commit() // as in end
-		entry.Value.(*engineID).report(CMEvent{Kind: cm.Unreachable, Err: e.failure()})
+		entry.Value.(*engineID).report(backend.CMEvent{Kind: cm.Unreachable, Err: e.failure()})
 	}
 }
 
@@ -106,7 +107,7 @@ func (e *Engine) failure() error {
 }
 
 func (i *engineID) handle(e cm.Event) {
-	out := CMEvent{Kind: e.Kind, Params: e.Params, Path: rocePath(e.Path), Reason: e.Reason}
+	out := backend.CMEvent{Kind: e.Kind, Params: e.Params, Path: rocePath(e.Path), Reason: e.Reason}
 	switch e.Kind {
 	case cm.TimewaitExit:
 	case cm.AddrResolved:
@@ -118,7 +119,7 @@ func (i *engineID) handle(e cm.Event) {
 		if e.Err != nil {
 			out.Kind, out.Err = cm.Unreachable, e.Err
 		} else {
-			out.Kind, out.Reason = cm.Rejected, LookupRefusal(e.Status)
+			out.Kind, out.Reason = cm.Rejected, backend.LookupRefusal(e.Status)
 		}
 		i.end(out)
 	case cm.Rejected, cm.Disconnected:
@@ -128,22 +129,7 @@ func (i *engineID) handle(e cm.Event) {
 	}
 }
 
-// LookupRefusal returns the reason for a REJ that means the same as a UD lookup's status.
-func LookupRefusal(status wire.SIDRStatus) wire.RejectReason {
-	switch status {
-	case wire.SIDRUnsupported:
-		return wire.RejectInvalidService
-	case wire.SIDRRejected:
-		return wire.RejectConsumer
-	case wire.SIDRNoQP:
-		return wire.RejectNoResources
-	case wire.SIDRBadVersion:
-		return wire.RejectClassVersion
-	}
-	return wire.RejectUnsupported
-}
-
-func (i *engineID) end(e CMEvent) {
+func (i *engineID) end(e backend.CMEvent) {
 	// Whoever hears of the end must find all that came before it in the CQ.
 	i.engine.nic.Engine().Commit()
 	i.report(e)
@@ -159,7 +145,7 @@ func rocePath(p cm.Path) roce.Path {
 	return roce.Path{Dst: p.Remote, Src: p.Local, TrafficClass: p.TrafficClass, HopLimit: p.HopLimit, FlowLabel: p.FlowLabel}
 }
 
-func (i *engineID) Listen(addr netip.AddrPort, backlog int, request func(CMID, cm.Params) func(CMEvent)) error {
+func (i *engineID) Listen(addr netip.AddrPort, backlog int, request func(backend.CMID, cm.Params) func(backend.CMEvent)) error {
 	return i.do(func() error {
 		i.request = request
 		err := i.id.Bind(addr)
@@ -178,7 +164,7 @@ func (i *engineID) Resolve(src netip.Addr, dst netip.AddrPort) error {
 	return i.do(func() error { return i.id.ResolveAddr(netip.AddrPortFrom(src, 0), dst) })
 }
 
-func (i *engineID) Guard(qp QP) {
+func (i *engineID) Guard(qp backend.QP) {
 	_ = i.do(func() error { // a closed ID has nothing to guard against
 		if q, ok := qp.(*engineQP); ok && q.engine == i.engine {
 			i.qp, q.onFirstPacket = q, func() { _ = i.id.Notify() }

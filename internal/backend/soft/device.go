@@ -1,8 +1,10 @@
-package backend
+// Package soft is the back end made of software: the engine, with its queues in Go's memory.
+package soft
 
 import (
 	"context"
 
+	"github.com/softrdma/softrdma/internal/backend"
 	"github.com/softrdma/softrdma/internal/base/ring"
 	"github.com/softrdma/softrdma/internal/base/wake"
 	"github.com/softrdma/softrdma/internal/engine/fault"
@@ -11,24 +13,20 @@ import (
 	"github.com/softrdma/softrdma/wire"
 )
 
-// Limits of the engine's Go queues.
-const (
-	maxCQSize = 1 << 22
-	maxEvents = 4096 // unread; beyond that the oldest give way
-)
+const maxCQSize = 1 << 22
 
-// An Engine is a [Device] made of software. The NIC's lock guards it and all its objects.
+// An Engine is a [backend.Device] made of software. The NIC's lock guards it and all its objects.
 type Engine struct {
 	nic     *nic.NIC
-	info    Info
-	events  ring.Ring[Event]
+	info    backend.Info
+	events  ring.Ring[backend.Event]
 	evented wake.Signal
 	cqs     map[*engineCQ]struct{}
 	ids     engineIDs
 }
 
-// OpenEngine starts a device on a link.
-func OpenEngine(link wire.Link, faults []string, seed uint64, recorder wire.Recorder) (*Engine, error) {
+// Open starts a device on a link.
+func Open(link wire.Link, faults []string, seed uint64, recorder wire.Recorder) (*Engine, error) {
 	e := &Engine{evented: wake.NewSignal(), cqs: make(map[*engineCQ]struct{})}
 	n, err := nic.Open(link, nic.Config{
 		Faults: faults, Seed: seed, Recorder: recorder,
@@ -38,7 +36,7 @@ func OpenEngine(link wire.Link, faults []string, seed uint64, recorder wire.Reco
 		return nil, err
 	}
 	e.nic = n
-	e.info = Info{
+	e.info = backend.Info{
 		Name: "softrdma", Addrs: n.Addrs(), MTU: wire.PathMTU(n.Link().MTU),
 		MaxQPs: roce.MaxQPs, MaxQueueDepth: roce.MaxQueueDepth, MaxCQSize: maxCQSize,
 		MaxSpans: roce.MaxSpans, MaxReadDepth: roce.MaxReadDepth, HasFlush: true, HasAtomicWrite: true,
@@ -57,7 +55,7 @@ func (o *engineObject) lock() error {
 	n := o.engine.nic
 	if n.Lock(); o.closed || n.Closed() {
 		n.Unlock()
-		return ErrClosed
+		return backend.ErrClosed
 	}
 	return nil
 }
@@ -87,7 +85,7 @@ func (o *engineObject) close(release func() error) error {
 func (e *Engine) do(f func() error) error { return (&engineObject{engine: e}).do(f) }
 
 // Info describes the device.
-func (e *Engine) Info() Info { return e.info }
+func (e *Engine) Info() backend.Info { return e.info }
 
 // PortUp reports whether packets can pass.
 func (e *Engine) PortUp() (up bool, err error) {
@@ -122,14 +120,14 @@ func (e *Engine) FaultCounts() []fault.Count {
 }
 
 func (e *Engine) raiseForDevice(kind roce.EventKind) {
-	e.raise(Event{Kind: kind})
+	e.raise(backend.Event{Kind: kind})
 	if kind == roce.EventDeviceFatal {
 		e.failIDs()
 	}
 }
 
-func (e *Engine) raise(event Event) {
-	if e.events.Len() == maxEvents {
+func (e *Engine) raise(event backend.Event) {
+	if e.events.Len() == backend.MaxEvents {
 		e.events.Take()
 	}
 	*e.events.Push() = event
@@ -137,7 +135,7 @@ func (e *Engine) raise(event Event) {
 }
 
 // NextEvent waits for an asynchronous event.
-func (e *Engine) NextEvent(ctx context.Context) (event Event, err error) {
+func (e *Engine) NextEvent(ctx context.Context) (event backend.Event, err error) {
 	for found := false; err == nil; err = e.nic.Wait(ctx, e.evented) {
 		err = e.do(func() error {
 			if found = e.events.Len() > 0; found {

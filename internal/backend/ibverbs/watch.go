@@ -1,6 +1,6 @@
 //go:build ibverbs && linux && cgo
 
-package backend
+package ibverbs
 
 import (
 	"context"
@@ -10,6 +10,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/softrdma/softrdma/internal/backend"
 )
 
 // A watcher lets goroutines sleep in Go's poller on a descriptor that a library owns.
@@ -62,7 +64,7 @@ func (w *watcher) until(ctx context.Context, try func() (done bool, err error)) 
 		case err == nil:
 			return result
 		case !errors.Is(err, os.ErrDeadlineExceeded):
-			return ErrClosed
+			return backend.ErrClosed
 		}
 	}
 }

@@ -1,4 +1,4 @@
-package backend
+package soft
 
 import (
 	"context"
@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 	"syscall"
 
+	"github.com/softrdma/softrdma/internal/backend"
 	"github.com/softrdma/softrdma/internal/base/refusal"
 	"github.com/softrdma/softrdma/internal/base/ring"
 	"github.com/softrdma/softrdma/internal/base/wake"
@@ -43,7 +44,7 @@ type cqEntry struct {
 }
 
 // CreateCQ makes a completion queue.
-func (e *Engine) CreateCQ(size int) (CQ, error) {
+func (e *Engine) CreateCQ(size int) (backend.CQ, error) {
 	if err := refusal.InRange("the CQ's size", size, 1, maxCQSize); err != nil {
 		return nil, err
 	}
@@ -65,7 +66,7 @@ func (f *cqFeed) Push(c *roce.Completion) bool {
 	cq := f.cq
 	if cq.entries.Len() == cq.size && !cq.overran {
 		cq.overran = true
-		cq.engine.raise(Event{Kind: roce.EventCQError, CQ: cq, Why: ErrOverrun.Error()})
+		cq.engine.raise(backend.Event{Kind: roce.EventCQError, CQ: cq, Why: backend.ErrOverrun.Error()})
 		cq.notify(true) // no later completion can wake the waiter
 	}
 	if cq.overran {
@@ -113,7 +114,7 @@ func (cq *engineCQ) Poll(out []roce.Completion) (n int, err error) {
 		cq.pollable.Store(false)
 	}
 	if n == 0 && cq.entries.Len() == 0 && cq.overran {
-		return 0, ErrOverrun
+		return 0, backend.ErrOverrun
 	}
 	return n, nil
 }
