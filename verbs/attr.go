@@ -81,16 +81,20 @@ func (qp *QP) Modify(a QPAttr, mask AttrMask) error {
 	if mask&AttrState != 0 && a.State == StateInit {
 		m |= roce.AttrPKeyIndex | roce.AttrPort
 	}
-	err := qp.backend.Modify(roce.QPAttr{
-		State: roce.State(a.State), CurrentState: roce.State(a.CurrentState), NotifyDrained: a.NotifyDrained,
-		Access: roce.Access(a.Access), Port: 1, QKey: a.QKey, Path: roce.Path(a.Path), MTU: a.MTU, DestQPN: a.DestQPN,
-		SendPSN: a.SendPSN, RecvPSN: a.RecvPSN, Timeout: a.Timeout, RetryCount: a.RetryCount, RNRRetry: a.RNRRetry,
-		MinRNRTimer: a.MinRNRTimer, ReadDepth: a.ReadDepth, PeerReadDepth: a.PeerReadDepth,
-	}, m)
+	err := qp.backend.Modify(a.engine(), m)
 	if err == nil && mask&AttrState != 0 && a.State == StateReset {
 		qp.drawPSN()
 	}
 	return err
+}
+
+func (a *QPAttr) engine() roce.QPAttr {
+	return roce.QPAttr{
+		State: roce.State(a.State), CurrentState: roce.State(a.CurrentState), NotifyDrained: a.NotifyDrained,
+		Access: roce.Access(a.Access), Port: 1, QKey: a.QKey, Path: roce.Path(a.Path), MTU: a.MTU, DestQPN: a.DestQPN,
+		SendPSN: a.SendPSN, RecvPSN: a.RecvPSN, Timeout: a.Timeout, RetryCount: a.RetryCount, RNRRetry: a.RNRRetry,
+		MinRNRTimer: a.MinRNRTimer, ReadDepth: a.ReadDepth, PeerReadDepth: a.PeerReadDepth,
+	}
 }
 
 // SetState makes a transition that needs no attributes: to RESET, ERR or SQD, or back to RTS.

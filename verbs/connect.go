@@ -5,6 +5,9 @@ import (
 	"net/netip"
 	"time"
 
+	"github.com/softrdma/softrdma/internal/engine/cm"
+	"github.com/softrdma/softrdma/roce"
+
 	"github.com/softrdma/softrdma/internal/base/refusal"
 	"github.com/softrdma/softrdma/wire"
 )
@@ -76,7 +79,7 @@ func (qp *QP) Init() error {
 			access |= FlushGlobal | FlushPersistent
 		}
 	}
-	return qp.Modify(QPAttr{State: StateInit, Access: access}, AttrState|AttrAccess)
+	return qp.advance(QPAttr{Access: access}, StateInit)
 }
 
 // Connect takes a QP of RC or UC from RESET or INIT to RTS. It sends nothing: the
@@ -102,17 +105,17 @@ func (qp *QP) Connect(peer Endpoint, options *ConnectOptions) error {
 			return err
 		}
 	}
-	toRTR, toRTS := AttrState|AttrPath|AttrMTU|AttrDestQPN|AttrRecvPSN, AttrState|AttrSendPSN
-	if qp.config.Transport == RC {
-		toRTR |= AttrPeerReadDepth | AttrMinRNRTimer
-		toRTS |= AttrTimeout | AttrRetryCount | AttrRNRRetry | AttrReadDepth
+	return qp.advance(a, StateRTR, StateRTS)
+}
+
+// advance takes the QP through states on its way to RTS, with the attributes that each needs.
+func (qp *QP) advance(a QPAttr, states ...State) error {
+	for _, a.State = range states {
+		if err := qp.Modify(a, AttrMask(cm.Mask(qp.config.Transport, roce.State(a.State)))); err != nil {
+			return err
+		}
 	}
-	a.State = StateRTR
-	if err := qp.Modify(a, toRTR); err != nil {
-		return err
-	}
-	a.State = StateRTS
-	return qp.Modify(a, toRTS)
+	return nil
 }
 
 func (qp *QP) connectAttr(peer Endpoint, o *ConnectOptions) (QPAttr, error) {
@@ -179,11 +182,5 @@ func (qp *QP) Activate(qkey uint32) error {
 	if t := qp.config.Transport; t != UD {
 		return refusal.Invalid("activate QP %d: %v needs a peer: call Connect", qp.number, t)
 	}
-	if err := qp.Modify(QPAttr{State: StateInit, QKey: qkey}, AttrState|AttrQKey); err != nil {
-		return err
-	}
-	if err := qp.SetState(StateRTR); err != nil {
-		return err
-	}
-	return qp.Modify(QPAttr{State: StateRTS, SendPSN: qp.firstPSN()}, AttrState|AttrSendPSN)
+	return qp.advance(QPAttr{QKey: qkey, SendPSN: qp.firstPSN()}, StateInit, StateRTR, StateRTS)
 }

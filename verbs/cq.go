@@ -6,12 +6,14 @@ import (
 	"sync"
 
 	"github.com/softrdma/softrdma/internal/backend"
+	"github.com/softrdma/softrdma/internal/base/inside"
 	"github.com/softrdma/softrdma/internal/base/refusal"
 	"github.com/softrdma/softrdma/roce"
 )
 
 // A CQ is a completion queue. Any number of QPs may share one.
 type CQ struct {
+	cqDoor
 	device  *Device
 	backend backend.CQ
 
@@ -26,7 +28,9 @@ func (d *Device) CreateCQ(size int) (*CQ, error) {
 	if err != nil {
 		return nil, err
 	}
-	return remember(d, d.cqs, b, &CQ{device: d, backend: b}), nil
+	cq := &CQ{device: d, backend: b}
+	cq.cqDoor = inside.New(cqInside{cq})
+	return remember(d, d.cqs, b, cq), nil
 }
 
 // Poll moves completions into done, oldest first, and returns how many. It never blocks.

@@ -9,6 +9,7 @@ import (
 	"github.com/softrdma/softrdma/internal/backend"
 	"github.com/softrdma/softrdma/internal/backend/ibverbs"
 	"github.com/softrdma/softrdma/internal/backend/soft"
+	"github.com/softrdma/softrdma/internal/base/inside"
 	"github.com/softrdma/softrdma/internal/base/refusal"
 	"github.com/softrdma/softrdma/wire"
 )
@@ -33,6 +34,7 @@ type Options struct {
 
 // A Device is one port of an RDMA device.
 type Device struct {
+	deviceDoor
 	backend backend.Device
 	info    backend.Info
 
@@ -72,10 +74,12 @@ func OpenSystem(name string) (*Device, error) {
 }
 
 func newDevice(b backend.Device) *Device {
-	return &Device{
+	d := &Device{
 		backend: b, info: b.Info(),
 		qps: make(map[backend.QP]*QP), cqs: make(map[backend.CQ]*CQ), srqs: make(map[backend.SRQ]*SRQ),
 	}
+	d.deviceDoor = inside.New(deviceInside{d})
+	return d
 }
 
 // DeviceInfo describes a device and its limits.

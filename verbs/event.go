@@ -3,6 +3,7 @@ package verbs
 import (
 	"context"
 
+	"github.com/softrdma/softrdma/internal/backend"
 	"github.com/softrdma/softrdma/roce"
 )
 
@@ -45,11 +46,16 @@ func (d *Device) NextEvent(ctx context.Context) (Event, error) {
 		if err != nil {
 			return Event{}, err
 		}
-		d.mu.Lock()
-		event := Event{Kind: EventKind(e.Kind), Why: e.Why, QP: d.qps[e.QP], CQ: d.cqs[e.CQ], SRQ: d.srqs[e.SRQ]}
-		d.mu.Unlock()
-		if (e.QP == nil) == (event.QP == nil) && (e.CQ == nil) == (event.CQ == nil) && (e.SRQ == nil) == (event.SRQ == nil) {
+		if event, open := d.translate(e); open {
 			return event, nil
 		}
 	}
+}
+
+// translate also reports whether the event's object, if it has one, is still open.
+func (d *Device) translate(e backend.Event) (event Event, open bool) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	event = Event{Kind: EventKind(e.Kind), Why: e.Why, QP: d.qps[e.QP], CQ: d.cqs[e.CQ], SRQ: d.srqs[e.SRQ]}
+	return event, (e.QP == nil) == (event.QP == nil) && (e.CQ == nil) == (event.CQ == nil) && (e.SRQ == nil) == (event.SRQ == nil)
 }

@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 
 	"github.com/softrdma/softrdma/internal/backend"
+	"github.com/softrdma/softrdma/internal/base/inside"
 	"github.com/softrdma/softrdma/internal/base/refusal"
 	"github.com/softrdma/softrdma/wire"
 )
@@ -47,6 +48,7 @@ type QPConfig struct {
 
 // A QP is a queue pair: one end of a connection, or a datagram endpoint.
 type QP struct {
+	qpDoor
 	pd      *PD
 	backend backend.QP
 	config  QPConfig
@@ -82,6 +84,7 @@ func (pd *PD) CreateQP(config QPConfig) (*QP, error) {
 	config.SendSpans, config.RecvSpans, config.MaxInline = c.SendSpans, c.RecvSpans, c.MaxInline
 	d := pd.device
 	qp := &QP{pd: pd, backend: b, config: config, number: b.Number()}
+	qp.qpDoor = inside.New(qpInside{qp})
 	qp.drawPSN()
 	return remember(d, d.qps, b, qp), nil
 }

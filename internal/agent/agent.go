@@ -1,12 +1,12 @@
 package agent
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"io"
 	"slices"
 
+	"github.com/softrdma/softrdma/internal/base/inside"
 	"github.com/softrdma/softrdma/verbs"
 )
 
@@ -129,13 +129,6 @@ func (a *Agent) arm(*Call, *Reply) error {
 	return a.recvCQ.Arm(true)
 }
 
-// ended turns a wait into a poll.
-var ended = func() context.Context {
-	ctx, cancel := context.WithCancel(context.Background())
-	cancel()
-	return ctx
-}()
-
 func (a *Agent) poll(_ *Call, r *Reply) error {
 	for _, object := range a.objects {
 		if e, ok := object.(*endpoint); ok {
@@ -150,12 +143,12 @@ func (a *Agent) poll(_ *Call, r *Reply) error {
 		}
 		r.Completions = append(r.Completions, done[:n]...)
 	}
-	r.Notified = a.armed && a.recvCQ.WaitEvent(ended) == nil
+	if a.armed {
+		r.Notified, _ = inside.Of(a.recvCQ).PollEvent() // the polls above would have failed too
+	}
 	for range QueueDepth {
-		switch e, err := a.device.NextEvent(ended); {
-		case errors.Is(err, context.Canceled):
-			return nil
-		case err != nil:
+		switch e, found, err := inside.Of(a.device).PollEvent(); {
+		case !found:
 			return err
 		case e.QP != nil:
 			r.Events = append(r.Events, Event{e.Kind, a.handleOf(e.QP)})

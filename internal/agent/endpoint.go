@@ -1,12 +1,12 @@
 package agent
 
 import (
-	"context"
 	"errors"
 	"io"
 	"net/netip"
 	"time"
 
+	"github.com/softrdma/softrdma/internal/base/inside"
 	"github.com/softrdma/softrdma/verbs"
 	"github.com/softrdma/softrdma/verbs/cm"
 )
@@ -64,28 +64,11 @@ func (*Agent) reject(e *endpoint, c *Call, _ *Reply) error {
 	return request.Reject(c.Data)
 }
 
-// An impatient context ends as soon as somebody waits on it. A call then starts
-// its work, which one with an ended context would not, and leaves it to go on.
-type impatient struct {
-	context.Context
-	cancel func()
-}
-
-func (c impatient) Done() <-chan struct{} {
-	c.cancel()
-	return c.Context.Done()
-}
-
 func (*Agent) message(e *endpoint, c *Call, _ *Reply) error {
 	if e.conn == nil {
 		return errors.New("the endpoint has no connection")
 	}
-	ctx, cancel := context.WithCancel(context.Background())
-	defer cancel()
-	if err := e.conn.Send(impatient{ctx, cancel}, c.Data); !errors.Is(err, context.Canceled) {
-		return err
-	}
-	return nil
+	return inside.Of(e.conn).Post(c.Data)
 }
 
 // Close releases everything, which rejects what is held and disconnects what is connected.
@@ -121,7 +104,7 @@ func (e *endpoint) poll(r *Reply) {
 	case request != nil:
 		e.held = append(e.held, request)
 		report(Notice{Kind: Requested, Data: request.Private()})
-	case err != nil && !errors.Is(err, context.Canceled):
+	case err != nil:
 		if rejection, ok := errors.AsType[*cm.RejectError](err); ok {
 			report(Notice{Kind: Rejected, Data: rejection.Private, Reason: rejection.Reason})
 		} else {
@@ -131,13 +114,13 @@ func (e *endpoint) poll(r *Reply) {
 	if e.conn == nil || e.over {
 		return
 	}
-	switch data, err := e.conn.Recv(ended); {
-	case err == nil:
+	switch data, found, err := inside.Of(e.conn).PollRecv(); {
+	case found:
 		report(Notice{Kind: Received, Data: data})
 	case errors.Is(err, io.EOF):
 		e.over = true
 		report(Notice{Kind: Disconnected})
-	case !errors.Is(err, context.Canceled):
+	case err != nil:
 		e.over = true
 		report(Notice{Kind: Failed, Text: err.Error()})
 	}
@@ -147,13 +130,13 @@ func (e *endpoint) next() (conn *cm.Conn, request *cm.Request, err error) {
 	switch {
 	case len(e.others)+len(e.held) >= MaxObjects:
 	case e.attempt != nil:
-		if conn, err = e.attempt.Wait(ended); !errors.Is(err, context.Canceled) {
+		if conn, err = inside.Of(e.attempt).Poll(); conn != nil || err != nil {
 			e.attempt = nil
 		}
 	case e.listener != nil && e.holds:
-		request, err = e.listener.Next(ended)
+		request, err = inside.Of(e.listener).PollNext()
 	case e.listener != nil:
-		conn, err = e.listener.Accept(ended)
+		conn, err = inside.Of(e.listener).PollAccept()
 	}
 	return conn, request, err
 }

@@ -23,7 +23,8 @@ type Device interface {
 	PortUp() (bool, error)
 	AllocPD() (PD, error)
 	CreateCQ(size int) (CQ, error)
-	// NextEvent returns an event that is waiting even if the context has ended.
+	// PollEvent takes an event if one is waiting. NextEvent does too, even if the context has ended.
+	PollEvent() (event Event, found bool, err error)
 	NextEvent(ctx context.Context) (Event, error)
 	Counters() (roce.Counters, error)
 	// Random is the source of starting PSNs.
@@ -92,6 +93,8 @@ type CQ interface {
 	// Wait blocks until Poll may have something to return.
 	Wait(context.Context) error
 	Arm(solicitedOnly bool) error
+	// PollEvent takes an event if one is waiting. WaitEvent does too, even if the context has ended.
+	PollEvent() (found bool, err error)
 	WaitEvent(context.Context) error
 	Resize(size int) error
 	Close() error

@@ -69,20 +69,10 @@ type CMID interface {
 	// Join binds a new ID to one of the device's addresses and joins a group. The caller attaches its QP.
 	Join(src, group netip.Addr) error
 
-	// Attr returns what rdma_init_qp_attr gives for RTR and for RTS, together.
-	Attr() (roce.QPAttr, error)
+	// QPAttr serves RTR and RTS of a connected QP.
+	QPAttr(to roce.State) (roce.QPAttr, roce.AttrMask, error)
 	LocalAddr() netip.AddrPort
 	RemoteAddr() netip.AddrPort
 	// Close rejects, disconnects or leaves, as needed, and does not wait for the peer. It leaves the QP alone.
 	Close() error
-}
-
-// Bridge lets package verbs/cm see behind the types of package verbs, which
-// fills it in. Those types cannot be named here, since verbs imports this package.
-var Bridge struct {
-	// Device takes a *verbs.Device, and QP a *verbs.QP.
-	Device func(device any) Device
-	QP     func(qp any) QP
-	// Tuning takes a *verbs.QP and a *verbs.ConnectOptions, and gives the timers, counts and depths that those mean.
-	Tuning func(qp, options any) (roce.QPAttr, error)
 }

@@ -14,6 +14,7 @@ import (
 // A Conn is one end of a connection. On UD it is a QP with one destination,
 // which receives from anybody and never hears that its peer has gone.
 type Conn struct {
+	connDoor
 	config  *Config
 	session *session
 	qp      *verbs.QP
@@ -23,7 +24,7 @@ type Conn struct {
 	local, remote netip.AddrPort
 	private       []byte
 	tuning        roce.QPAttr
-	attr          verbs.QPAttr
+	toRTS         transition
 	started       atomic.Bool // the QP has been given a peer
 	qkey          uint32
 	group         netip.Addr

@@ -184,7 +184,8 @@ func TestDataBeforeTheRTU(t *testing.T) {
 	b.ok(server.beginAccept(request.params))
 	client := got(dialled())
 	b.ok(client.Send(b.ctx, []byte("early")))
-	b.ok(server.finishAccept(b.ctx))
+	got(server.session.next(b.ctx))
+	b.ok(server.finishAccept(nil))
 	if message := got(server.Recv(b.ctx)); string(message) != "early" || b.client.FaultCounts()[0].Fired != 1 {
 		t.Errorf("received %q, with the losses %v", message, b.client.FaultCounts())
 	}

@@ -3,12 +3,13 @@ package cm
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"net/netip"
 	"slices"
 	"sync/atomic"
 
+	"github.com/softrdma/softrdma/internal/backend"
+	"github.com/softrdma/softrdma/internal/base/inside"
 	"github.com/softrdma/softrdma/internal/base/refusal"
 	"github.com/softrdma/softrdma/verbs"
 )
@@ -30,6 +31,7 @@ func Dial(ctx context.Context, device *verbs.Device, addr netip.AddrPort, config
 // which is what makes a run on an emulated network repeatable: given a context
 // that has ended, [Attempt.Wait] and [Listener.Accept] do what they can without waiting.
 type Attempt struct {
+	attemptDoor
 	addr     netip.AddrPort
 	conn     *Conn
 	resolved bool
@@ -47,24 +49,39 @@ func StartDial(device *verbs.Device, addr netip.AddrPort, config *Config) (*Atte
 	if err != nil {
 		return nil, fmt.Errorf("dial %v: %w", addr, err)
 	}
-	return &Attempt{addr: addr, conn: c}, nil
+	a := &Attempt{addr: addr, conn: c}
+	a.attemptDoor = inside.New(attemptInside{a})
+	return a, nil
 }
 
 // Wait takes the handshake further, and returns the connection once. If the
 // context ends first, the attempt goes on at the next call. Calls must not overlap.
 func (a *Attempt) Wait(ctx context.Context) (*Conn, error) {
-	err := verbs.ErrClosed
-	if !a.over.Load() {
-		err = a.advance(ctx)
+	for {
+		if c, err := a.poll(); c != nil || err != nil {
+			return c, err
+		}
+		if err := a.conn.session.await(ctx); err != nil {
+			return nil, fmt.Errorf("dial %v: %w", a.addr, err)
+		}
 	}
-	if err == nil && a.over.Swap(true) {
+}
+
+// poll takes the handshake as far as it goes without waiting.
+func (a *Attempt) poll() (*Conn, error) {
+	connected, err := false, verbs.ErrClosed
+	if !a.over.Load() {
+		connected, err = a.advance()
+	}
+	if err == nil && connected && a.over.Swap(true) {
 		err = verbs.ErrClosed
 	}
-	if err != nil {
-		if !errors.Is(err, ctx.Err()) {
-			_ = a.Close() // err says more
-		}
+	switch {
+	case err != nil:
+		_ = a.Close() // err says more
 		return nil, fmt.Errorf("dial %v: %w", a.addr, err)
+	case !connected:
+		return nil, nil
 	}
 	a.conn.publish()
 	return a.conn, nil
@@ -78,21 +95,25 @@ func (a *Attempt) Close() error {
 	return a.conn.Close()
 }
 
-func (a *Attempt) advance(ctx context.Context) error {
+func (a *Attempt) advance() (connected bool, err error) {
 	c, s := a.conn, a.conn.session
-	if !a.resolved {
-		if _, err := s.next(ctx); err != nil {
-			return err
-		}
-		a.resolved, c.local, c.remote = true, s.id.LocalAddr(), s.id.RemoteAddr()
-		if err := s.id.Connect(c.params()); err != nil {
-			return err
+	for err == nil && s.hasNews() {
+		var event backend.CMEvent
+		switch event, err = s.take(); {
+		case err != nil:
+		case a.resolved:
+			return true, c.finishDial(event)
+		default:
+			a.resolved, c.local, c.remote = true, s.id.LocalAddr(), s.id.RemoteAddr()
+			err = s.id.Connect(c.params())
 		}
 	}
-	answer, err := s.next(ctx)
-	if err != nil {
-		return err
-	}
+	return false, err
+}
+
+// finishDial takes the listener's answer.
+func (c *Conn) finishDial(answer backend.CMEvent) (err error) {
+	s := c.session
 	c.private = answer.Params.Private
 	if c.config.Transport == verbs.UD {
 		return c.aim(answer)

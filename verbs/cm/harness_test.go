@@ -7,8 +7,8 @@ import (
 	"time"
 
 	"github.com/softrdma/softrdma/emu"
-	"github.com/softrdma/softrdma/internal/backend"
 	"github.com/softrdma/softrdma/internal/backend/soft"
+	"github.com/softrdma/softrdma/internal/base/inside"
 	"github.com/softrdma/softrdma/internal/dev/testenv"
 	"github.com/softrdma/softrdma/verbs"
 )
@@ -105,7 +105,7 @@ func (b *bench) expectNothingLeft() {
 	}
 	b.network.Advance(time.Hour)
 	for _, device := range []*verbs.Device{b.client, b.server} {
-		if left := backend.Bridge.Device(device).(*soft.Engine).Census(); left != (soft.Census{}) {
+		if left := inside.Of(device).Backend().(*soft.Engine).Census(); left != (soft.Census{}) {
 			b.Errorf("%v is left with %+v", device.Info().Addrs[0], left)
 		}
 	}

@@ -9,6 +9,7 @@ import (
 	"sync"
 
 	"github.com/softrdma/softrdma/internal/backend"
+	"github.com/softrdma/softrdma/internal/base/inside"
 	"github.com/softrdma/softrdma/internal/base/refusal"
 	core "github.com/softrdma/softrdma/internal/engine/cm"
 	"github.com/softrdma/softrdma/verbs"
@@ -16,6 +17,7 @@ import (
 
 // A Listener receives the requests for one port.
 type Listener struct {
+	listenerDoor
 	device  *verbs.Device
 	config  *Config
 	session *session
@@ -35,6 +37,7 @@ func Listen(device *verbs.Device, addr netip.AddrPort, config *Config) (*Listene
 		addr = netip.AddrPortFrom(netip.IPv6Unspecified(), addr.Port())
 	}
 	l := &Listener{device: device}
+	l.listenerDoor = inside.New(listenerInside{l})
 	if err := l.listen(addr, config); err != nil {
 		return nil, fmt.Errorf("listen on %v: %w", addr, err)
 	}
@@ -80,24 +83,39 @@ func (l *Listener) Addr() netip.AddrPort { return l.addr }
 func (l *Listener) Accept(ctx context.Context) (*Conn, error) {
 	for {
 		var c *Conn
-		var r *Request
-		err := l.await(ctx, func() bool {
-			if c = l.takeSettled(); c == nil {
-				r = l.takeRequest(true)
-			}
-			return c != nil || r != nil
+		var failure error
+		err := l.await(ctx, func() (progress bool) {
+			c, progress, failure = l.acceptStep()
+			return progress
 		})
-		switch {
-		case err != nil:
-		case r != nil:
-			err = l.begin(r)
-		case c.finishAccept(ctx) == nil:
+		if c != nil {
 			return c, nil
 		}
-		if err = cmp.Or(err, ctx.Err()); err != nil {
-			return nil, fmt.Errorf("accept on %v: %w", l.addr, err)
+		if err = cmp.Or(err, failure, ctx.Err()); err != nil {
+			return nil, l.failure(err)
 		}
 	}
+}
+
+// acceptStep finishes one handshake or else begins one, and reports whether it had either to do.
+func (l *Listener) acceptStep() (accepted *Conn, progress bool, err error) {
+	if c := l.takeAnswered(); c != nil {
+		if _, ended := c.session.take(); c.finishAccept(ended) != nil {
+			return nil, true, nil
+		}
+		return c, true, nil
+	}
+	if r := l.takeRequest(true); r != nil {
+		return nil, true, l.begin(r)
+	}
+	return nil, false, nil
+}
+
+func (l *Listener) failure(err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("accept on %v: %w", l.addr, err)
 }
 
 // begin answers a request. It fails only for what is no fault of that one peer.
@@ -125,7 +143,7 @@ func (l *Listener) begin(r *Request) error {
 // Next returns the next request, for the caller to accept or reject.
 func (l *Listener) Next(ctx context.Context) (r *Request, err error) {
 	if err = l.await(ctx, func() bool { r = l.takeRequest(false); return r != nil }); err != nil {
-		return nil, fmt.Errorf("accept on %v: %w", l.addr, err)
+		return nil, l.failure(err)
 	}
 	return r, nil
 }
@@ -163,10 +181,10 @@ func (l *Listener) takeRequest(forHandshake bool) *Request {
 	}
 }
 
-func (l *Listener) takeSettled() *Conn {
+func (l *Listener) takeAnswered() *Conn {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	i := slices.IndexFunc(l.handshakes, func(c *Conn) bool { return c.session.settled() })
+	i := slices.IndexFunc(l.handshakes, func(c *Conn) bool { return c.session.hasNews() })
 	if i < 0 {
 		return nil
 	}

@@ -55,6 +55,21 @@ func (q *queues) await(ctx context.Context, ready func() bool) (err error) {
 	return nil
 }
 
+// look is await without the wait: it polls the CQ once, unless another caller is doing so.
+func (q *queues) look(ready func() bool) (ok bool, err error) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	switch {
+	case ready():
+		return true, nil
+	case q.closed:
+		return false, verbs.ErrClosed
+	case !q.polling:
+		err = q.collect(q.cq.Poll)
+	}
+	return ready(), err
+}
+
 // sleep and poll need mu, and release it while they wait.
 func (q *queues) sleep(ctx context.Context) error {
 	changed := q.changed.Next()
@@ -65,16 +80,27 @@ func (q *queues) sleep(ctx context.Context) error {
 
 func (q *queues) poll(ctx context.Context) error {
 	wait, interrupt := context.WithCancel(ctx)
+	q.interrupt = interrupt
+	err := q.collect(func(done []verbs.Completion) (int, error) { return q.cq.Wait(wait, done) })
+	q.interrupt = nil
+	if err == nil || errors.Is(err, context.Canceled) {
+		return ctx.Err()
+	}
+	return err
+}
+
+// collect sorts the completions that fetch gives or, if connections are ending, all that
+// are in the CQ. It needs mu, and releases it meanwhile.
+func (q *queues) collect(fetch func([]verbs.Completion) (int, error)) (err error) {
 	ending := q.ending
-	q.polling, q.interrupt, q.ending = true, interrupt, nil
+	q.polling, q.ending = true, nil
 	q.mu.Unlock()
 
-	var err error
 	if len(ending) > 0 {
 		err = q.drain()
 	} else {
 		var n int
-		n, err = q.cq.Wait(wait, q.batch[:])
+		n, err = fetch(q.batch[:])
 		q.sort(q.batch[:n])
 	}
 
@@ -84,10 +110,6 @@ func (q *queues) poll(ctx context.Context) error {
 	}
 	q.polling = false
 	q.wake()
-	q.interrupt = nil
-	if err == nil || errors.Is(err, context.Canceled) {
-		return ctx.Err()
-	}
 	return err
 }
 

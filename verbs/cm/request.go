@@ -39,7 +39,8 @@ func (r *Request) Accept(ctx context.Context, config *Config) (*Conn, error) {
 		err = c.beginAccept(r.params)
 	}
 	if err == nil {
-		err = c.finishAccept(ctx)
+		_, err = c.session.next(ctx)
+		err = c.finishAccept(err)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("accept %v: %w", r.RemoteAddr(), err)
@@ -103,10 +104,9 @@ func (c *Conn) beginAccept(peer core.Params) (err error) {
 	return err
 }
 
-// finishAccept waits for the peer to confirm, or closes the endpoint. The QP
-// stays in RTR until then, where data that overtakes the RTU confirms as well.
-func (c *Conn) finishAccept(ctx context.Context) error {
-	_, err := c.session.next(ctx)
+// finishAccept takes the outcome of the wait for the peer to confirm, and closes the endpoint if that
+// failed. The QP stays in RTR until then, where data that overtakes the RTU confirms as well.
+func (c *Conn) finishAccept(err error) error {
 	if err == nil && c.config.Transport != verbs.UD {
 		err = c.session.explain(c.readyToSend())
 	}

@@ -7,6 +7,7 @@ import (
 	"syscall"
 
 	"github.com/softrdma/softrdma/internal/backend"
+	"github.com/softrdma/softrdma/internal/base/inside"
 	"github.com/softrdma/softrdma/internal/base/refusal"
 	"github.com/softrdma/softrdma/internal/base/wake"
 	core "github.com/softrdma/softrdma/internal/engine/cm"
@@ -33,7 +34,7 @@ func newSession(connector backend.Connector) *session {
 
 // open returns a session with a new ID.
 func open(device *verbs.Device, config *Config, options core.Options) (*session, error) {
-	connector, ok := backend.Bridge.Device(device).(backend.Connector)
+	connector, ok := inside.Of(device).Backend().(backend.Connector)
 	if !ok {
 		return nil, refusal.New(syscall.EOPNOTSUPP, "device %s has no connection manager", device.Info().Name)
 	}
@@ -97,8 +98,8 @@ func (s *session) explain(err error) error {
 	return cmp.Or(s.cause(), err)
 }
 
-// settled reports whether next would return at once.
-func (s *session) settled() bool {
+// hasNews reports whether there is an event or an end to take.
+func (s *session) hasNews() bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return len(s.events) > 0 || s.err != nil
@@ -111,13 +112,26 @@ func (s *session) wakes(other wake.Signal) {
 	s.changed = other
 }
 
-// next waits for the next step of the handshake.
-func (s *session) next(ctx context.Context) (backend.CMEvent, error) {
-	for !s.settled() {
+// await waits for news.
+func (s *session) await(ctx context.Context) error {
+	for !s.hasNews() {
 		if err := s.connector.Wait(ctx, s.changed); err != nil {
-			return backend.CMEvent{}, err
+			return err
 		}
 	}
+	return nil
+}
+
+// next waits for the next step of the handshake.
+func (s *session) next(ctx context.Context) (backend.CMEvent, error) {
+	if err := s.await(ctx); err != nil {
+		return backend.CMEvent{}, err
+	}
+	return s.take()
+}
+
+// take returns the oldest event, or else why the session is over. There must be news.
+func (s *session) take() (backend.CMEvent, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if len(s.events) == 0 {

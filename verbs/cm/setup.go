@@ -1,15 +1,17 @@
 package cm
 
 import (
-	"github.com/softrdma/softrdma/internal/backend"
+	"github.com/softrdma/softrdma/internal/base/inside"
 	"github.com/softrdma/softrdma/internal/base/refusal"
 	core "github.com/softrdma/softrdma/internal/engine/cm"
+	"github.com/softrdma/softrdma/roce"
 	"github.com/softrdma/softrdma/verbs"
 )
 
 // newConn makes an endpoint whose QP has its receives posted and awaits a peer.
 func newConn(device *verbs.Device, config *Config) (*Conn, error) {
 	c := &Conn{config: config, qp: config.QP}
+	c.connDoor = inside.New(connInside{c})
 	if err := c.prepare(device); err != nil {
 		_ = c.Close() // err says more
 		return nil, err
@@ -49,7 +51,7 @@ func (c *Conn) prepare(device *verbs.Device) (err error) {
 			return err
 		}
 	}
-	if c.tuning, err = backend.Bridge.Tuning(c.qp, &c.config.Options); err != nil {
+	if c.tuning, err = inside.Of(c.qp).Tuning(&c.config.Options); err != nil {
 		return err
 	}
 	if err := c.leaveReset(); err != nil {
@@ -87,7 +89,7 @@ func (c *Conn) attach(s *session) {
 		s.whenEnded(func() { c.q.noteEnd(c) })
 	}
 	if c.config.Transport != verbs.UD {
-		s.id.Guard(backend.Bridge.QP(c.qp))
+		s.id.Guard(inside.Of(c.qp).Backend())
 	}
 }
 
@@ -100,36 +102,40 @@ func (c *Conn) params() core.Params {
 	}
 }
 
+// A transition is the arguments of one Modify.
+type transition struct {
+	attr roce.QPAttr
+	mask roce.AttrMask
+}
+
+// plan returns what the handshake has agreed for a state, within this end's options.
+func (c *Conn) plan(to roce.State) (transition, error) {
+	a, mask, err := c.session.id.QPAttr(to)
+	a.MinRNRTimer = c.tuning.MinRNRTimer
+	a.ReadDepth, a.PeerReadDepth = min(a.ReadDepth, c.tuning.ReadDepth), min(a.PeerReadDepth, c.tuning.PeerReadDepth)
+	if c.config.Options.Timeout != 0 {
+		a.Timeout = c.tuning.Timeout
+	}
+	return transition{a, mask}, err
+}
+
+func (c *Conn) apply(t transition) error { return inside.Of(c.qp).Backend().Modify(t.attr, t.mask) }
+
 // readyToReceive moves a connected QP to RTR, once the peer has made its offer.
+// It plans RTS too, since the ID forgets the attributes when the peer leaves.
 func (c *Conn) readyToReceive() error {
-	a, err := c.session.id.Attr()
+	toRTR, err := c.plan(roce.StateRTR)
+	if err == nil {
+		c.toRTS, err = c.plan(roce.StateRTS)
+	}
 	if err != nil {
 		return err
 	}
-	c.attr = verbs.QPAttr{
-		State: verbs.StateRTR, Path: verbs.Path(a.Path), MTU: a.MTU, DestQPN: a.DestQPN, SendPSN: a.SendPSN, RecvPSN: a.RecvPSN,
-		Timeout: a.Timeout, RetryCount: a.RetryCount, RNRRetry: a.RNRRetry, MinRNRTimer: c.tuning.MinRNRTimer,
-		ReadDepth: min(a.ReadDepth, c.tuning.ReadDepth), PeerReadDepth: min(a.PeerReadDepth, c.tuning.PeerReadDepth),
-	}
-	if c.config.Options.Timeout != 0 {
-		c.attr.Timeout = c.tuning.Timeout
-	}
-	mask := verbs.AttrState | verbs.AttrPath | verbs.AttrMTU | verbs.AttrDestQPN | verbs.AttrRecvPSN
-	if c.config.Transport == verbs.RC {
-		mask |= verbs.AttrPeerReadDepth | verbs.AttrMinRNRTimer
-	}
 	c.started.Store(true)
-	return c.qp.Modify(c.attr, mask)
+	return c.apply(toRTR)
 }
 
-func (c *Conn) readyToSend() error {
-	mask := verbs.AttrState | verbs.AttrSendPSN
-	if c.config.Transport == verbs.RC {
-		mask |= verbs.AttrTimeout | verbs.AttrRetryCount | verbs.AttrRNRRetry | verbs.AttrReadDepth
-	}
-	c.attr.State = verbs.StateRTS
-	return c.qp.Modify(c.attr, mask)
-}
+func (c *Conn) readyToSend() error { return c.apply(c.toRTS) }
 
 // publish lets [Shared.Recv] name the endpoint, now that the application gets it.
 func (c *Conn) publish() {

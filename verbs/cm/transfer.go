@@ -19,6 +19,13 @@ var errOwnQP = refusal.Invalid("the connection uses your own QP: post to that an
 // device has the message, and on UC and UD once it has left. Here as in Write,
 // Read and Do, work that has started goes on when the context ends.
 func (c *Conn) Send(ctx context.Context, message []byte) error {
+	if err := c.checkMessage(message); err != nil {
+		return err
+	}
+	return c.transfer(ctx, "send", message, nil, verbs.Send)
+}
+
+func (c *Conn) checkMessage(message []byte) error {
 	if c.q == nil {
 		return errOwnQP
 	}
@@ -29,7 +36,7 @@ func (c *Conn) Send(ctx context.Context, message []byte) error {
 	if len(message) > limit {
 		return refusal.New(syscall.EMSGSIZE, "send: the message has %d bytes, and the limit is %d: %s", len(message), limit, cure)
 	}
-	return c.transfer(ctx, "send", message, nil, verbs.Send)
+	return nil
 }
 
 // Write copies data into the peer's memory, whose application is not told.
@@ -91,16 +98,11 @@ func (c *Conn) Do(ctx context.Context, request verbs.SendRequest) (verbs.Complet
 
 // reserve waits for a place in the send queue.
 func (c *Conn) reserve(ctx context.Context) (o *operation, err error) {
-	if err := cmp.Or(c.session.cause(), ctx.Err()); err != nil {
+	if err := cmp.Or(c.session.cause(), ctx.Err(), c.checkSending()); err != nil {
 		return nil, err
 	}
-	if c.config.Transport == verbs.UD && c.destination.Load() == nil {
-		return nil, errNoDestination
-	}
 	err = c.q.await(ctx, func() bool {
-		if c.sending < sendDepth && !c.removed {
-			o = c.q.newOperation(c)
-		}
+		o = c.takePlace()
 		return o != nil || c.removed
 	})
 	if err == nil && o == nil {
@@ -109,11 +111,31 @@ func (c *Conn) reserve(ctx context.Context) (o *operation, err error) {
 	return o, c.session.explain(err)
 }
 
-func (c *Conn) run(ctx context.Context, o *operation, request verbs.SendRequest) error {
-	if _, err := c.qp.PostSend(c.WithDestination(request).WithID(o.id).Signaled()); err != nil {
-		return c.session.explain(err)
+func (c *Conn) checkSending() error {
+	if c.config.Transport == verbs.UD && c.destination.Load() == nil {
+		return errNoDestination
 	}
-	o.posted = true
+	return nil
+}
+
+// takePlace returns nil if the send queue has no place free. It needs q.mu.
+func (c *Conn) takePlace() *operation {
+	if c.sending == sendDepth || c.removed {
+		return nil
+	}
+	return c.q.newOperation(c)
+}
+
+func (c *Conn) post(o *operation, request verbs.SendRequest) error {
+	_, err := c.qp.PostSend(c.WithDestination(request).WithID(o.id).Signaled())
+	o.posted = err == nil
+	return c.session.explain(err)
+}
+
+func (c *Conn) run(ctx context.Context, o *operation, request verbs.SendRequest) error {
+	if err := c.post(o, request); err != nil {
+		return err
+	}
 	var done bool
 	var failure error
 	err := c.q.await(ctx, func() bool {
@@ -138,18 +160,30 @@ func (c *Conn) Recv(ctx context.Context) ([]byte, error) {
 	if c.q == nil {
 		return nil, errOwnQP
 	}
-	var m message
-	var found bool
-	if err := c.q.await(ctx, func() bool {
-		m, found = c.q.take(func(from *Conn) bool { return from == c })
-		return found || c.over()
-	}); err != nil {
+	var next inbound
+	if err := c.q.await(ctx, func() bool { return next.take(c) }); err != nil {
 		return nil, err
 	}
-	if !found {
+	return next.open(c)
+}
+
+// An inbound is a connection's next message or, if it holds none, the end of its messages.
+type inbound struct {
+	message message
+	found   bool
+}
+
+// take reports whether either has come. It needs q.mu.
+func (in *inbound) take(c *Conn) bool {
+	in.message, in.found = c.q.take(func(from *Conn) bool { return from == c })
+	return in.found || c.over()
+}
+
+func (in *inbound) open(c *Conn) ([]byte, error) {
+	if !in.found {
 		return nil, c.whyOver()
 	}
-	return c.q.open(m)
+	return c.q.open(in.message)
 }
 
 // whyOver returns what ends the messages of a connection that is over.

@@ -18,8 +18,8 @@ import (
 	"golang.org/x/net/nettest"
 
 	"github.com/softrdma/softrdma/emu"
-	"github.com/softrdma/softrdma/internal/backend"
 	"github.com/softrdma/softrdma/internal/backend/soft"
+	"github.com/softrdma/softrdma/internal/base/inside"
 	"github.com/softrdma/softrdma/internal/dev/testenv"
 	"github.com/softrdma/softrdma/verbs"
 	"github.com/softrdma/softrdma/verbs/cm"
@@ -131,7 +131,7 @@ func TestUnequalWindowsKeepEveryByte(t *testing.T) {
 		}
 		s.network.Advance(time.Hour)
 		for _, device := range []*verbs.Device{s.client, s.server} {
-			if left := backend.Bridge.Device(device).(*soft.Engine).Census(); left != (soft.Census{}) {
+			if left := inside.Of(device).Backend().(*soft.Engine).Census(); left != (soft.Census{}) {
 				t.Errorf("left behind: %+v", left)
 			}
 		}

@@ -196,12 +196,12 @@ func bit(b bool) C.uint8_t {
 	return 0
 }
 
-func (cq *systemCQ) WaitEvent(ctx context.Context) error {
-	return cq.watcher.until(ctx, func() (found bool, err error) {
-		err = cq.do(func() error { found = cq.takeEvent(); return nil })
-		return found, err
-	})
+func (cq *systemCQ) PollEvent() (found bool, err error) {
+	err = cq.do(func() error { found = cq.takeEvent(); return nil })
+	return found, err
 }
+
+func (cq *systemCQ) WaitEvent(ctx context.Context) error { return cq.watcher.until(ctx, cq.PollEvent) }
 
 func (cq *systemCQ) Resize(size int) error {
 	return cq.locked(func() error {

@@ -75,11 +75,8 @@ func (s *system) translate(raw *C.struct_ibv_async_event) (event backend.Event, 
 
 func (s *system) NextEvent(ctx context.Context) (backend.Event, error) {
 	for {
-		if err := s.collectEvents(); err != nil {
-			return backend.Event{}, err
-		}
-		if event, ok := s.takeEvent(); ok {
-			return event, nil
+		if event, found, err := s.PollEvent(); found || err != nil {
+			return event, err
 		}
 		select {
 		case <-s.evented:
@@ -90,12 +87,15 @@ func (s *system) NextEvent(ctx context.Context) (backend.Event, error) {
 	}
 }
 
-func (s *system) takeEvent() (backend.Event, bool) {
+func (s *system) PollEvent() (backend.Event, bool, error) {
+	if err := s.collectEvents(); err != nil {
+		return backend.Event{}, false, err
+	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.events.Len() == 0 {
-		return backend.Event{}, false
+		return backend.Event{}, false, nil
 	}
 	s.evented.Set()
-	return s.events.Take(), true
+	return s.events.Take(), true, nil
 }

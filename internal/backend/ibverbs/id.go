@@ -247,24 +247,25 @@ func (i *systemID) Join(src, group netip.Addr) error {
 	})
 }
 
-func (i *systemID) Attr() (attr roce.QPAttr, err error) {
+// QPAttr gives a mask of its own, because the kernel takes a UC connection for RC.
+func (i *systemID) QPAttr(to roce.State) (attr roce.QPAttr, mask roce.AttrMask, err error) {
 	err = i.bound(func() error {
-		rtr, rts := C.struct_ibv_qp_attr{qp_state: C.IBV_QPS_RTR}, C.struct_ibv_qp_attr{qp_state: C.IBV_QPS_RTS}
-		for _, raw := range []*C.struct_ibv_qp_attr{&rtr, &rts} {
-			var mask C.int
-			if result, errno := C.rdma_init_qp_attr(i.id, raw, &mask); result != 0 {
-				return i.overtaken(failure(result, errno))
-			}
+		raw, kernelMask := C.struct_ibv_qp_attr{qp_state: C.enum_ibv_qp_state(to)}, C.int(0)
+		if result, errno := C.rdma_init_qp_attr(i.id, &raw, &kernelMask); result != 0 {
+			return i.overtaken(failure(result, errno))
 		}
 		attr = roce.QPAttr{
-			Path: i.system.path(&rtr.ah_attr), MTU: size.MTUBytes(uint8(rtr.path_mtu)), DestQPN: uint32(rtr.dest_qp_num),
-			RecvPSN: wire.PSN(rtr.rq_psn) & wire.MaxPSN, PeerReadDepth: uint8(rtr.max_dest_rd_atomic),
-			SendPSN: wire.PSN(rts.sq_psn) & wire.MaxPSN, ReadDepth: uint8(rts.max_rd_atomic),
-			Timeout: uint8(rts.timeout), RetryCount: uint8(rts.retry_cnt), RNRRetry: uint8(rts.rnr_retry),
+			State: to, MTU: size.MTUBytes(uint8(raw.path_mtu)), DestQPN: uint32(raw.dest_qp_num),
+			RecvPSN: wire.PSN(raw.rq_psn) & wire.MaxPSN, PeerReadDepth: uint8(raw.max_dest_rd_atomic),
+			SendPSN: wire.PSN(raw.sq_psn) & wire.MaxPSN, ReadDepth: uint8(raw.max_rd_atomic),
+			Timeout: uint8(raw.timeout), RetryCount: uint8(raw.retry_cnt), RNRRetry: uint8(raw.rnr_retry),
+		}
+		if to == roce.StateRTR {
+			attr.Path = i.system.path(&raw.ah_attr)
 		}
 		return nil
 	})
-	return attr, err
+	return attr, cm.Mask(i.transport, to), err
 }
 
 func (i *systemID) Close() error {

@@ -107,7 +107,7 @@ func (e *Engine) failure() error {
 }
 
 func (i *engineID) handle(e cm.Event) {
-	out := backend.CMEvent{Kind: e.Kind, Params: e.Params, Path: rocePath(e.Path), Reason: e.Reason}
+	out := backend.CMEvent{Kind: e.Kind, Params: e.Params, Path: e.Path.Route(), Reason: e.Reason}
 	switch e.Kind {
 	case cm.TimewaitExit:
 	case cm.AddrResolved:
@@ -139,10 +139,6 @@ func (i *engineID) end(e backend.CMEvent) {
 	if e.Kind == cm.Disconnected {
 		_ = i.id.Disconnect() // an ID that has been connected allows it
 	}
-}
-
-func rocePath(p cm.Path) roce.Path {
-	return roce.Path{Dst: p.Remote, Src: p.Local, TrafficClass: p.TrafficClass, HopLimit: p.HopLimit, FlowLabel: p.FlowLabel}
 }
 
 func (i *engineID) Listen(addr netip.AddrPort, backlog int, request func(backend.CMID, cm.Params) func(backend.CMEvent)) error {
@@ -190,20 +186,12 @@ func (i *engineID) Join(src, group netip.Addr) error {
 	})
 }
 
-func (i *engineID) Attr() (attr roce.QPAttr, err error) {
+func (i *engineID) QPAttr(to roce.State) (attr roce.QPAttr, mask roce.AttrMask, err error) {
 	err = i.do(func() error {
-		rtr, err := i.id.RTRAttr()
-		if err != nil {
-			return err
-		}
-		rts, err := i.id.RTSAttr()
-		attr = roce.QPAttr{
-			Path: rocePath(rtr.Path), MTU: rtr.Path.MTU, DestQPN: rtr.DestQPN, RecvPSN: rtr.RecvPSN, PeerReadDepth: rtr.ResponderResources,
-			SendPSN: rts.SendPSN, Timeout: rts.AckTimeout, RetryCount: rts.Retry, RNRRetry: rts.RNRRetry, ReadDepth: rts.InitiatorDepth,
-		}
+		attr, mask, err = i.id.QPAttr(to)
 		return err
 	})
-	return attr, err
+	return attr, mask, err
 }
 
 func (i *engineID) LocalAddr() netip.AddrPort {

@@ -151,20 +151,28 @@ func (cq *engineCQ) Arm(solicitedOnly bool) error {
 	return cq.do(func() error { cq.armed = max(cq.armed, how); return nil })
 }
 
-func (cq *engineCQ) WaitEvent(ctx context.Context) (err error) {
-	for found := false; err == nil; err = cq.engine.nic.Wait(ctx, cq.notified) {
-		err = cq.do(func() error {
-			if found = cq.events > 0; found {
-				cq.events--
-			}
-			return nil
-		})
-		if found || err != nil {
-			cq.notified.Set()
-			break
+func (cq *engineCQ) PollEvent() (found bool, err error) {
+	err = cq.do(func() error {
+		if found = cq.events > 0; found {
+			cq.events--
+		}
+		return nil
+	})
+	if found || err != nil {
+		cq.notified.Set() // for another waiter
+	}
+	return found, err
+}
+
+func (cq *engineCQ) WaitEvent(ctx context.Context) error {
+	for {
+		if found, err := cq.PollEvent(); found || err != nil {
+			return err
+		}
+		if err := cq.engine.nic.Wait(ctx, cq.notified); err != nil {
+			return err
 		}
 	}
-	return err
 }
 
 func (cq *engineCQ) Size() int {

@@ -134,24 +134,33 @@ func (e *Engine) raise(event backend.Event) {
 	e.evented.Set()
 }
 
+// PollEvent takes an asynchronous event, if there is one.
+func (e *Engine) PollEvent() (event backend.Event, found bool, err error) {
+	err = e.do(func() error {
+		if found = e.events.Len() > 0; found {
+			event = e.events.Take()
+		}
+		if event.Kind == roce.EventDeviceFatal {
+			event.Why = e.nic.Failure().Error()
+		}
+		return nil
+	})
+	if found || err != nil {
+		e.evented.Set() // for another waiter
+	}
+	return event, found, err
+}
+
 // NextEvent waits for an asynchronous event.
-func (e *Engine) NextEvent(ctx context.Context) (event backend.Event, err error) {
-	for found := false; err == nil; err = e.nic.Wait(ctx, e.evented) {
-		err = e.do(func() error {
-			if found = e.events.Len() > 0; found {
-				event = e.events.Take()
-			}
-			if event.Kind == roce.EventDeviceFatal {
-				event.Why = e.nic.Failure().Error()
-			}
-			return nil
-		})
-		if found || err != nil {
-			e.evented.Set()
-			break
+func (e *Engine) NextEvent(ctx context.Context) (backend.Event, error) {
+	for {
+		if event, found, err := e.PollEvent(); found || err != nil {
+			return event, err
+		}
+		if err := e.nic.Wait(ctx, e.evented); err != nil {
+			return backend.Event{}, err
 		}
 	}
-	return event, err
 }
 
 // Close stops the device and closes its link.

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/softrdma/softrdma/emu"
+	"github.com/softrdma/softrdma/internal/base/inside"
 	"github.com/softrdma/softrdma/verbs"
 )
 
@@ -118,9 +119,6 @@ func (e *experiment) run() (*outcome, error) {
 			return nil, err
 		}
 	}
-	// With an ended context a wait only looks, and so leaves the clock alone.
-	look, cancel := context.WithCancel(context.Background())
-	cancel()
 	o := &outcome{samples: make([]sample, 1)}
 	for len(busy) > 0 && err == nil {
 		if network.Advance(e.interval); network.Now() > maxDuration {
@@ -131,10 +129,11 @@ func (e *experiment) run() (*outcome, error) {
 		port := receiver.link.Stats()
 		o.samples, o.cnps = append(o.samples, sample{network.Now(), port.Queued, counters.BytesReceived, port.Dropped}), counters.CNPsSent
 		busy = slices.DeleteFunc(busy, func(cq *verbs.CQ) bool {
-			if cq.WaitEvent(look) != nil {
+			// An empty poll of the CQ itself would move the clock.
+			if notified, _ := inside.Of(cq).PollEvent(); !notified {
 				return false
 			}
-			_, failure := cq.Next(look)
+			_, failure := cq.Next(context.Background())
 			err, o.finished = errors.Join(err, failure), append(o.finished, network.Now())
 			return true
 		})

@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/softrdma/softrdma/roce"
 	"github.com/softrdma/softrdma/wire"
 )
 
@@ -30,8 +31,8 @@ func TestParametersReachTheRightQP(t *testing.T) {
 	if passive.RemoteAddr() != active.LocalAddr() || passive.LocalAddr() != serverAddr {
 		t.Errorf("the request is from %v to %v", passive.RemoteAddr(), passive.LocalAddr())
 	}
-	if rtr, _ := passive.RTRAttr(); rtr.ResponderResources != 16 {
-		t.Errorf("the QP would serve %d READs, beyond the device's 16", rtr.ResponderResources)
+	if rtr, _, _ := passive.QPAttr(roce.StateRTR); rtr.PeerReadDepth != 16 {
+		t.Errorf("the QP would serve %d READs, beyond the device's 16", rtr.PeerReadDepth)
 	}
 	p.must(passive.Accept(Params{QPN: 22, Private: []byte("welcome"), ResponderResources: 8, RNRRetry: 6}))
 	p.expect(0, "REP client:CONNECT_RESPONSE")
@@ -43,19 +44,22 @@ func TestParametersReachTheRightQP(t *testing.T) {
 	there := active.Path()
 	back := there
 	back.Local, back.Remote = there.Remote, there.Local
-	for _, c := range []struct {
-		id   *ID
-		init InitAttr
-		rtr  RTRAttr
-		rts  RTSAttr
-	}{
-		{active, InitAttr{RemoteWrite: true}, RTRAttr{there, 22, reqPSN, 0}, RTSAttr{repPSN, 17, 5, 6, 8}},
-		{passive, InitAttr{RemoteWrite: true, RemoteRead: true}, RTRAttr{back, 11, repPSN, 8}, RTSAttr{reqPSN, 17, 5, 3, 0}},
+	for id, steps := range map[*ID][]roce.QPAttr{
+		active: {
+			{State: roce.StateInit, Port: 1, Access: roce.RemoteWrite},
+			{State: roce.StateRTR, Port: 1, Path: there.Route(), MTU: there.MTU, DestQPN: 22, RecvPSN: reqPSN},
+			{State: roce.StateRTS, Port: 1, SendPSN: repPSN, Timeout: 17, RetryCount: 5, RNRRetry: 6, ReadDepth: 8},
+		},
+		passive: {
+			{State: roce.StateInit, Port: 1, Access: roce.RemoteWrite | roce.RemoteRead | roce.RemoteAtomic},
+			{State: roce.StateRTR, Port: 1, Path: back.Route(), MTU: back.MTU, DestQPN: 11, RecvPSN: repPSN, PeerReadDepth: 8},
+			{State: roce.StateRTS, Port: 1, SendPSN: reqPSN, Timeout: 17, RetryCount: 5, RNRRetry: 3},
+		},
 	} {
-		rtr, _ := c.id.RTRAttr()
-		rts, _ := c.id.RTSAttr()
-		if init := c.id.InitAttr(); init != c.init || rtr != c.rtr || rts != c.rts {
-			t.Errorf("%v:\n got %+v %+v %+v\nwant %+v %+v %+v", c.id.LocalAddr(), init, rtr, rts, c.init, c.rtr, c.rts)
+		for _, want := range steps {
+			if got, mask, err := id.QPAttr(want.State); got != want || mask != Mask(wire.RC, want.State) {
+				t.Errorf("%v:\n got %+v with %v (%v)\nwant %+v", id.LocalAddr(), got, mask, err, want)
+			}
 		}
 	}
 }
@@ -352,7 +356,7 @@ func TestRefusalsNameTheCause(t *testing.T) {
 	p := newPair(t)
 	active, passive := p.requested()
 	fresh := p.newID(p.client, wire.RC)
-	_, early := active.RTRAttr()
+	_, _, early := active.QPAttr(roce.StateRTR)
 	_, mixed := p.client.NewID(wire.PortSpaceUDP, wire.RC, nil)
 	for want, err := range map[string]error{
 		"cannot connect: the ID is not bound":           fresh.Connect(Params{}),

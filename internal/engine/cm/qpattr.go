@@ -3,67 +3,73 @@ package cm
 import (
 	"cmp"
 
+	"github.com/softrdma/softrdma/internal/base/refusal"
+	"github.com/softrdma/softrdma/roce"
 	"github.com/softrdma/softrdma/wire"
 )
 
-// InitAttr is what a QP needs to enter INIT.
-type InitAttr struct {
-	QKey        uint32 // UD only
-	RemoteWrite bool
-	RemoteRead  bool // atomics too
-}
-
-// RTRAttr is what a connected QP needs to enter RTR.
-type RTRAttr struct {
-	Path               Path
-	DestQPN            uint32
-	RecvPSN            wire.PSN
-	ResponderResources uint8 // RC only
-}
-
-// RTSAttr is what a connected QP needs to enter RTS. All but SendPSN are for RC only.
-type RTSAttr struct {
-	SendPSN        wire.PSN
-	AckTimeout     uint8
-	Retry          uint8
-	RNRRetry       uint8
-	InitiatorDepth uint8
-}
-
-// InitAttr returns the attributes for INIT. A connected QP grants no access
-// until there is a connection, so its owner applies them again before RTR.
-func (id *ID) InitAttr() InitAttr {
-	if id.transport == wire.UD {
-		return InitAttr{QKey: id.qkey}
+// Mask returns the attributes that take a QP of a transport to INIT, RTR or RTS, from the state before.
+func Mask(t wire.Transport, to roce.State) roce.AttrMask {
+	mask := roce.AttrState
+	switch {
+	case to == roce.StateInit && t == wire.UD:
+		mask |= roce.AttrPKeyIndex | roce.AttrPort | roce.AttrQKey
+	case to == roce.StateInit:
+		mask |= roce.AttrPKeyIndex | roce.AttrPort | roce.AttrAccess
+	case to == roce.StateRTR && t != wire.UD:
+		mask |= roce.AttrPath | roce.AttrMTU | roce.AttrDestQPN | roce.AttrRecvPSN
+		if t == wire.RC {
+			mask |= roce.AttrPeerReadDepth | roce.AttrMinRNRTimer
+		}
+	case to == roce.StateRTS:
+		mask |= roce.AttrSendPSN
+		if t == wire.RC {
+			mask |= roce.AttrTimeout | roce.AttrRetryCount | roce.AttrRNRRetry | roce.AttrReadDepth
+		}
 	}
-	if id.x == nil {
-		return InitAttr{}
-	}
-	return InitAttr{RemoteWrite: true, RemoteRead: id.x.local.ResponderResources > 0}
+	return mask
 }
 
-// RTRAttr returns the attributes for RTR, from ConnectRequest or ConnectResponse
-// on. Until Accept, the read depths here and in [ID.RTSAttr] are what the peer
-// asked for, within the device's limit.
-func (id *ID) RTRAttr() (RTRAttr, error) {
-	if !id.knowsPeer() {
-		return RTRAttr{}, id.refuse("give the attributes for RTR")
+// QPAttr returns the arguments of the [roce.QP.Modify] that takes the ID's QP to INIT, RTR or RTS.
+//
+// A connected QP grants no access until there is a connection, so its owner applies INIT again before RTR.
+// RTR and RTS are known from ConnectRequest or ConnectResponse on. Until Accept, their read depths are
+// what the peer asked for, within the device's limit. As on Linux, UD gets INIT's attributes for any state.
+func (id *ID) QPAttr(to roce.State) (roce.QPAttr, roce.AttrMask, error) {
+	a, x := roce.QPAttr{State: to, Port: 1}, id.x
+	switch {
+	case id.transport == wire.UD:
+		a.QKey = id.qkey
+		return a, Mask(wire.UD, roce.StateInit), nil
+	case to == roce.StateInit:
+		a.Access = id.access()
+	case to != roce.StateRTR && to != roce.StateRTS:
+		return roce.QPAttr{}, 0, refusal.Invalid("the CM has attributes for INIT, RTR and RTS, not for state %d", to)
+	case !id.in(reqReceived, repSent, repReceived, established):
+		return roce.QPAttr{}, 0, id.refuse("give the attributes for " + to.String())
+	case to == roce.StateRTR:
+		// The RNR timer stays 0, which is 655 ms. Programs with few RNR retries count on that.
+		a.Path, a.MTU, a.DestQPN, a.RecvPSN = x.path.Route(), x.path.MTU, x.remote.QPN, x.recvPSN
+		a.PeerReadDepth = x.local.ResponderResources
+	default:
+		// The first PSN to send and the RNR retry count are the peer's choice.
+		a.SendPSN, a.RNRRetry = x.sendPSN, x.remote.RNRRetry
+		a.Timeout, a.RetryCount, a.ReadDepth = cmp.Or(id.Options.AckTimeout, x.ackTimeout), x.local.Retry, x.local.InitiatorDepth
 	}
-	x := id.x
-	return RTRAttr{Path: x.path, DestQPN: x.remote.QPN, RecvPSN: x.recvPSN, ResponderResources: x.local.ResponderResources}, nil
+	return a, Mask(id.transport, to), nil
 }
 
-// RTSAttr returns the attributes for RTS. The first PSN to send and the RNR
-// retry count are the peer's choice.
-func (id *ID) RTSAttr() (RTSAttr, error) {
-	if !id.knowsPeer() {
-		return RTSAttr{}, id.refuse("give the attributes for RTS")
+func (id *ID) access() roce.Access {
+	switch {
+	case id.x == nil:
+		return 0
+	case id.x.local.ResponderResources == 0:
+		return roce.RemoteWrite
 	}
-	x := id.x
-	return RTSAttr{
-		SendPSN: x.sendPSN, AckTimeout: cmp.Or(id.Options.AckTimeout, x.ackTimeout),
-		Retry: x.local.Retry, RNRRetry: x.remote.RNRRetry, InitiatorDepth: x.local.InitiatorDepth,
-	}, nil
+	return roce.RemoteWrite | roce.RemoteRead | roce.RemoteAtomic
 }
 
-func (id *ID) knowsPeer() bool { return id.in(reqReceived, repSent, repReceived, established) }
+// Route returns the path as a QP or an address handle takes it.
+func (p Path) Route() roce.Path {
+	return roce.Path{Dst: p.Remote, Src: p.Local, TrafficClass: p.TrafficClass, HopLimit: p.HopLimit, FlowLabel: p.FlowLabel}
+}

@@ -149,27 +149,6 @@ type setOption struct {
 
 // Values of libibverbs.
 const (
-	qpTypeRC, qpTypeUC, qpTypeUD  = 2, 3, 4
-	stateInit, stateRTR, stateRTS = 1, 2, 3
-
-	accessRemoteWrite, accessRemoteRead, accessRemoteAtomic = 1 << 1, 1 << 2, 1 << 3
-
-	attrState              = 1 << 0
-	attrAccess             = 1 << 3
-	attrPKeyIndex          = 1 << 4
-	attrPort               = 1 << 5
-	attrQKey               = 1 << 6
-	attrPath               = 1 << 7
-	attrMTU                = 1 << 8
-	attrAckTimeout         = 1 << 9
-	attrRetry              = 1 << 10
-	attrRNRRetry           = 1 << 11
-	attrRecvPSN            = 1 << 12
-	attrInitiatorDepth     = 1 << 13
-	attrMinRNRTimer        = 1 << 15
-	attrSendPSN            = 1 << 16
-	attrResponderResources = 1 << 17
-	attrDestQPN            = 1 << 20
-
-	eventCommEstablished = 4
+	qpTypeRC, qpTypeUC, qpTypeUD = 2, 3, 4
+	eventCommEstablished         = 4
 )

@@ -121,7 +121,7 @@ func (id *id) onEvent(from cm.Event) {
 	}
 	p := from.Params
 	if transport == wire.UD {
-		ud := udParam{QPN: p.QPN, QKey: p.QKey, AH: id.ch.s.ahAttr(from.Path)}
+		ud := udParam{QPN: p.QPN, QKey: p.QKey, AH: id.ch.s.ahAttr(from.Path.Route())}
 		ud.PrivateLen = uint8(copy(ud.Private[:], p.Private))
 		copy(e.Param[:], devfile.Encode(ud))
 	} else {

@@ -2,12 +2,13 @@ package ucma
 
 import (
 	"encoding/binary"
+	"math"
 	"slices"
 
 	"github.com/softrdma/softrdma/internal/base/refusal"
 	"github.com/softrdma/softrdma/internal/base/size"
-	"github.com/softrdma/softrdma/internal/engine/cm"
 	"github.com/softrdma/softrdma/internal/host/devfile"
+	"github.com/softrdma/softrdma/roce"
 	"github.com/softrdma/softrdma/wire"
 )
 
@@ -34,75 +35,30 @@ func (c *call) queryRoute(in *idQuery) error {
 	})
 }
 
-func (s *Service) ahAttr(path cm.Path) ahAttr {
-	if !path.Remote.IsValid() {
+func (s *Service) ahAttr(path roce.Path) ahAttr {
+	if !path.Dst.IsValid() {
 		return ahAttr{}
 	}
 	return ahAttr{
-		DGID: path.Remote.As16(), GIDIndex: uint8(slices.Index(s.GIDs, path.Local)), Global: true, Port: devicePort,
+		DGID: path.Dst.As16(), GIDIndex: uint8(slices.Index(s.GIDs, path.Src)), Global: true, Port: devicePort,
 		FlowLabel: path.FlowLabel, HopLimit: path.HopLimit, TrafficClass: path.TrafficClass,
 	}
 }
 
 // initQPAttr gives the attributes that take the ID's QP to the state in.Value.
 func (c *call) initQPAttr(in *idQuery) error {
-	return c.with(in.ID, func(id *id) (err error) {
-		var out qpAttr
-		switch {
-		case !id.Path().Local.IsValid():
+	return c.with(in.ID, func(id *id) error {
+		if !id.Path().Local.IsValid() {
 			return refusal.Invalid("the ID has no device yet: bind it or resolve an address")
-		case in.Value == stateInit || id.Transport() == wire.UD:
-			out = id.initAttr()
-		case in.Value == stateRTR:
-			out, err = id.rtrAttr()
-		case in.Value == stateRTS:
-			out, err = id.rtsAttr()
-		default:
-			err = refusal.Invalid("the CM has attributes for INIT, RTR and RTS, not for state %d", in.Value)
 		}
+		a, mask, err := id.QPAttr(roce.State(min(in.Value, math.MaxUint8)))
 		if err != nil {
 			return err
 		}
-		out.Mask, out.State, out.Port = out.Mask|attrState, in.Value, devicePort
-		return respond(c, in.Response, out)
+		return respond(c, in.Response, qpAttr{
+			Mask: uint32(mask), State: in.Value, Port: a.Port, QKey: a.QKey, Access: uint32(a.Access),
+			AH: c.s.ahAttr(a.Path), MTU: uint32(size.MTUCode(a.MTU)), DestQPN: a.DestQPN, RecvPSN: uint32(a.RecvPSN), SendPSN: uint32(a.SendPSN),
+			AckTimeout: a.Timeout, Retry: a.RetryCount, RNRRetry: a.RNRRetry, InitiatorDepth: a.ReadDepth, ResponderResources: a.PeerReadDepth,
+		})
 	})
-}
-
-func (id *id) initAttr() qpAttr {
-	a := id.InitAttr()
-	if id.Transport() == wire.UD {
-		return qpAttr{Mask: attrPKeyIndex | attrPort | attrQKey, QKey: a.QKey}
-	}
-	out := qpAttr{Mask: attrPKeyIndex | attrPort | attrAccess}
-	if a.RemoteWrite {
-		out.Access |= accessRemoteWrite
-	}
-	if a.RemoteRead {
-		out.Access |= accessRemoteRead | accessRemoteAtomic
-	}
-	return out
-}
-
-func (id *id) rtrAttr() (qpAttr, error) {
-	a, err := id.RTRAttr()
-	out := qpAttr{
-		Mask: attrPath | attrMTU | attrDestQPN | attrRecvPSN,
-		AH:   id.ch.s.ahAttr(a.Path), MTU: uint32(size.MTUCode(a.Path.MTU)), DestQPN: a.DestQPN, RecvPSN: uint32(a.RecvPSN),
-	}
-	if id.Transport() == wire.RC {
-		// The RNR timer stays 0, which is 655 ms. Programs with few RNR retries count on that.
-		out.Mask |= attrResponderResources | attrMinRNRTimer
-		out.ResponderResources = a.ResponderResources
-	}
-	return out, err
-}
-
-func (id *id) rtsAttr() (qpAttr, error) {
-	a, err := id.RTSAttr()
-	out := qpAttr{Mask: attrSendPSN, SendPSN: uint32(a.SendPSN)}
-	if id.Transport() == wire.RC {
-		out.Mask |= attrAckTimeout | attrRetry | attrRNRRetry | attrInitiatorDepth
-		out.AckTimeout, out.Retry, out.RNRRetry, out.InitiatorDepth = a.AckTimeout, a.Retry, a.RNRRetry, a.InitiatorDepth
-	}
-	return out, err
 }

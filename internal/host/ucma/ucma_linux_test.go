@@ -17,6 +17,7 @@ import (
 	"github.com/softrdma/softrdma/internal/engine/nic"
 	"github.com/softrdma/softrdma/internal/host/devfile"
 	"github.com/softrdma/softrdma/internal/host/devfile/devfiletest"
+	"github.com/softrdma/softrdma/roce"
 	"github.com/softrdma/softrdma/wire"
 )
 
@@ -93,8 +94,8 @@ var (
 		getEvent[1], getEvent[1], on(1, 6, connect{Param: connParam{QPN: 5, Valid: true}, ID: 2}),
 	}
 	establish = []step{
-		on(0, 11, idQuery{ID: 3, Value: stateRTR}), on(0, 8, accept{UID: 30, Param: connParam{QPN: 6, Valid: true}, ID: 3}),
-		on(1, 11, idQuery{ID: 2, Value: stateRTS}), on(1, 8, accept{ID: 2}), on(0, 5, idQuery{ID: 3}),
+		on(0, 11, idQuery{ID: 3, Value: uint32(roce.StateRTR)}), on(0, 8, accept{UID: 30, Param: connParam{QPN: 6, Valid: true}, ID: 3}),
+		on(1, 11, idQuery{ID: 2, Value: uint32(roce.StateRTS)}), on(1, 8, accept{ID: 2}), on(0, 5, idQuery{ID: 3}),
 	}
 	multicast = []step{
 		on(0, 0, createID{UID: 10, Space: uint16(wire.PortSpaceUDP)}), on(0, 2, bindIP{Addr: host, ID: 1}),

@@ -4,6 +4,7 @@ import (
 	"io"
 	"slices"
 
+	"github.com/softrdma/softrdma/internal/base/inside"
 	"github.com/softrdma/softrdma/internal/tool/sim/model"
 	"github.com/softrdma/softrdma/verbs"
 )
@@ -83,8 +84,8 @@ func (r *run) collect() {
 
 func (r *run) collectEvents(h *host) {
 	for {
-		event, err := h.device.NextEvent(ended)
-		if err != nil {
+		event, found, _ := inside.Of(h.device).PollEvent() // a closed device has none
+		if !found {
 			return
 		}
 		r.tracef("  event: %v: %s", event.Kind, event.Why)
@@ -97,7 +98,7 @@ func (r *run) collectEvents(h *host) {
 
 // collectCompletions polls only after an event, because an empty poll would run the network.
 func (r *run) collectCompletions(h *host) {
-	if h.cq.WaitEvent(ended) != nil {
+	if !must(inside.Of(h.cq).PollEvent()) {
 		return
 	}
 	check(h.cq.Arm(false))

@@ -9,6 +9,7 @@ import (
 
 	"github.com/softrdma/softrdma/internal/backend"
 	"github.com/softrdma/softrdma/internal/backend/soft"
+	"github.com/softrdma/softrdma/internal/base/inside"
 	"github.com/softrdma/softrdma/internal/engine/cm"
 	"github.com/softrdma/softrdma/roce"
 	"github.com/softrdma/softrdma/verbs"
@@ -28,7 +29,7 @@ type notice struct {
 	request backend.CMID // with a ConnectRequest
 }
 
-func (h *host) engine() *soft.Engine { return backend.Bridge.Device(h.device).(*soft.Engine) }
+func (h *host) engine() *soft.Engine { return inside.Of(h.device).Backend().(*soft.Engine) }
 
 // dial starts the handshake of a pair.
 func (r *run) dial(active, passive *end) {
@@ -44,7 +45,7 @@ func (r *run) dial(active, passive *end) {
 		return r.reporter(passive, id)
 	}))
 	active.id = must(active.host.engine().NewID(verbs.RC, options, r.reporter(active, nil)))
-	active.id.Guard(backend.Bridge.QP(active.qp))
+	active.id.Guard(inside.Of(active.qp).Backend())
 	check(active.id.Resolve(netip.Addr{}, addr))
 	check(active.id.Connect(active.params()))
 }
@@ -97,7 +98,7 @@ func (r *run) answerNotices() {
 		case e.Down():
 			e.hangUp()
 		case n.Kind == cm.ConnectRequest:
-			e.id.Guard(backend.Bridge.QP(e.qp))
+			e.id.Guard(inside.Of(e.qp).Backend())
 			check(e.id.Accept(e.params()))
 			e.advanceTo(verbs.StateRTR)
 		case n.Kind == cm.ConnectResponse:
@@ -114,16 +115,13 @@ func (r *run) answerNotices() {
 
 // advanceTo makes a transition with what the handshake has agreed.
 func (e *end) advanceTo(state verbs.State) {
-	a := must(e.id.Attr())
-	a.State, a.MinRNRTimer = roce.State(state), 1
+	a, mask, err := e.id.QPAttr(roce.State(state))
+	check(err)
+	a.MinRNRTimer = 1
 	for wire.RNRDelay(a.MinRNRTimer) < e.pair.RNRDelay && a.MinRNRTimer < 31 {
 		a.MinRNRTimer++
 	}
-	mask := roce.AttrPath | roce.AttrMTU | roce.AttrDestQPN | roce.AttrRecvPSN | roce.AttrPeerReadDepth | roce.AttrMinRNRTimer
-	if state == verbs.StateRTS {
-		mask = roce.AttrSendPSN | roce.AttrTimeout | roce.AttrRetryCount | roce.AttrRNRRetry | roce.AttrReadDepth
-	}
-	check(backend.Bridge.QP(e.qp).Modify(a, mask|roce.AttrState))
+	check(inside.Of(e.qp).Backend().Modify(a, mask))
 }
 
 // hangUp leaves the connection, if the connection manager made it.

@@ -88,13 +88,6 @@ func must[T any](value T, err error) T {
 	return value
 }
 
-// ended makes a waiting call return only what is already there.
-var ended = func() context.Context {
-	ctx, cancel := context.WithCancel(context.Background())
-	cancel()
-	return ctx
-}()
-
 // hangTime is the wall time after which a run whose engines take no step is given up.
 const hangTime = time.Minute
 

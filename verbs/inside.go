@@ -1,0 +1,45 @@
+package verbs
+
+import (
+	"github.com/softrdma/softrdma/internal/backend"
+	"github.com/softrdma/softrdma/internal/base/inside"
+	"github.com/softrdma/softrdma/roce"
+)
+
+// What the rest of this module may ask of a device, a CQ and a QP, through package inside.
+
+type (
+	deviceDoor = inside.Door[deviceInside]
+	cqDoor     = inside.Door[cqInside]
+	qpDoor     = inside.Door[qpInside]
+
+	deviceInside struct{ device *Device }
+	cqInside     struct{ cq *CQ }
+	qpInside     struct{ qp *QP }
+)
+
+func (i deviceInside) Backend() backend.Device { return i.device.backend }
+
+// PollEvent is [Device.NextEvent] without the wait.
+func (i deviceInside) PollEvent() (Event, bool, error) {
+	for {
+		e, found, err := i.device.backend.PollEvent()
+		if !found {
+			return Event{}, false, err
+		}
+		if event, open := i.device.translate(e); open {
+			return event, true, nil
+		}
+	}
+}
+
+// PollEvent is [CQ.WaitEvent] without the wait.
+func (i cqInside) PollEvent() (bool, error) { return i.cq.backend.PollEvent() }
+
+func (i qpInside) Backend() backend.QP { return i.qp.backend }
+
+// Tuning returns the timers, counts and depths that the options mean.
+func (i qpInside) Tuning(options *ConnectOptions) (roce.QPAttr, error) {
+	a, err := i.qp.connectAttr(Endpoint{}, options)
+	return a.engine(), err
+}
