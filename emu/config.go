@@ -58,8 +58,8 @@ const (
 	maxLatency = time.Hour
 )
 
-// settle fills in the defaults and checks the rest.
-func (c *Config) settle() error {
+// complete fills in the defaults and checks the rest.
+func (c *Config) complete() error {
 	c.Latency = cmp.Or(c.Latency, 5*time.Microsecond)
 	c.MTU = cmp.Or(c.MTU, 4200)
 	c.Queue = cmp.Or(c.Queue, 1<<20)

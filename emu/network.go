@@ -46,7 +46,7 @@ type Network struct {
 
 // New returns a network with no links, at time 0.
 func New(config Config) (*Network, error) {
-	if err := config.settle(); err != nil {
+	if err := config.complete(); err != nil {
 		return nil, err
 	}
 	rules, err := parseFaults(config.Faults)

@@ -10,13 +10,13 @@ import (
 // own: a READ, an atomic, a FLUSH or an ATOMIC WRITE. It serves a duplicate too.
 type answer struct {
 	request    wire.Opcode
-	first, end uint64 // the request's sequence numbers
+	first, end seqNum // the request's sequence numbers
 	msn        uint32
 	found      uint64 // by an atomic
 	delivered  bool   // its last packet has been sent once
 
 	// The response in progress, which for a duplicate READ may be only a part.
-	from, next, to uint64
+	from, next, to seqNum
 	source         wire.RETH // what remains to be read
 }
 
@@ -28,27 +28,27 @@ func (r *responder) executeAnswered(p *wire.Packet) rejection {
 	if !p.Opcode.Has(wire.HasPayload) && len(p.Payload) > 0 {
 		return invalidRequest("it must have no payload")
 	}
-	if no := r.makeRoom(p.Opcode); no.cause != accepted {
-		return no
+	if rejected := r.makeRoom(p.Opcode); rejected.cause != accepted {
+		return rejected
 	}
 	a := answer{request: p.Opcode, first: r.expected, end: r.expected + 1}
-	var no rejection
+	var rejected rejection
 	if p.Opcode == wire.RCReadRequest {
-		no = r.checkRead(p)
+		rejected = r.checkRead(p)
 		a.source, a.end = p.RETH, a.first+packetCount(p.RETH.Length, qp.attr.MTU)
 	} else {
 		// The others act at once, so every earlier write must be in memory.
-		if qp.device.settle(); qp.attr.State == StateError {
+		if qp.device.catchUp(); qp.attr.State == StateError {
 			return rejection{cause: DropWrongState}
 		}
 		if p.Opcode == wire.RCFlush {
-			no = r.checkFlush(p)
+			rejected = r.checkFlush(p)
 		} else {
-			a.found, no = r.executeAtomic(p)
+			a.found, rejected = r.executeAtomic(p)
 		}
 	}
-	if no.cause != accepted {
-		return no
+	if rejected.cause != accepted {
+		return rejected
 	}
 	r.msn++
 	r.expected = a.end
@@ -56,7 +56,7 @@ func (r *responder) executeAnswered(p *wire.Packet) rejection {
 	*r.answers.Push() = a
 	r.owes = r.owes && r.owed == wire.NakSequence // the answer acknowledges all before it
 	qp.scheduleResponder()
-	return no
+	return rejected
 }
 
 // makeRoom forgets the oldest answers. A peer within its READ depth has had those.
@@ -112,7 +112,7 @@ func (r *responder) checkFlush(p *wire.Packet) rejection {
 }
 
 // executeAtomic changes one word, in this host's byte order, and returns its old value.
-func (r *responder) executeAtomic(p *wire.Packet) (found uint64, no rejection) {
+func (r *responder) executeAtomic(p *wire.Packet) (found uint64, rejected rejection) {
 	qp, d, h := r.qp, r.qp.device, &p.AtomicETH
 	c := claim{h.RKey, h.Addr, atomicLen, RemoteAtomic}
 	if p.Opcode == wire.RCAtomicWrite {
@@ -144,16 +144,16 @@ func (r *responder) executeAtomic(p *wire.Packet) (found uint64, no rejection) {
 	case found == h.Compare:
 		binary.NativeEndian.PutUint64(d.word[:], h.SwapAdd)
 	default:
-		return found, no
+		return found, rejected
 	}
 	if !d.moveWord(Memory.Write, extents[0]) {
 		return 0, accessDenied(faultText)
 	}
-	return found, no
+	return found, rejected
 }
 
 // answerAgain repeats an answer. A READ reads memory again, from wherever the duplicate starts.
-func (r *responder) answerAgain(p *wire.Packet, seq uint64) Counter {
+func (r *responder) answerAgain(p *wire.Packet, seq seqNum) Counter {
 	for i := r.answers.Head(); i < r.answers.Tail(); i++ {
 		a := r.answers.At(i)
 		if seq < a.first || seq >= a.end || a.request != p.Opcode {
@@ -164,9 +164,9 @@ func (r *responder) answerAgain(p *wire.Packet, seq uint64) Counter {
 			if to = seq + packetCount(p.RETH.Length, r.qp.attr.MTU); to > a.end {
 				break
 			}
-			if no := r.checkRead(p); no.cause != accepted {
-				r.refuseRepeat(no, seq)
-				return no.cause
+			if rejected := r.checkRead(p); rejected.cause != accepted {
+				r.refuseRepeat(rejected, seq)
+				return rejected.cause
 			}
 			a.source = p.RETH
 		}

@@ -9,7 +9,7 @@ type arrival struct {
 
 // Commit writes staged payloads to memory, and then completes and publishes all that has ended.
 func (d *Device) Commit() {
-	d.settle()
+	d.catchUp()
 	for _, sink := range d.unpublished {
 		sink.Publish()
 	}
@@ -17,9 +17,9 @@ func (d *Device) Commit() {
 	d.unpublished = d.unpublished[:0]
 }
 
-// settle is Commit without the publishing. Whatever must see all earlier
+// catchUp is Commit without the publishing. Whatever must see all earlier
 // packets carried out, such as an atomic or a failure, calls it first.
-func (d *Device) settle() {
+func (d *Device) catchUp() {
 	d.writes.run(Memory.Write)
 	for i := range d.arrivals {
 		a := &d.arrivals[i]
@@ -32,12 +32,12 @@ func (d *Device) settle() {
 	for i := 0; i < len(d.touched); i++ { // the list may grow meanwhile
 		qp := d.touched[i]
 		qp.touched, d.touched[i] = false, nil
-		qp.settle()
+		qp.review()
 	}
 	d.touched = d.touched[:0]
 }
 
-// touch has the QP looked at by the next settle.
+// touch has the QP reviewed at the next catchUp.
 func (qp *QP) touch() {
 	if !qp.touched {
 		qp.touched = true
@@ -45,7 +45,8 @@ func (qp *QP) touch() {
 	}
 }
 
-func (qp *QP) settle() {
+// review completes what has ended, fails the QP if it must, and gives it its next turn.
+func (qp *QP) review() {
 	qp.requester.retire()
 	qp.responder.reportFault()
 	if qp.overran {

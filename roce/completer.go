@@ -49,7 +49,7 @@ func (r *requester) current() *wqe {
 
 // acknowledge takes the packets before upTo as delivered. It reports false if it
 // had to stop at a request that still waits for its own response.
-func (r *requester) acknowledge(upTo uint64) bool {
+func (r *requester) acknowledge(upTo seqNum) bool {
 	for r.acked < upTo {
 		w := r.current()
 		if w.op.answered {
@@ -61,7 +61,7 @@ func (r *requester) acknowledge(upTo uint64) bool {
 }
 
 // advance moves acked forward within one request.
-func (r *requester) advance(w *wqe, upTo uint64) {
+func (r *requester) advance(w *wqe, upTo seqNum) {
 	if r.acked < r.next {
 		cost := w.cost(r.acked, min(upTo, r.next), r.qp.attr.MTU)
 		r.setInFlight(r.charge.amount - cost)
@@ -103,14 +103,14 @@ func (r *requester) receiveAnswer(p *wire.Packet) Counter {
 		r.halt(LocalProtectionError, problem)
 		return DropReceiveFailed
 	}
-	d.writes.add(extents, data, origin{qp: qp, fault: &r.fault, message: r.acking})
+	d.writes.add(extents, data, origin{qp: qp, fault: &r.fault, request: r.acking})
 	qp.count(BytesReceived, len(p.Payload))
 	if last && r.acked < r.next {
 		r.reads--
 	}
 	r.advance(w, r.acked+1)
 	if atomic {
-		d.settle() // d.word is free again afterwards
+		d.catchUp() // d.word is free again afterwards
 	}
 	return accepted
 }
@@ -120,8 +120,8 @@ func (r *requester) retire() {
 	qp := r.qp
 	if f := &r.fault; f.hit {
 		f.hit = false
-		r.queue.At(f.at.message).fail(LocalProtectionError, faultText)
-		r.sending = min(r.sending, f.at.message)
+		r.queue.At(f.at.request).fail(LocalProtectionError, faultText)
+		r.sending = min(r.sending, f.at.request)
 	}
 	for r.queue.Head() < r.started {
 		w := r.queue.Front()

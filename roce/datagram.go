@@ -42,8 +42,8 @@ func (r *responder) executeDatagram(p *wire.Packet, packet []byte, condition Con
 	case condition == ForceRNR:
 		return noReceive
 	}
-	if no := r.holdReceive(); no.cause != accepted {
-		return no
+	if rejected := r.holdReceive(); rejected.cause != accepted {
+		return rejected
 	}
 	if r.room < uint64(GRHLen+len(p.Payload)) {
 		why := fmt.Sprintf("a datagram of %d bytes needs %d more for its GRH, but the receive has %d in all", len(p.Payload), GRHLen, r.room)
@@ -56,8 +56,8 @@ func (r *responder) executeDatagram(p *wire.Packet, packet []byte, condition Con
 		padding = grhPadding[:]
 	}
 	for _, part := range [...][]byte{padding, packet[:GRHLen-len(padding)], p.Payload} {
-		if no := r.placeSend(part); no.cause != accepted {
-			return no
+		if rejected := r.placeSend(part); rejected.cause != accepted {
+			return rejected
 		}
 	}
 	qp.count(BytesReceived, len(p.Payload))

@@ -115,7 +115,7 @@ func (d *Device) QP(number uint32) *QP { return d.qps[number] }
 
 // Fail breaks the device for good. Every QP fails, and none can be made or started again.
 func (d *Device) Fail(why string) {
-	d.settle()
+	d.catchUp()
 	d.failure = why
 	for _, qp := range d.QPs() {
 		qp.breakDown(why)

@@ -14,7 +14,7 @@ import (
 // again, so the window halves at a retry and then grows back.
 type sendWindow struct {
 	size, low, high int
-	readPackets     uint64 // the most responses that one READ request asks for
+	readPackets     seqNum // the most responses that one READ request asks for
 }
 
 const (
@@ -26,7 +26,7 @@ func newSendWindow(limit, mtu int) sendWindow {
 	packet := mtu + wire.PacketCost
 	return sendWindow{
 		size: limit, high: limit, low: min(limit, minWindowPackets*packet),
-		readPackets: uint64(max(limit/2/packet, 1)),
+		readPackets: seqNum(max(limit/2/packet, 1)),
 	}
 }
 
@@ -37,7 +37,7 @@ func (w *sendWindow) grow(acked int)               { w.size = min(w.size+acked/w
 // readPart returns the range of the READ request that covers seq. Nothing slows
 // a responder down, so a long READ is asked for in parts. Their bounds never
 // move, because a repeated request must lie within the original.
-func (w *sendWindow) readPart(q *wqe, seq uint64) (start, end uint64) {
+func (w *sendWindow) readPart(q *wqe, seq seqNum) (start, end seqNum) {
 	start = seq - (seq-q.first)%w.readPackets
 	return start, min(start+w.readPackets, q.end)
 }

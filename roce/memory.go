@@ -1,5 +1,7 @@
 package roce
 
+import "github.com/softrdma/softrdma/internal/base/ring"
+
 // A Segment pairs bytes of a packet with their place in a [Memory].
 type Segment struct {
 	Addr uint64
@@ -28,13 +30,14 @@ type extent struct {
 type origin struct {
 	qp      *QP
 	fault   *memoryFault // the requester's or the responder's
-	seq     uint64
-	message uint64 // the number of the request, or of the incoming message
-	packet  int    // the place in the outgoing batch
-	remote  bool   // the peer named the memory
+	seq     seqNum
+	request ring.Place // in the send queue, for the requester
+	message uint64     // the number of the incoming message, for the responder
+	packet  int        // the place in the outgoing batch
+	remote  bool       // the peer named the memory
 }
 
-// A memoryFault remembers a role's first failed segment until the QP is next settled.
+// A memoryFault remembers a role's first failed segment until the QP is next reviewed.
 type memoryFault struct {
 	hit bool
 	at  origin

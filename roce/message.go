@@ -8,7 +8,7 @@ import (
 
 // executeMessage carries out one packet of a SEND or WRITE. A packet that finds
 // no receive changes nothing, so that it can come again.
-func (r *responder) executeMessage(p *wire.Packet) (no rejection) {
+func (r *responder) executeMessage(p *wire.Packet) (rejected rejection) {
 	code, n, mtu := p.Opcode, len(p.Payload), r.qp.attr.MTU
 	first, last := code.Has(wire.IsFirst), code.Has(wire.IsLast)
 	if n > mtu || !last && n != mtu || !first && n == 0 {
@@ -20,15 +20,15 @@ func (r *responder) executeMessage(p *wire.Packet) (no rejection) {
 	}
 	kind := wire.IsSend
 	if code.Has(wire.IsWrite) {
-		kind, no = wire.IsWrite, r.placeWrite(p)
+		kind, rejected = wire.IsWrite, r.placeWrite(p)
 	} else {
-		no = r.placeSend(p.Payload)
+		rejected = r.placeSend(p.Payload)
 	}
-	if no.cause == accepted && code.Has(wire.HasIETH) {
-		no = r.invalidateFor(p.IETH)
+	if rejected.cause == accepted && code.Has(wire.HasIETH) {
+		rejected = r.invalidateFor(p.IETH)
 	}
-	if no.cause != accepted {
-		return no
+	if rejected.cause != accepted {
+		return rejected
 	}
 	r.qp.count(BytesReceived, n)
 	r.kind = kind
@@ -40,7 +40,7 @@ func (r *responder) executeMessage(p *wire.Packet) (no rejection) {
 			r.completeReceive(p)
 		}
 	}
-	return no
+	return rejected
 }
 
 func (r *responder) placeWrite(p *wire.Packet) rejection {
@@ -58,8 +58,8 @@ func (r *responder) placeWrite(p *wire.Packet) rejection {
 		return accessDenied(c.explain(why))
 	}
 	if p.Opcode.Has(wire.HasImm) {
-		if no := r.holdReceive(); no.cause != accepted {
-			return no
+		if rejected := r.holdReceive(); rejected.cause != accepted {
+			return rejected
 		}
 	}
 	r.stage(extents, p.Payload, true)
@@ -68,8 +68,8 @@ func (r *responder) placeWrite(p *wire.Packet) rejection {
 
 // placeSend appends data to the receive in use, or to the next.
 func (r *responder) placeSend(data []byte) rejection {
-	if no := r.holdReceive(); no.cause != accepted {
-		return no
+	if rejected := r.holdReceive(); rejected.cause != accepted {
+		return rejected
 	}
 	n := uint64(len(data))
 	if r.offset+n > r.room {
@@ -95,7 +95,7 @@ func (r *responder) stage(extents []extent, data []byte, remote bool) {
 
 // invalidateFor carries out the second half of a SEND with invalidate, once the first has succeeded.
 func (r *responder) invalidateFor(key uint32) rejection {
-	if r.qp.device.settle(); r.qp.attr.State == StateError {
+	if r.qp.device.catchUp(); r.qp.attr.State == StateError {
 		return rejection{cause: DropWrongState}
 	}
 	if problem := r.qp.invalidate(key, true); problem != "" {
@@ -140,7 +140,7 @@ func (r *responder) completeReceive(p *wire.Packet) {
 	}
 }
 
-// failReceive ends the receive in use at once. Earlier ones must have been settled.
+// failReceive ends the receive in use at once. Earlier ones must have been completed by catchUp.
 func (r *responder) failReceive(status Status, why string) {
 	r.holding = false
 	r.qp.device.completion = Completion{ID: r.receive.ID, Op: OpRecv, Status: status, Why: why}

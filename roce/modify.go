@@ -21,7 +21,7 @@ func (qp *QP) Query() QPAttr {
 // Modify sets the attributes in the mask: all of them, or none if it fails.
 // A mask without [AttrState] asks for the transition from the present state to itself.
 func (qp *QP) Modify(a QPAttr, mask AttrMask) error {
-	qp.device.settle()
+	qp.device.catchUp()
 	from := qp.attr.State
 	if mask&AttrState == 0 {
 		a.State = from

@@ -82,17 +82,18 @@ func (o *operation) opcode(t wire.Transport, first, last bool) wire.Opcode {
 const atomicLen = 8
 
 // packetCount returns how many packets carry a message. An empty one takes one too.
-func packetCount(length uint32, mtu int) uint64 {
-	return max((uint64(length)+uint64(mtu)-1)/uint64(mtu), 1)
+func packetCount(length uint32, mtu int) seqNum {
+	return seqNum(max((uint64(length)+uint64(mtu)-1)/uint64(mtu), 1))
 }
 
-// The state machines count packets in 64 bits, which never wrap, and the PSN
-// is the low 24. Such a number is called seq.
+// A seqNum numbers a packet. It has 64 bits, which never wrap, and the PSN is the low 24.
+// A request's place in its queue is a [ring.Place], so the compiler keeps the two apart.
+type seqNum uint64
 
-func psnOf(seq uint64) wire.PSN { return wire.PSN(seq) & wire.MaxPSN }
+func psnOf(seq seqNum) wire.PSN { return wire.PSN(seq) & wire.MaxPSN }
 
 // firstSeq leaves room below a starting PSN for the numbers of stale packets.
-func firstSeq(psn wire.PSN) uint64 { return 1<<24 | uint64(psn&wire.MaxPSN) }
+func firstSeq(psn wire.PSN) seqNum { return 1<<24 | seqNum(psn&wire.MaxPSN) }
 
 // seqNear returns the number nearest to near that has the given PSN.
-func seqNear(near uint64, psn wire.PSN) uint64 { return near + uint64(psn.Sub(psnOf(near))) }
+func seqNear(near seqNum, psn wire.PSN) seqNum { return near + seqNum(psn.Sub(psnOf(near))) }

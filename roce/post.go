@@ -13,7 +13,7 @@ import (
 type wqe struct {
 	SendRequest
 	op         *operation
-	first, end uint64 // its sequence numbers; a READ has one for each response
+	first, end seqNum // its sequence numbers; a READ has one for each response
 	length     uint32
 	resumed    bool // a READ was asked for again from its middle
 	status     Status
@@ -130,13 +130,13 @@ func (w *wqe) fail(status Status, why string) {
 }
 
 // bytes returns the part of the message that the packets from one number up to another carry.
-func (w *wqe) bytes(from, to uint64, mtu int) (offset, n uint64) {
-	offset = (from - w.first) * uint64(mtu)
-	return offset, min((to-w.first)*uint64(mtu), uint64(w.length)) - offset
+func (w *wqe) bytes(from, to seqNum, mtu int) (offset, n uint64) {
+	offset = uint64(from-w.first) * uint64(mtu)
+	return offset, min(uint64(to-w.first)*uint64(mtu), uint64(w.length)) - offset
 }
 
 // cost returns what those packets count against a window.
-func (w *wqe) cost(from, to uint64, mtu int) int {
+func (w *wqe) cost(from, to seqNum, mtu int) int {
 	_, n := w.bytes(from, to, mtu)
 	return int(n) + int(to-from)*wire.PacketCost
 }

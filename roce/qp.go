@@ -122,7 +122,7 @@ func (qp *QP) Close() error {
 	if qp.groups > 0 {
 		return refusal.New(syscall.EBUSY, "close QP %d: it is attached to %d multicast groups: detach it first", qp.number, qp.groups)
 	}
-	qp.device.settle()
+	qp.device.catchUp()
 	qp.clear()
 	qp.closed = true
 	delete(qp.device.qps, qp.number)

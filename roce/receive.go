@@ -66,7 +66,7 @@ func (d *Device) receiveManagement(p *wire.Packet) Counter {
 	case p.DETH.QKey != managementQKey:
 		return DropBadQKey
 	}
-	d.settle()
+	d.catchUp()
 	d.config.Management(d.now, p)
 	return accepted
 }
@@ -90,7 +90,7 @@ func (qp *QP) receive(p *wire.Packet, packet []byte, condition Condition) Counte
 		})
 		return DropWrongAddress
 	case condition == ForceQPFailure:
-		qp.device.settle()
+		qp.device.catchUp()
 		qp.breakDown("a fault rule ordered the QP to fail")
 		return DropWrongState
 	case transport == wire.UD:

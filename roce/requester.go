@@ -15,15 +15,15 @@ type requester struct {
 	qp    *QP
 	queue ring.Ring[wqe]
 
-	acked uint64 // the first packet that is not acknowledged
-	next  uint64 // the packet to send next
-	high  uint64 // the first that has never been sent
-	tail  uint64 // the first of the next request to be posted
+	acked seqNum // the first packet that is not acknowledged
+	next  seqNum // the packet to send next
+	high  seqNum // the first that has never been sent
+	tail  seqNum // the first of the next request to be posted
 
 	// Places in the queue.
-	acking  uint64 // at or before the request that holds acked
-	sending uint64 // at or before the request that holds next
-	started uint64 // the first request that has not begun
+	acking  ring.Place // at or before the request that holds acked
+	sending ring.Place // at or before the request that holds next
+	started ring.Place // the first request that has not begun
 
 	unsignaled int // requests that have ended since the last completion
 	reads      int // requests from acked to next that wait for a response of their own
@@ -35,7 +35,7 @@ type requester struct {
 	waitingRNR bool
 	recovering bool   // has gone back, and nothing has been acknowledged since
 	halted     bool   // the request that holds acked has failed
-	repeatsEnd uint64 // high, as it was at the last retry
+	repeatsEnd seqNum // high, as it was at the last retry
 	retries    int    // since the last progress
 	rnrRetries int
 	rnrSince   time.Duration // the first of those
@@ -101,7 +101,7 @@ func (r *requester) transmit() (end turnEnd) {
 
 // plan returns the request whose packet may go next, and the number after that packet's.
 // It begins the requests that it reaches.
-func (r *requester) plan() (w *wqe, upTo uint64) {
+func (r *requester) plan() (w *wqe, upTo seqNum) {
 	for ; r.hasWork(); r.sending++ {
 		w = r.queue.At(r.sending)
 		if r.sending == r.started && !r.begin(w) || w.status != Success {
@@ -156,7 +156,7 @@ func (r *requester) begin(w *wqe) bool {
 }
 
 // send adds the packet numbered next to the batch, unless its memory cannot be used.
-func (r *requester) send(w *wqe, upTo uint64) bool {
+func (r *requester) send(w *wqe, upTo seqNum) bool {
 	qp, d := r.qp, r.qp.device
 	offset, n := w.bytes(r.next, upTo, qp.attr.MTU)
 	p := r.headers(w, offset, n)
@@ -172,7 +172,7 @@ func (r *requester) send(w *wqe, upTo uint64) bool {
 			qp.touch()
 			return false
 		}
-		o := origin{qp: qp, fault: &r.fault, message: r.sending, packet: len(d.batch.packets)}
+		o := origin{qp: qp, fault: &r.fault, request: r.sending, packet: len(d.batch.packets)}
 		d.batch.reads.add(extents, qp.emit(p, int(n), &r.fault), o)
 	}
 	if r.next < r.high {

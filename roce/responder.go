@@ -11,7 +11,7 @@ import (
 // message.go and answer.go execute them, and response.go sends what is owed.
 type responder struct {
 	qp       *QP
-	expected uint64
+	expected seqNum
 	msn      uint32
 
 	// The SEND or WRITE in progress.
@@ -25,15 +25,15 @@ type responder struct {
 	fault   memoryFault
 
 	answers   ring.Ring[answer] // the latest READs and atomics, oldest first
-	answering uint64            // no answer before this one has packets left to send
-	lostKey   string            // why an answer was cut short, until the QP is next settled
+	answering ring.Place        // no answer before this one has packets left to send
+	lostKey   string            // why an answer was cut short, until the QP is next reviewed
 
 	owed     wire.Syndrome // to be sent after the answers, if owes is set
 	owes     bool
-	fatalSeq uint64 // the request that a fatal NAK is about
-	furthest uint64 // the latest request that was dropped for coming early
+	fatalSeq seqNum // the request that a fatal NAK is about
+	furthest seqNum // the latest request that was dropped for coming early
 
-	naked       bool // a NAK has asked for expected, so later requests get none
+	nakSent     bool // a NAK has asked for expected, so later requests get none
 	starved     bool // the last request found no receive
 	established bool
 }
@@ -45,11 +45,11 @@ type rejection struct {
 	why    string
 }
 
-func (no rejection) nak() wire.Syndrome {
+func (rejected rejection) nak() wire.Syndrome {
 	switch {
-	case no.cause == DropAccessDenied:
+	case rejected.cause == DropAccessDenied:
 		return wire.NakRemoteAccess
-	case no.cause == DropReceiveFailed && no.status != LocalLengthError:
+	case rejected.cause == DropReceiveFailed && rejected.status != LocalLengthError:
 		return wire.NakRemoteOperation
 	}
 	return wire.NakInvalidRequest
@@ -71,17 +71,17 @@ func (r *responder) receiveReliable(p *wire.Packet, condition Condition) Counter
 		return r.receiveDuplicate(p, seq)
 	case seq > r.expected:
 		r.furthest = max(r.furthest, seq)
-		if !r.naked {
-			r.naked = true
+		if !r.nakSent {
+			r.nakSent = true
 			r.owe(wire.NakSequence)
 		}
 		return DropOutOfSequence
 	}
-	no := r.execute(p, condition)
-	r.starved = no.cause == DropNoReceive && condition != ForceRNR
-	switch no.cause {
+	rejected := r.execute(p, condition)
+	r.starved = rejected.cause == DropNoReceive && condition != ForceRNR
+	switch rejected.cause {
 	case accepted:
-		r.naked = false
+		r.nakSent = false
 		if r.owes && r.owed.IsRNR() {
 			r.owed = wire.Ack
 		}
@@ -89,17 +89,17 @@ func (r *responder) receiveReliable(p *wire.Packet, condition Condition) Counter
 			r.oweAck()
 		}
 	case DropNoReceive:
-		r.naked = true
+		r.nakSent = true
 		r.owe(wire.RNRNak(qp.attr.MinRNRTimer))
 		qp.markUnready()
 	default:
-		r.refuse(p, seq, no)
+		r.refuse(p, seq, rejected)
 	}
-	return no.cause
+	return rejected.cause
 }
 
 // receiveDuplicate repeats the response to a request, and never its effect.
-func (r *responder) receiveDuplicate(p *wire.Packet, seq uint64) Counter {
+func (r *responder) receiveDuplicate(p *wire.Packet, seq seqNum) Counter {
 	r.qp.count(Duplicates, 1)
 	switch {
 	case !p.Opcode.Known():
@@ -125,23 +125,23 @@ func (r *responder) receiveUnreliable(p *wire.Packet, condition Condition) Count
 }
 
 // dropMessage is how UC and UD react to a rejection. A peer cannot break their QPs.
-func (r *responder) dropMessage(p *wire.Packet, no rejection) Counter {
+func (r *responder) dropMessage(p *wire.Packet, rejected rejection) Counter {
 	qp := r.qp
-	switch no.cause {
+	switch rejected.cause {
 	case accepted:
 		return accepted
 	case DropReceiveFailed:
-		if no.status != LocalLengthError {
-			r.refuse(p, r.expected, no)
-			return no.cause
+		if rejected.status != LocalLengthError {
+			r.refuse(p, r.expected, rejected)
+			return rejected.cause
 		}
-		if qp.device.settle(); r.holding {
-			r.failReceive(no.status, no.why)
+		if qp.device.catchUp(); r.holding {
+			r.failReceive(rejected.status, rejected.why)
 		}
 	}
 	r.kind = 0
-	qp.hint(no.cause, func() string { return fmt.Sprintf("dropped %v from %v: %s", p.Opcode, p.Src, no.why) })
-	return no.cause
+	qp.hint(rejected.cause, func() string { return fmt.Sprintf("dropped %v from %v: %s", p.Opcode, p.Src, rejected.why) })
+	return rejected.cause
 }
 
 // execute checks and carries out the request numbered expected.
@@ -165,30 +165,30 @@ func (r *responder) execute(p *wire.Packet, condition Condition) rejection {
 }
 
 // refuse fails the QP because of a request, after all before it have taken effect.
-func (r *responder) refuse(p *wire.Packet, seq uint64, no rejection) {
-	no.why = fmt.Sprintf("the peer's %v with PSN %v: %s", p.Opcode, p.PSN, no.why)
-	if r.qp.device.settle(); r.qp.attr.State != StateError {
-		r.fail(seq, no)
+func (r *responder) refuse(p *wire.Packet, seq seqNum, rejected rejection) {
+	rejected.why = fmt.Sprintf("the peer's %v with PSN %v: %s", p.Opcode, p.PSN, rejected.why)
+	if r.qp.device.catchUp(); r.qp.attr.State != StateError {
+		r.fail(seq, rejected)
 	}
 }
 
 // fail tells the peer with a NAK, and the application with a completion or else an event.
-func (r *responder) fail(seq uint64, no rejection) {
+func (r *responder) fail(seq seqNum, rejected rejection) {
 	qp := r.qp
 	event := EventQPRequestError
-	if no.cause == DropAccessDenied {
+	if rejected.cause == DropAccessDenied {
 		event = EventQPAccessError
 	}
 	if qp.config.Transport == wire.RC {
-		r.oweFatal(no.nak(), seq)
+		r.oweFatal(rejected.nak(), seq)
 	}
 	switch {
-	case r.holding && no.status != Success:
-		r.failReceive(no.status, no.why)
-	case no.cause != DropReceiveFailed:
-		qp.announce(event, no.why)
+	case r.holding && rejected.status != Success:
+		r.failReceive(rejected.status, rejected.why)
+	case rejected.cause != DropReceiveFailed:
+		qp.announce(event, rejected.why)
 	}
-	qp.fail(no.why)
+	qp.fail(rejected.why)
 }
 
 const faultText = "the memory is no longer mapped or lacks the permission, or its process has ended"
@@ -205,13 +205,13 @@ func (r *responder) reportFault() {
 		return
 	}
 	f.hit = false
-	no := rejection{cause: DropReceiveFailed, why: fmt.Sprintf("the peer's request with PSN %v: %s", psnOf(f.at.seq), faultText)}
+	rejected := rejection{cause: DropReceiveFailed, why: fmt.Sprintf("the peer's request with PSN %v: %s", psnOf(f.at.seq), faultText)}
 	if f.at.remote {
-		no.cause = DropAccessDenied
+		rejected.cause = DropAccessDenied
 	} else if f.at.message == r.message {
-		no.status = LocalProtectionError
+		rejected.status = LocalProtectionError
 	}
-	r.fail(f.at.seq, no)
+	r.fail(f.at.seq, rejected)
 }
 
 // judgeArrival spoils the completion of a message that did not reach memory.

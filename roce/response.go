@@ -22,7 +22,7 @@ func (r *responder) oweAck() {
 }
 
 // oweFatal asks for a NAK that ends the connection. Answers to earlier requests still go before it.
-func (r *responder) oweFatal(nak wire.Syndrome, seq uint64) {
+func (r *responder) oweFatal(nak wire.Syndrome, seq seqNum) {
 	end := r.answers.Head()
 	for end < r.answers.Tail() && r.answers.At(end).end <= seq {
 		end++
@@ -34,10 +34,10 @@ func (r *responder) oweFatal(nak wire.Syndrome, seq uint64) {
 
 // refuseRepeat answers a duplicate READ with a NAK, and leaves the QP as it is. The duplicate
 // may be a stray copy of a READ that succeeded, and its requester then ignores the NAK.
-func (r *responder) refuseRepeat(no rejection, seq uint64) {
+func (r *responder) refuseRepeat(rejected rejection, seq seqNum) {
 	if acks := &r.qp.device.looseAcks; acks.Len() < batchPackets {
 		p := r.qp.newPacket(wire.RCAck, seq)
-		p.AETH = wire.AETH{Syndrome: no.nak(), MSN: r.msn}
+		p.AETH = wire.AETH{Syndrome: rejected.nak(), MSN: r.msn}
 		*acks.Push() = *p
 		r.qp.count(FatalNaksSent, 1)
 	}
@@ -91,7 +91,7 @@ func (r *responder) ackPacket() *wire.Packet {
 		syndrome = wire.Ack
 		seq--
 	case syndrome == wire.NakSequence:
-		r.naked = true
+		r.nakSent = true
 		qp.count(SequenceNaksSent, 1)
 	case syndrome.IsRNR():
 		qp.count(RNRNaksSent, 1)
@@ -117,7 +117,7 @@ func (r *responder) sendAnswer(a *answer) {
 		return
 	}
 	if why != "" {
-		// The QP fails only when it is settled, because the batch may hold other packets of its own.
+		// The QP fails only when it is reviewed, because the batch may hold other packets of its own.
 		r.lostKey = fmt.Sprintf("while the peer's READ was being answered, %s", c.explain(why))
 		r.oweFatal(wire.NakRemoteAccess, a.next)
 		qp.touch()

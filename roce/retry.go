@@ -13,7 +13,7 @@ const rnrForever = 7
 // longRNRWait is when a wait for the peer's receive is explained, since it may never end in an error.
 const longRNRWait = 2 * time.Second
 
-func (r *requester) receiveNak(syndrome wire.Syndrome, seq uint64) Counter {
+func (r *requester) receiveNak(syndrome wire.Syndrome, seq seqNum) Counter {
 	qp := r.qp
 	status, meaning := Success, ""
 	switch syndrome {

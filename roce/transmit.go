@@ -52,7 +52,7 @@ func (d *Device) Transmit(now time.Duration) [][]byte {
 	b := &d.batch
 	b.packets, b.faults, b.buffer, b.bytes = b.packets[:0], b.faults[:0], b.buffer[:0], 0
 	d.expireTimers()
-	d.settle()
+	d.catchUp()
 	for d.looseAcks.Len() > 0 && !b.full() {
 		b.add(d.looseAcks.Front(), 0, nil)
 		d.looseAcks.Pop()
@@ -124,7 +124,7 @@ func (qp *QP) setTimer() {
 }
 
 // newPacket prepares the device's scratch packet for the QP's peer.
-func (qp *QP) newPacket(code wire.Opcode, seq uint64) *wire.Packet {
+func (qp *QP) newPacket(code wire.Opcode, seq seqNum) *wire.Packet {
 	p := &qp.device.out
 	p.IP = qp.ip
 	p.BTH = wire.BTH{Opcode: code, MigReq: true, PKey: wire.DefaultPKey, DestQP: qp.attr.DestQPN, PSN: psnOf(seq)}

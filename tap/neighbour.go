@@ -113,8 +113,8 @@ func (h *host) ask(n *neighbour) {
 	h.wakeAt(n.retry)
 }
 
-// settle ends the asking for a neighbour, and returns the packets that waited.
-func (all *neighbours) settle(n *neighbour) (queue [][]byte) {
+// stopAsking ends the asking for a neighbour, and returns the packets that waited.
+func (all *neighbours) stopAsking(n *neighbour) (queue [][]byte) {
 	if i := slices.Index(all.asking, n); i >= 0 {
 		all.asking = slices.Delete(all.asking, i, i+1)
 	}
@@ -138,7 +138,7 @@ func (h *host) learn(addr netip.Addr, at mac, caller bool) {
 		n = all.add(addr)
 	}
 	n.mac, n.heard = at, h.now
-	for _, packet := range all.settle(n) {
+	for _, packet := range all.stopAsking(n) {
 		h.reports.Forget(wire.Destination(packet))
 		h.sendPacket(at, packet)
 	}
@@ -146,7 +146,7 @@ func (h *host) learn(addr netip.Addr, at mac, caller bool) {
 
 func (h *host) expireNeighbours() {
 	all := &h.neighbours
-	for i := len(all.asking) - 1; i >= 0; i-- { // backwards, as settle deletes
+	for i := len(all.asking) - 1; i >= 0; i-- { // backwards, as stopAsking deletes
 		switch n := all.asking[i]; {
 		case h.now < n.retry:
 			h.wakeAt(n.retry)
@@ -154,7 +154,7 @@ func (h *host) expireNeighbours() {
 			h.ask(n)
 		default:
 			delete(all.table, n.addr)
-			all.settle(n)
+			all.stopAsking(n)
 			h.reportSilence(n)
 		}
 	}

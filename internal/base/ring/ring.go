@@ -2,24 +2,27 @@
 // allocates nothing once it has reached its working size.
 package ring
 
+// A Place is the number of an item.
+type Place uint64
+
 // A Ring numbers its items from 0 in the order of their arrival, and an item
 // keeps its number. The zero value is empty.
 type Ring[T any] struct {
 	items      []T // a power of two of them
-	head, tail uint64
+	head, tail Place
 }
 
 // Len returns the number of items.
 func (r *Ring[T]) Len() int { return int(r.tail - r.head) }
 
 // Head returns the number of the oldest item.
-func (r *Ring[T]) Head() uint64 { return r.head }
+func (r *Ring[T]) Head() Place { return r.head }
 
 // Tail returns the number that the next item will get.
-func (r *Ring[T]) Tail() uint64 { return r.tail }
+func (r *Ring[T]) Tail() Place { return r.tail }
 
 // At returns the item with a number from Head up to Tail. The pointer is valid until the next Push.
-func (r *Ring[T]) At(i uint64) *T { return &r.items[i&uint64(len(r.items)-1)] }
+func (r *Ring[T]) At(i Place) *T { return &r.items[i&Place(len(r.items)-1)] }
 
 // Front returns the oldest item.
 func (r *Ring[T]) Front() *T { return r.At(r.head) }
@@ -50,4 +53,4 @@ func (r *Ring[T]) Take() T {
 }
 
 // Truncate removes the items from number i on.
-func (r *Ring[T]) Truncate(i uint64) { r.tail = i }
+func (r *Ring[T]) Truncate(i Place) { r.tail = i }

@@ -43,7 +43,7 @@ func TestSoak(t *testing.T) {
 	long := *u
 	long.limit = *soak + 5*patience
 	j := long.start(append(strings.Fields("-q "+lossAndDisorder+" sh -c"), soakRound)...)
-	var settled, now stat.Resources
+	var warm, now stat.Resources
 	rounds, passed := 0, 0
 	for start := time.Now(); time.Since(start) < *soak; rounds++ {
 		var good int
@@ -54,15 +54,15 @@ func TestSoak(t *testing.T) {
 		time.Sleep(time.Second)
 		d := u.device(j)
 		if now = d.Supervisor; time.Since(start) < *soak/5 { // the heap has yet to be collected
-			settled = now
+			warm = now
 		}
 		pages, _ := os.ReadFile(fmt.Sprintf("/proc/%d/statm", j.Process.Pid))
 		t.Logf("%4.0f s: %d of 4 pairs passed; %d QPs, %d IDs, %+v, %s resident pages, %d packets",
 			d.Seconds, good, len(d.QPs), d.CMIDs, now, strings.Fields(string(pages))[1], d.Counters["packets-sent"])
 	}
 	t.Logf("%d of %d pairs passed", passed, 4*rounds)
-	if now.Descriptors > settled.Descriptors || now.Goroutines > settled.Goroutines || now.HeapBytes > 2*settled.HeapBytes {
-		t.Errorf("the supervisor grew from %+v to %+v", settled, now)
+	if now.Descriptors > warm.Descriptors || now.Goroutines > warm.Goroutines || now.HeapBytes > 2*warm.HeapBytes {
+		t.Errorf("the supervisor grew from %+v to %+v", warm, now)
 	}
 	if passed < 4*rounds*9/10 {
 		t.Error("too many pairs failed")

@@ -163,15 +163,15 @@ func (p *program) writeRequest(length uint32) []byte {
 	return append(entry, devfile.Encode(roce.Span{Addr: sourceAt, Length: length, Key: p.key})...)
 }
 
-// settle lets the device work for a while.
-func (p *program) settle() {
+// letWork lets the device work for a while.
+func (p *program) letWork() {
 	must(p.t, p.context.locked(func() error { return nil }))
 	p.network.Advance(20 * time.Millisecond)
 }
 
 // poll consumes the CQ, and returns the status of each completion.
 func (p *program) poll() (statuses []roce.Status) {
-	p.settle()
+	p.letWork()
 	r := &p.cq.ring
 	for i := r.consumer.Load(); i != r.producer.Load(); i = (i + 1) & r.mask {
 		statuses = append(statuses, roce.Status(binary.NativeEndian.Uint32(r.slots[i<<r.shift+8:])))

@@ -111,7 +111,7 @@ func TestRequestsAllocateNothing(t *testing.T) {
 	entry := p.writeRequest(3000)
 	allocations := testing.AllocsPerRun(100, func() {
 		p.post(p.left, &p.left.sends, entry)
-		p.settle()
+		p.letWork()
 		p.cq.ring.consumer.Store(p.cq.ring.next)
 	})
 	if allocations > 0 || p.left.Query().SendPSN != 101*3 {
@@ -176,7 +176,7 @@ func FuzzProgram(f *testing.F) {
 		for len(script) >= 3 {
 			data := script[3:min(len(script), 3+int(script[2]))]
 			p.act(script[0]%fuzzKinds, script[1], data, numbers)
-			p.settle()
+			p.letWork()
 			script = script[3+len(data):]
 		}
 		bystander.checkTransfer()

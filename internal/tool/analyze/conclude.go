@@ -53,9 +53,9 @@ func (s *stream) concludeGaps(end time.Duration) {
 		}
 	}
 	// The retry for a gap in the last round trip would lie beyond the capture.
-	settled := end-s.lastResponse.at > s.patience()
+	quiet := end-s.lastResponse.at > s.patience()
 	for _, g := range s.owed {
-		if g.from < s.acked && (s.stall.blame == nil || g.to <= s.stall.pos) && (settled || s.askedSince(g)) {
+		if g.from < s.acked && (s.stall.blame == nil || g.to <= s.stall.pos) && (quiet || s.askedSince(g)) {
 			g.to = min(g.to, s.acked)
 			s.sniffed(g)
 		}

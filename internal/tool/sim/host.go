@@ -77,7 +77,7 @@ func (r *run) collect() {
 		}
 	}
 	r.noteEndings()
-	r.model.Settle()
+	r.model.Reconcile()
 	r.judge()
 	r.answerNotices()
 }

@@ -87,10 +87,10 @@ func (e *End) claim(what string, breaks bool, justified func() bool) {
 	e.model.claims = append(e.model.claims, claim{e, what, justified, breaks})
 }
 
-// Settle is called when every completion and event so far has been reported. It
+// Reconcile is called when every completion and event so far has been reported. It
 // demands a cause for each failure. Two failures cannot excuse each other,
 // because an end counts as down only once its own failure has a cause.
-func (m *Model) Settle() {
+func (m *Model) Reconcile() {
 	for before := -1; len(m.claims) != before; {
 		before = len(m.claims)
 		m.claims = slices.DeleteFunc(m.claims, func(c claim) bool {
@@ -106,7 +106,7 @@ func (m *Model) Settle() {
 
 // Finish makes the checks that need a run to be over, with every end flushed or gone.
 func (m *Model) Finish() {
-	m.Settle()
+	m.Reconcile()
 	for _, e := range m.ends {
 		e.finish()
 	}

@@ -37,7 +37,7 @@ func (x *bench) post(op Op, data string) *Request {
 
 func (x *bench) end(r *Request, status Status) {
 	x.a.Completed(r.ID, status, r.Op, r.Size)
-	x.Settle()
+	x.Reconcile()
 }
 
 func (x *bench) receive() Receive {
@@ -83,8 +83,8 @@ func TestVerdicts(t *testing.T) {
 		"idle flush":   {RC, func(x *bench) { x.end(x.post(Write, ""), Flushed) }, "nothing justifies"},
 		"early defeat": {RC, func(x *bench) { r := x.post(Write, ""); x.Harm(); x.end(r, NoAnswer) }, "nothing justifies"},
 		"fair defeat":  {RC, func(x *bench) { r := x.post(Write, ""); x.Harm(); x.Harm(); x.end(r, NoAnswer) }, ""},
-		"idle event":   {RC, func(x *bench) { x.b.Raised(AccessError); x.Settle() }, "nothing justifies"},
-		"mutual end":   {RC, func(x *bench) { x.a.Ended("", false); x.b.Ended("", false); x.Settle() }, "nothing justifies"},
+		"idle event":   {RC, func(x *bench) { x.b.Raised(AccessError); x.Reconcile() }, "nothing justifies"},
+		"mutual end":   {RC, func(x *bench) { x.a.Ended("", false); x.b.Ended("", false); x.Reconcile() }, "nothing justifies"},
 		"untold":       {RC, func(x *bench) { x.a.Established(); x.b.Leave(); x.Finish() }, "nothing says so"},
 		"atomic twice": {RC, func(x *bench) {
 			r := x.post(FetchAdd, word)
