@@ -8,6 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/softrdma/softrdma/internal/host/status"
 	"github.com/softrdma/softrdma/internal/host/supervisor"
 	"github.com/softrdma/softrdma/internal/tool/stat"
 )
@@ -51,7 +52,7 @@ func (o *statOptions) run(ctx context.Context, out io.Writer) error {
 			if err != nil {
 				return err
 			}
-			report.SetRates(last)
+			stat.SetRates(&report, last)
 			last = report
 		}
 		if err := o.write(out, last); err != nil || !o.watch {
@@ -60,11 +61,11 @@ func (o *statOptions) run(ctx context.Context, out io.Writer) error {
 	}
 }
 
-func (o *statOptions) write(out io.Writer, report stat.Report) error {
+func (o *statOptions) write(out io.Writer, report status.Report) error {
 	if o.json {
 		return json.NewEncoder(out).Encode(report)
 	}
-	text := report.String()
+	text := stat.Text(report)
 	if o.watch && isTerminal(out) {
 		text = "\x1b[H\x1b[2J" + text
 	} else if o.watch {

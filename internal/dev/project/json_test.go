@@ -16,11 +16,11 @@ import (
 
 	"github.com/softrdma/softrdma/conformance"
 	"github.com/softrdma/softrdma/internal/dev/project/listing"
+	"github.com/softrdma/softrdma/internal/host/status"
 	"github.com/softrdma/softrdma/internal/tool/analyze"
 	"github.com/softrdma/softrdma/internal/tool/bench"
 	"github.com/softrdma/softrdma/internal/tool/sim"
 	"github.com/softrdma/softrdma/internal/tool/sim/model"
-	"github.com/softrdma/softrdma/internal/tool/stat"
 	"github.com/softrdma/softrdma/roce"
 )
 
@@ -31,7 +31,7 @@ var formats = map[string]reflect.Type{
 	"conform --json":                reflect.TypeFor[conformance.Report](),
 	"conform --known .deviations[]": reflect.TypeFor[conformance.Deviation](),
 	"sim --scenario":                reflect.TypeFor[sim.Scenario](),
-	"stat --json":                   reflect.TypeFor[stat.Report](),
+	"stat --json":                   reflect.TypeFor[status.Report](),
 }
 
 func TestListingOfJSON(t *testing.T) {

@@ -15,7 +15,7 @@ import (
 	"time"
 
 	"github.com/softrdma/softrdma/internal/dev/testenv"
-	"github.com/softrdma/softrdma/internal/tool/stat"
+	"github.com/softrdma/softrdma/internal/host/status"
 )
 
 // patience bounds every wait. Nothing takes nearly as long unless it hangs.
@@ -121,10 +121,10 @@ func (j *job) finish() string {
 }
 
 // device returns what "softrdma stat" says of a job.
-func (u *user) device(j *job) (found stat.Device) {
+func (u *user) device(j *job) (found status.Device) {
 	u.t.Helper()
 	out, err := u.softrdma("stat", "--json").Output()
-	var report stat.Report
+	var report status.Report
 	if err != nil || json.Unmarshal(out, &report) != nil || report.Format != 1 {
 		u.t.Fatalf("softrdma stat --json: %v\n%s", err, out)
 	}

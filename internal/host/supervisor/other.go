@@ -5,7 +5,7 @@ package supervisor
 import (
 	"errors"
 
-	"github.com/softrdma/softrdma/internal/tool/stat"
+	"github.com/softrdma/softrdma/internal/host/status"
 	"github.com/softrdma/softrdma/wire"
 )
 
@@ -21,7 +21,7 @@ func Run(link wire.Link, _ Config) (Result, error) {
 func CheckCommand(string) error { return errNotLinux }
 
 // Report fails.
-func Report() (stat.Report, error) { return stat.Report{}, errNotLinux }
+func Report() (status.Report, error) { return status.Report{}, errNotLinux }
 
 // Mimic does nothing.
 func (Result) Mimic() {}

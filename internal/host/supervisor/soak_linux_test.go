@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/softrdma/softrdma/internal/dev/testenv"
-	"github.com/softrdma/softrdma/internal/tool/stat"
+	"github.com/softrdma/softrdma/internal/host/status"
 )
 
 var soak = flag.Duration("soak", 0, "run TestSoak for this long")
@@ -43,7 +43,7 @@ func TestSoak(t *testing.T) {
 	long := *u
 	long.limit = *soak + 5*patience
 	j := long.start(append(strings.Fields("-q "+lossAndDisorder+" sh -c"), soakRound)...)
-	var warm, now stat.Resources
+	var warm, now status.Resources
 	rounds, passed := 0, 0
 	for start := time.Now(); time.Since(start) < *soak; rounds++ {
 		var good int

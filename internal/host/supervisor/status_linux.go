@@ -11,7 +11,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/softrdma/softrdma/internal/tool/stat"
+	"github.com/softrdma/softrdma/internal/host/status"
 	"github.com/softrdma/softrdma/roce"
 )
 
@@ -31,23 +31,23 @@ func (r *run) sendStatus(conn, _ int) {
 	}
 }
 
-func (r *run) status() stat.Device {
+func (r *run) status() status.Device {
 	n := r.verbs.NIC()
-	d := stat.Device{
+	d := status.Device{
 		PID: os.Getpid(), Command: r.command, Link: n.Link().Name, Addrs: n.Addrs(),
-		Seconds: time.Since(r.started).Seconds(), Supervisor: stat.Measure(), QPs: []stat.QP{},
+		Seconds: time.Since(r.started).Seconds(), Supervisor: status.Measure(), QPs: []status.QP{},
 	}
 	n.Lock()
 	defer n.Unlock()
 	d.Up, d.MTU, d.Counts = n.PortUp(), n.Engine().MTU(), counts(n.Engine().Counters())
 	d.CMIDs = n.CM().Counters().IDs
 	for _, count := range n.FaultCounts() {
-		d.Faults = append(d.Faults, stat.Fault(count))
+		d.Faults = append(d.Faults, status.Fault(count))
 	}
 	owners := r.verbs.Owners()
 	for _, qp := range n.Engine().QPs() {
 		a := qp.Query()
-		d.QPs = append(d.QPs, stat.QP{
+		d.QPs = append(d.QPs, status.QP{
 			Number: qp.Number(), Owner: owners[qp], Transport: qp.Transport().String(), State: a.State.String(), Why: qp.Why(),
 			Peer: a.Path.Dst, PeerQP: a.DestQPN, SendPSN: uint32(a.SendPSN), RecvPSN: uint32(a.RecvPSN),
 			Unfinished: qp.Unfinished(), Counts: counts(qp.Counters()),
@@ -56,8 +56,8 @@ func (r *run) status() stat.Device {
 	return d
 }
 
-func counts(counters roce.Counters) stat.Counts {
-	c := stat.Counts{Counters: map[string]uint64{}, Drops: map[string]uint64{}}
+func counts(counters roce.Counters) status.Counts {
+	c := status.Counts{Counters: map[string]uint64{}, Drops: map[string]uint64{}}
 	for counter, value := range counters.All() {
 		switch {
 		case value == 0:
@@ -71,14 +71,14 @@ func counts(counters roce.Counters) stat.Counts {
 }
 
 // Report describes this user's runs, oldest first.
-func Report() (stat.Report, error) {
-	report := stat.Report{Format: stat.Format, Devices: []stat.Device{}}
+func Report() (status.Report, error) {
+	report := status.Report{Format: status.Format, Devices: []status.Device{}}
 	for _, path := range liveFolders() {
 		conn, err := net.DialTimeout("unix", filepath.Join(path, statusSocket), statusTime)
 		if err != nil {
 			continue // it is starting or ending
 		}
-		var d stat.Device
+		var d status.Device
 		if err = conn.SetDeadline(time.Now().Add(statusTime)); err == nil {
 			err = json.NewDecoder(conn).Decode(&d)
 		}
@@ -90,6 +90,6 @@ func Report() (stat.Report, error) {
 			report.Silent++
 		}
 	}
-	slices.SortFunc(report.Devices, func(a, b stat.Device) int { return cmp.Compare(b.Seconds, a.Seconds) })
+	slices.SortFunc(report.Devices, func(a, b status.Device) int { return cmp.Compare(b.Seconds, a.Seconds) })
 	return report, nil
 }

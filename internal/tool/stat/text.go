@@ -10,16 +10,18 @@ import (
 	"text/tabwriter"
 	"time"
 	"unicode"
+
+	"github.com/softrdma/softrdma/internal/host/status"
 )
 
 // shownQPs is how many of a device's QPs the text shows.
 const shownQPs = 40
 
-// String gives the report as a block of lines for each device.
-func (r Report) String() string {
+// Text gives the report as a block of lines for each device.
+func Text(r status.Report) string {
 	var blocks []string
 	for _, d := range r.Devices {
-		blocks = append(blocks, d.String())
+		blocks = append(blocks, deviceText(d))
 	}
 	if r.Silent > 0 {
 		blocks = append(blocks, fmt.Sprintf("Runs that did not answer, perhaps because they are stopped: %d\n", r.Silent))
@@ -30,8 +32,8 @@ func (r Report) String() string {
 	return strings.Join(blocks, "\n")
 }
 
-// String gives the device's totals and a table of its QPs.
-func (d Device) String() string {
+// deviceText gives the device's totals and a table of its QPs.
+func deviceText(d status.Device) string {
 	var b strings.Builder
 	state := "up"
 	if !d.Up {
@@ -62,9 +64,9 @@ func (d Device) String() string {
 }
 
 // writeQPs puts those that have failed first, and then the busiest.
-func writeQPs(b *strings.Builder, qps []QP) {
+func writeQPs(b *strings.Builder, qps []status.QP) {
 	qps = slices.Clone(qps)
-	slices.SortStableFunc(qps, func(x, y QP) int {
+	slices.SortStableFunc(qps, func(x, y status.QP) int {
 		return cmp.Or(cmp.Compare(min(len(y.Why), 1), min(len(x.Why), 1)), cmp.Compare(y.SendRate+y.RecvRate, x.SendRate+x.RecvRate))
 	})
 	shown := qps[:min(len(qps), shownQPs)]

@@ -1,6 +1,5 @@
-// Package stat is the report of "softrdma stat": what a running device says of itself, the rates
-// between two such reports, and their form as text.
-package stat
+// Package status is what a running device says of itself, as "softrdma stat --json" gives it.
+package status
 
 import (
 	"net/netip"
@@ -77,35 +76,4 @@ func Measure() Resources {
 	metrics.Read(heap)
 	descriptors, _ := os.ReadDir("/proc/self/fd") // 0 means unknown
 	return Resources{heap[0].Value.Uint64(), len(descriptors), runtime.NumGoroutine()}
-}
-
-// SetRates fills in the rates since an earlier report. What that lacks has counted from zero.
-func (r *Report) SetRates(earlier Report) {
-	for i := range r.Devices {
-		d, before := &r.Devices[i], Device{}
-		for _, old := range earlier.Devices {
-			if old.PID == d.PID && old.Seconds < d.Seconds {
-				before = old
-			}
-		}
-		seconds := d.Seconds - before.Seconds
-		d.setRates(before.Counts, seconds)
-		qps := make(map[uint32]Counts, len(before.QPs))
-		for _, qp := range before.QPs {
-			qps[qp.Number] = qp.Counts
-		}
-		for j := range d.QPs {
-			d.QPs[j].setRates(qps[d.QPs[j].Number], seconds)
-		}
-	}
-}
-
-func (c *Counts) setRates(before Counts, seconds float64) {
-	rate := func(name string) float64 {
-		if c.Counters[name] <= before.Counters[name] || seconds <= 0 {
-			return 0
-		}
-		return float64(c.Counters[name]-before.Counters[name]) / seconds
-	}
-	c.SendRate, c.RecvRate = rate("bytes-sent"), rate("bytes-received")
 }
