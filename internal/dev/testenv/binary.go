@@ -46,7 +46,7 @@ func build(tags string) (string, error) {
 		return "", err
 	}
 	sum := sha256.Sum256(fmt.Append(nil, module, " ", tags, " ", os.Getenv("CGO_ENABLED")))
-	dir := filepath.Join(os.TempDir(), fmt.Sprintf("softrdma-test-%s-%x", outerUID(), sum[:6]))
+	dir := filepath.Join(publicTemp(), fmt.Sprintf("softrdma-test-%s-%x", outerUID(), sum[:6]))
 	if err := os.MkdirAll(dir, 0o755); err != nil {
 		return "", err
 	}

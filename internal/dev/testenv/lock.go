@@ -1,7 +1,6 @@
 package testenv
 
 import (
-	"os"
 	"path/filepath"
 	"testing"
 )
@@ -12,7 +11,7 @@ import (
 // Call it before a command that boots a guest itself. It is not reentrant, and labtest.Start calls it.
 func LockGuest(t testing.TB) {
 	t.Helper()
-	unlock, err := lockFile(filepath.Join(os.TempDir(), "softrdma-guest.lock"))
+	unlock, err := lockFile(filepath.Join(publicTemp(), "softrdma-guest.lock"))
 	if err != nil {
 		t.Fatalf("taking the guest lock: %v", err)
 	}

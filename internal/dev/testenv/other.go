@@ -3,6 +3,7 @@
 package testenv
 
 import (
+	"os"
 	"os/exec"
 	"testing"
 )
@@ -30,3 +31,5 @@ func Unprivileged(t testing.TB, cmd *exec.Cmd) *exec.Cmd {
 func checkOwner(string) error { return nil }
 
 func lockFile(string) (unlock func(), err error) { return func() {}, nil }
+
+func publicTemp() string { return os.TempDir() }

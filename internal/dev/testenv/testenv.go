@@ -36,6 +36,22 @@ func Missing(t testing.TB, format string, args ...any) {
 	t.Skipf("this test needs %s", need)
 }
 
+// Retrying says that a test gets a second try, and gives the evidence of the outside cause. The go command hides the
+// output of a test that passes, so the line also goes to the file named by SOFTRDMA_TEST_RETRIES, which CI prints.
+func Retrying(t testing.TB, format string, args ...any) {
+	t.Helper()
+	line := fmt.Sprintf("retry of %s: %s", t.Name(), strings.TrimSpace(fmt.Sprintf(format, args...)))
+	t.Log(line)
+	if path := os.Getenv("SOFTRDMA_TEST_RETRIES"); path != "" {
+		f, err := os.OpenFile(path, os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o666)
+		if err != nil {
+			t.Fatal(err)
+		}
+		defer f.Close()
+		fmt.Fprintln(f, line)
+	}
+}
+
 // Long skips the test under -short, whatever SOFTRDMA_TEST_ALL says.
 func Long(t testing.TB) {
 	t.Helper()
@@ -145,7 +161,7 @@ func debianPackage(program string) string {
 // enough for a Unix socket.
 func PublicDir(t testing.TB) string {
 	t.Helper()
-	dir, err := os.MkdirTemp("", "softrdma-")
+	dir, err := os.MkdirTemp(publicTemp(), "softrdma-")
 	if err != nil {
 		t.Fatal(err)
 	}

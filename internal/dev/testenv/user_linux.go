@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"slices"
 	"strings"
 	"syscall"
@@ -22,6 +23,9 @@ func Unprivileged(t testing.TB, cmd *exec.Cmd) *exec.Cmd {
 	cmd.Env = append(slices.DeleteFunc(cmd.Environ(), func(v string) bool {
 		return strings.HasPrefix(v, "XDG_")
 	}), "HOME=/nonexistent", "USER=nobody", "LOGNAME=nobody")
+	if !slices.ContainsFunc(cmd.Env, ownTemp) {
+		cmd.Env = append(cmd.Env, "TMPDIR="+publicTemp())
+	}
 	if cmd.Dir == "" {
 		cmd.Dir = "/"
 	}
@@ -42,6 +46,23 @@ func Unprivileged(t testing.TB, cmd *exec.Cmd) *exec.Cmd {
 	attr.UidMappings = []syscall.SysProcIDMap{{ContainerID: nobody, Size: 1}}
 	attr.GidMappings = []syscall.SysProcIDMap{{ContainerID: nobody, Size: 1}}
 	return cmd
+}
+
+// ownTemp reports whether a variable gives a command another TMPDIR than the test's.
+func ownTemp(variable string) bool {
+	dir, ok := strings.CutPrefix(variable, "TMPDIR=")
+	return ok && dir != os.Getenv("TMPDIR")
+}
+
+// publicTemp returns the folder for temporary files, or /tmp if that folder is closed to other users.
+func publicTemp() string {
+	need := fs.FileMode(0o003) // write and search, and above it only search
+	for dir := filepath.Clean(os.TempDir()); dir != filepath.Dir(dir); dir, need = filepath.Dir(dir), 0o001 {
+		if info, err := os.Stat(dir); err != nil || info.Mode()&need != need {
+			return "/tmp"
+		}
+	}
+	return os.TempDir()
 }
 
 func checkOwner(dir string) error {
