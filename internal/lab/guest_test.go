@@ -18,8 +18,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/softrdma/softrdma/internal/dev/labtest"
 	"github.com/softrdma/softrdma/internal/lab"
-	"github.com/softrdma/softrdma/internal/lab/labtest"
 )
 
 func TestGuest(t *testing.T) {

@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/softrdma/softrdma/internal/dev/project/manual"
 )
 
 const module = "github.com/softrdma/softrdma/"
@@ -23,51 +25,89 @@ func goTool(t *testing.T, args ...string) []string {
 	return strings.Split(strings.TrimSpace(string(out)), "\n")
 }
 
-// helpers import nothing of ours but wire, and any package may use them.
-var helpers = []string{"internal/base/ring", "internal/link/poll", "internal/link/linkerr", "internal/base/printable"}
+// A layer is a folder with all that lies beneath it. Its packages may import each other, base, and what it lists.
+type layer struct {
+	folder    string
+	mayImport string // folders, each with all beneath it unless it ends in a dot
+}
 
-var mayImport = map[string][]string{
-	"wire":                    nil,
-	"wire/udp":                {"wire"},
-	"wire/capture":            {"wire"},
-	"tap":                     {"wire"},
-	"roce":                    {"wire"},
-	"internal/engine/cm":      {"wire"},
-	"internal/engine/fault":   {"wire"},
-	"internal/base/ring":      nil,
-	"internal/link/poll":      nil,
-	"internal/base/printable": nil,
-	"internal/link/linkerr":   {"wire"},
-	"internal/engine/nic":     {"roce", "internal/engine/cm", "internal/engine/fault", "wire"},
-	"emu":                     {"internal/engine/fault", "wire"},
-	"internal/backend":        {"internal/engine/nic", "internal/engine/cm", "internal/engine/fault", "roce", "wire"},
-	"verbs":                   {"internal/backend", "roce", "wire"},
+const (
+	engine  = "internal/engine roce wire."
+	public  = "conformance emu roce tap verbs wire"
+	product = public + " internal/agent internal/backend internal/engine internal/host internal/lab internal/link internal/tool"
+)
+
+// A package belongs to the first layer that holds it. docs/architecture.md has the same table.
+var layers = []layer{
+	{"internal/base", ""},
+	{"wire/udp", "wire. internal/link"},
+	{"wire/capture", "wire."},
+	{"wire", ""},
+	{"roce", "wire."},
+	{"internal/link", "wire."},
+	{"tap", "wire. internal/link"},
+	{"internal/engine", "roce wire."},
+	{"emu", "internal/engine wire."},
+	{"internal/backend", engine},
+	{"verbs", "internal/backend " + engine},
+	{"internal/host", "internal/link " + engine},
+	{"internal/agent", "verbs wire."}, // not roce, which the cases are there to judge
+	{"conformance", "internal/agent emu verbs wire"},
+	{"internal/lab", ""},
+	{"internal/tool", product},
+	{"cmd", product},
+	{"examples", public},
+	{"internal/dev", product},
+}
+
+func within(name, folder string) bool {
+	if only, ok := strings.CutSuffix(folder, "."); ok {
+		return name == only
+	}
+	return name == folder || strings.HasPrefix(name, folder+"/")
+}
+
+func layerOf(name string) (found layer) {
+	if i := slices.IndexFunc(layers, func(l layer) bool { return within(name, l.folder) }); i >= 0 {
+		found = layers[i]
+	}
+	return found
+}
+
+func (l layer) allows(imported string) bool {
+	return layerOf(imported) == l || within(imported, "internal/base") && l.folder != "examples" ||
+		slices.ContainsFunc(strings.Fields(l.mayImport), func(folder string) bool { return within(imported, folder) })
 }
 
 func TestImportsPointOneWay(t *testing.T) {
-	seen := 0
+	empty := slices.Clone(layers)
 	for _, line := range goTool(t, "list", "-tags", "ibverbs", "-f", `{{.ImportPath}} {{join .Imports " "}}`, "./...") {
 		fields := strings.Fields(line)
 		name := strings.TrimPrefix(fields[0], module)
-		allowed, ruled := mayImport[name]
-		if ruled {
-			seen++
+		l := layerOf(name)
+		if l.folder == "" {
+			t.Errorf("%s is in no layer: move it, or add its layer here and in docs/architecture.md", name)
 		}
+		empty = slices.DeleteFunc(empty, func(other layer) bool { return other == l })
 		for _, path := range fields[1:] {
-			imported, ours := strings.CutPrefix(path, module)
-			switch {
-			case !ours || slices.Contains(helpers, imported):
-			case ruled && !slices.Contains(allowed, imported):
-				t.Errorf("%s imports %s", name, imported)
-			case (strings.HasPrefix(name, "conformance") || name == "internal/agent") && imported == "roce":
-				t.Errorf("%s imports the transport that it is there to judge", name)
-			case strings.HasPrefix(name, "examples/") && strings.HasPrefix(imported, "internal/"):
-				t.Errorf("%s imports %s, which its readers cannot", name, imported)
+			if imported, ours := strings.CutPrefix(path, module); ours && !l.allows(imported) {
+				t.Errorf("%s imports %s, and the layer %s may import only %q", name, imported, l.folder, l.mayImport)
 			}
 		}
 	}
-	if seen != len(mayImport) {
-		t.Errorf("only %d of the %d packages with a rule exist", seen, len(mayImport))
+	if len(empty) > 0 {
+		t.Errorf("these layers have no package: %v", empty)
+	}
+}
+
+// Folders deeper than internal/LAYER/NAME belong to their parent, whose doc comment introduces them.
+func TestTheArchitectureShowsEveryFolder(t *testing.T) {
+	page := manual.Pages(t, moduleRoot)["docs/architecture.md"]
+	for _, path := range goTool(t, "list", "./...") {
+		name := strings.TrimPrefix(path, module)
+		if strings.Count(name, "/") <= 2 && !strings.HasPrefix(name, "examples/") && !strings.Contains(page, "`"+name+"`") {
+			t.Errorf("docs/architecture.md does not show `%s`", name)
+		}
 	}
 }
 

@@ -25,7 +25,7 @@ import (
 	"github.com/google/gopacket"; "github.com/google/gopacket/layers"
 	"` + module + `conformance"; "` + module + `emu"; "` + module + `tap"; "` + module + `verbs"; "` + module + `verbs/cm"
 	"` + module + `wire"; "` + module + `wire/capture"; "` + module + `wire/udp"
-	"` + module + `internal/lab"; "` + module + `internal/lab/labtest"
+	"` + module + `internal/lab"; "` + module + `internal/dev/labtest"
 )
 var (
 	ctx context.Context; t *testing.T; link wire.Link; dev *verbs.Device; conn *cm.Conn
@@ -34,7 +34,7 @@ var (
 `
 
 func TestTheManualsGoCompiles(t *testing.T) {
-	s := newSource(t, append(publicPackages(t), "internal/lab/labtest")) // that one also brings package testing
+	s := newSource(t, append(publicPackages(t), "internal/dev/labtest")) // that one also brings package testing
 	for _, block := range manual.Blocks(t, moduleRoot, "go") {
 		t.Run(block.Place, func(t *testing.T) {
 			if strings.HasPrefix(block.Text, "package ") {

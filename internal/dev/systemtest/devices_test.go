@@ -11,9 +11,9 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/softrdma/softrdma/internal/dev/labtest"
 	"github.com/softrdma/softrdma/internal/dev/testenv"
 	"github.com/softrdma/softrdma/internal/lab"
-	"github.com/softrdma/softrdma/internal/lab/labtest"
 )
 
 // The pairing tests get a second rxe in the guest, on a TAP whose other end the engine takes.
