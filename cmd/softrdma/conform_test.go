@@ -13,9 +13,9 @@ import (
 	"testing"
 
 	"github.com/softrdma/softrdma/conformance"
+	"github.com/softrdma/softrdma/internal/dev/labtest"
 	"github.com/softrdma/softrdma/internal/dev/testenv"
 	"github.com/softrdma/softrdma/internal/lab"
-	"github.com/softrdma/softrdma/internal/lab/labtest"
 	"github.com/softrdma/softrdma/verbs"
 )
 
@@ -112,7 +112,7 @@ func TestConformRxe(t *testing.T) {
 	testenv.File(t, "/usr/include/rdma/rdma_cma.h", "librdmacm-dev")
 	program := testenv.Binary(t, "ibverbs")
 	testenv.LockGuest(t)
-	run := func(pattern string) (report conformance.Report, surprises []string) {
+	run := func(pattern string) (report conformance.Report, unseen []string) {
 		cmd := exec.CommandContext(t.Context(), program, "conform", "--target", "rxe", "--json", "--out", t.TempDir(), "--run", pattern)
 		var stderr strings.Builder
 		cmd.Stderr = &stderr
@@ -121,22 +121,24 @@ func TestConformRxe(t *testing.T) {
 			t.Fatalf("%v\n%s", errors.Join(err, bad), &stderr)
 		}
 		for _, r := range report.Cases {
-			if r.Verdict == conformance.Fail || r.Fixed {
-				t.Log(r)
-				surprises = append(surprises, "^"+regexp.QuoteMeta(r.Name)+"$")
+			if r.Verdict == conformance.Fail {
+				t.Error(r)
+			} else if r.Fixed {
+				unseen = append(unseen, "^"+regexp.QuoteMeta(r.Name)+"$")
 			}
 		}
-		return report, surprises
+		return report, unseen
 	}
-	report, surprises := run("")
+	report, unseen := run("")
 	if skipped := report.Count(conformance.Skip); report.Target.Driver != "rxe" || len(report.Cases) != len(conformance.Cases()) || skipped > 10 {
 		t.Errorf("%v ran %d cases and skipped %d", report.Target, len(report.Cases), skipped)
 	}
-	// Some of rxe's faults are races between its tasks, so a rare surprise counts only if it repeats.
-	if n := len(surprises); n > 0 && n <= 3 {
-		_, surprises = run(strings.Join(surprises, "|"))
+	// Some of rxe's faults are races between its tasks, so a recorded fault counts as gone only if it stays unseen twice.
+	if n := len(unseen); n > 0 && n <= 3 {
+		testenv.Retrying(t, "these known faults of rxe did not show: %v", unseen)
+		_, unseen = run(strings.Join(unseen, "|"))
 	}
-	if len(surprises) > 0 {
-		t.Errorf("these cases differ from the record: %v", surprises)
+	if len(unseen) > 0 {
+		t.Errorf("these cases differ from the record: %v", unseen)
 	}
 }

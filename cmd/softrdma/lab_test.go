@@ -6,9 +6,9 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/softrdma/softrdma/internal/dev/labtest"
 	"github.com/softrdma/softrdma/internal/dev/testenv"
 	"github.com/softrdma/softrdma/internal/lab"
-	"github.com/softrdma/softrdma/internal/lab/labtest"
 )
 
 func TestLabRefusesBadUsage(t *testing.T) {

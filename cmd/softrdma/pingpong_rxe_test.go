@@ -7,6 +7,8 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
+	"net/netip"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -16,9 +18,14 @@ import (
 	"testing"
 	"time"
 
+	"github.com/google/gopacket"
+	"github.com/google/gopacket/layers"
+
+	"github.com/softrdma/softrdma/internal/dev/labtest"
 	"github.com/softrdma/softrdma/internal/dev/testenv"
 	"github.com/softrdma/softrdma/internal/lab"
-	"github.com/softrdma/softrdma/internal/lab/labtest"
+	"github.com/softrdma/softrdma/wire"
+	"github.com/softrdma/softrdma/wire/capture"
 )
 
 // An rxeExchange is one run of softrdma pingpong against a stock ping-pong on the real rxe.
@@ -72,7 +79,7 @@ func TestPingpongAgainstRxe(t *testing.T) {
 	for i, x := range rxeExchanges() {
 		t.Run(strings.Join([]string{x.link, x.family, x.role, x.transport, x.variant}, "-"), func(t *testing.T) {
 			// Under loss, rxe can fall silent for good when the ACK of a whole message arrives while it is
-			// sending that message again. That is rare, so only a second stall is held against softrdma.
+			// sending that message again. A stall is forgiven once, and only if the capture shows just that.
 			if stalled := x.run(t, l, program, 18515+i, x.loss.Percent > 0); stalled {
 				x.run(t, l, program, 18615+i, false)
 			}
@@ -92,6 +99,10 @@ func (x rxeExchange) run(t *testing.T, l *lab.Lab, program string, port int, may
 		ours.Args = append(ours.Args, "--tap", lab.TAP)
 	} else {
 		testenv.Unprivileged(t, ours)
+	}
+	pcap := filepath.Join(testenv.PublicDir(t), "ours.pcapng")
+	if mayStall {
+		ours.Args = append(ours.Args, "--pcap", pcap)
 	}
 	gid := l.GIDIndex()
 	if x.family == "ipv6" {
@@ -144,8 +155,8 @@ func (x rxeExchange) run(t *testing.T, l *lab.Lab, program string, port int, may
 	}
 	stockErr = errors.Join(stockErr, stock.Wait())
 
-	if mayStall && strings.Contains(ourErrors.String(), "nothing has come") {
-		t.Logf("trying again after: %s", &ourErrors)
+	if mayStall && strings.Contains(ourErrors.String(), "nothing has come") && allAcknowledged(t, pcap) {
+		testenv.Retrying(t, "rxe fell silent with every packet acknowledged: %s", &ourErrors)
 		return true
 	}
 
@@ -155,6 +166,42 @@ func (x rxeExchange) run(t *testing.T, l *lab.Lab, program string, port int, may
 		t.Errorf("softrdma: %v\n%s%s\nstock: %v\n%s", ourErr, &ourOutput, &ourErrors, stockErr, &stockOutput)
 	}
 	return false
+}
+
+// allAcknowledged reports whether, each way, the furthest request in a capture ends a message and drew an ACK.
+func allAcknowledged(t *testing.T, path string) bool {
+	file, err := os.Open(path)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer file.Close()
+	records, err := capture.NewReader(file)
+	furthest, acked := map[netip.Addr]wire.BTH{}, map[netip.Addr]bool{}
+	for err == nil {
+		var record *capture.Record
+		if record, err = records.Next(); err != nil {
+			break
+		}
+		layer, ok := gopacket.NewPacket(record.Data, layers.LinkType(record.LinkType), gopacket.Default).NetworkLayer().(gopacket.Layer)
+		var p wire.Packet
+		if !ok || p.Decode(slices.Concat(layer.LayerContents(), layer.LayerPayload())) != nil {
+			continue
+		}
+		if last, seen := furthest[p.Src]; p.Opcode.Has(wire.IsRequest) && (!seen || p.PSN.Sub(last.PSN) > 0) {
+			furthest[p.Src], acked[p.Src] = p.BTH, false
+		} else if last = furthest[p.Dst]; p.Opcode == wire.RCAck && p.AETH.Syndrome.IsAck() && p.PSN == last.PSN {
+			acked[p.Dst] = last.Opcode.Has(wire.IsLast)
+		}
+	}
+	return errors.Is(err, io.EOF) && slices.Equal(slices.Collect(maps.Values(acked)), []bool{true, true})
+}
+
+func TestOnlyAStallWithEverythingAcknowledgedIsForgiven(t *testing.T) {
+	for name, want := range map[string]bool{"rc-send": true, "rc-no-response": false, "rc-mtu-mismatch": false} {
+		if got := allAcknowledged(t, rxeCaptures+name+".pcap"); got != want {
+			t.Errorf("%s: all acknowledged: %v, want %v", name, got, want)
+		}
+	}
 }
 
 // awaitLine reads until a line starts with the prefix, and reports whether one did.

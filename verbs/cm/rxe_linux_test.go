@@ -8,13 +8,15 @@ import (
 	"fmt"
 	"io"
 	"net/netip"
+	"strconv"
 	"strings"
 	"syscall"
 	"testing"
 	"time"
 
+	"github.com/softrdma/softrdma/internal/dev/labtest"
+	"github.com/softrdma/softrdma/internal/dev/testenv"
 	"github.com/softrdma/softrdma/internal/lab"
-	"github.com/softrdma/softrdma/internal/lab/labtest"
 	"github.com/softrdma/softrdma/tap"
 	"github.com/softrdma/softrdma/verbs"
 	"github.com/softrdma/softrdma/wire/udp"
@@ -296,15 +298,22 @@ func (m match) sendToMckey() {
 	got(fed())
 }
 
+func (m match) sentByRxe() int {
+	out := got(m.lab.Shell(m.ctx, "cat /sys/class/infiniband/*/ports/1/hw_counters/sent_pkts").CombinedOutput())
+	return got(strconv.Atoi(strings.TrimSpace(string(out))))
+}
+
 func (m match) receiveFromMckey() {
 	c := got(Join(m.ctx, m.device, netip.MustParseAddr(group), nil))
 	defer c.Close()
 	// It destroys its QP without waiting for its sends, so a run may put nothing on the wire.
-	for before := got(m.device.Counters()).PacketsReceived; m.ctx.Err() == nil && !m.Failed(); m.Log("mckey sent too few") {
+	for before := m.sentByRxe(); !m.Failed(); {
 		m.expectOutput(m.start("mckey -s -b HOST -m "+group+datagramFlags), "return status 0")
-		if got(m.device.Counters()).PacketsReceived >= before+datagrams {
+		sent := m.sentByRxe() - before
+		if sent >= datagrams {
 			break
 		}
+		testenv.Retrying(m, "rxe has sent only %d of mckey's %d datagrams", sent, datagrams)
 	}
 	for range datagrams {
 		m.recv(c, datagramSize)

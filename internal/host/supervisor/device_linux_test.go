@@ -155,7 +155,9 @@ func TestStockPrograms(t *testing.T) {
 	u := newUser(t)
 	for _, program := range []string{
 		"ibv_rc_pingpong -g 0 -c -n 20 -e", "ibv_uc_pingpong -g 1 -c -n 20", "ibv_ud_pingpong -g 1 -c -n 20",
-		"ibv_srq_pingpong -g 1 -c -n 20", "ib_atomic_lat -F -n 20", "ib_read_bw -F -n 20 -R",
+		"ibv_srq_pingpong -g 1 -c -n 20", "ib_atomic_lat -F -n 20",
+		// With -R, perftest connects twice, and its client does not wait for the second listener. -z connects once.
+		"ib_read_bw -F -n 20 -z -x 1",
 	} {
 		t.Run(program, func(t *testing.T) {
 			if out := u.with(t).pair(nil, program, program+" 127.0.0.1"); strings.Contains(out, "invalid data") || strings.Contains(out, "softrdma:") {

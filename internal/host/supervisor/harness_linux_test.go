@@ -190,11 +190,16 @@ func contains(t *testing.T, text string, wanted ...string) {
 	}
 }
 
-// pairScript runs "$1" as a server and then "$2" as its client. It knows that the server is ready
+// listening defines a shell function that waits for a server. It knows that the server is ready
 // by a TCP listener or, with rdma_cm, by the note in the run's folder.
-const pairScript = `$1 & server=$!
-until grep -q ' 0A ' /proc/net/tcp /proc/net/tcp6 || ls "${LD_PRELOAD%/*}" | grep -q listen; do sleep 0.01; done 2>/dev/null
-$2 && wait $server`
+const listening = `listening() {
+	until grep -q ' 0A ' /proc/net/tcp /proc/net/tcp6 || ls "${LD_PRELOAD%/*}" | grep -q listen; do sleep 0.01; done 2>/dev/null
+}
+`
+
+// pairScript runs "$1" as a server and then "$2" as its client.
+const pairScript = listening + `$1 & server=$!
+listening && $2 && wait $server`
 
 // pair runs a server and a client within one run, in a network namespace with no other listener.
 func (u *user) pair(flags []string, server, client string) string {

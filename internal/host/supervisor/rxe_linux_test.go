@@ -7,8 +7,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/softrdma/softrdma/internal/dev/labtest"
 	"github.com/softrdma/softrdma/internal/lab"
-	"github.com/softrdma/softrdma/internal/lab/labtest"
 )
 
 const perftestPort = 18515

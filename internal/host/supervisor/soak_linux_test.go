@@ -14,20 +14,21 @@ import (
 
 var soak = flag.Duration("soak", 0, "run TestSoak for this long")
 
-// soakRound makes and ends connections in many ways, among them kill -9 of both ends. A program may
-// fail, since the faults can take a last packet; the round reports how many did not.
-const soakRound = `
-pair() { timeout 30 $1 & sleep 0.3; timeout 30 $2; client=$?; [ $client = 0 ] || kill $!; wait $! && [ $client = 0 ] && good=$((good + 1)); }
+// soakRound makes and ends connections in many ways, among them kill -9 of both ends. Each pair ends with
+// a handshake, so no fault can strand it. The round prints what failed, on one line.
+const soakRound = listening + `
+pair() {
+	timeout 30 $1 & server=$!
+	listening && timeout 30 $2 && wait $server || { kill $server; wait; echo "$2;" >&3; }
+}
 while read -r _; do
-	good=0
-	{
+	echo $({
 		pair "rping -s -V -C 10 -S 20000" "rping -c -V -C 10 -S 20000 -a 127.0.0.1"
 		pair "ucmatose -c 8" "ucmatose -c 8 -s 127.0.0.1"
-		pair "ibv_srq_pingpong -g 1 -c -n 200 -q 2 -e" "ibv_srq_pingpong -g 1 -c -n 200 -q 2 -e 127.0.0.1"
+		pair "ib_send_bw -F -n 200 -s 4096 -q 2 --use-srq" "ib_send_bw -F -n 200 -s 4096 -q 2 --use-srq 127.0.0.1"
 		pair "ib_read_bw -F -n 50 -q 4 -e" "ib_read_bw -F -n 50 -q 4 -e 127.0.0.1"
-		rping -s & server=$!; sleep 0.3; rping -c -a 127.0.0.1 & sleep 0.3; kill -9 $server $!; wait
-	} >/dev/null 2>&1
-	echo $good
+		rping -s & server=$!; listening; rping -c -a 127.0.0.1 & sleep 0.3; kill -9 $server $!; wait
+	} 3>&1 >/dev/null 2>&1)
 done`
 
 // TestSoak holds one run under faults while connections come and go, and wants its size to stay flat.
@@ -35,7 +36,7 @@ func TestSoak(t *testing.T) {
 	if *soak == 0 {
 		t.Skip("give it a time, as in -soak 20m -timeout 30m")
 	}
-	needRDMACore(t, "rping", "ucmatose", "ibv_srq_pingpong", "ib_read_bw", "timeout")
+	needRDMACore(t, "rping", "ucmatose", "ib_send_bw", "ib_read_bw", "timeout")
 	if !testenv.InNamespace(t) {
 		return
 	}
@@ -44,27 +45,19 @@ func TestSoak(t *testing.T) {
 	long.limit = *soak + 5*patience
 	j := long.start(append(strings.Fields("-q "+lossAndDisorder+" sh -c"), soakRound)...)
 	var warm, now status.Resources
-	rounds, passed := 0, 0
-	for start := time.Now(); time.Since(start) < *soak; rounds++ {
-		var good int
+	for start := time.Now(); time.Since(start) < *soak; {
 		fmt.Fprintln(j.input)
-		_, err := fmt.Fscanln(j.lines, &good)
-		must(t, err)
-		passed += good
+		j.expect("")
 		time.Sleep(time.Second)
 		d := u.device(j)
 		if now = d.Supervisor; time.Since(start) < *soak/5 { // the heap has yet to be collected
 			warm = now
 		}
 		pages, _ := os.ReadFile(fmt.Sprintf("/proc/%d/statm", j.Process.Pid))
-		t.Logf("%4.0f s: %d of 4 pairs passed; %d QPs, %d IDs, %+v, %s resident pages, %d packets",
-			d.Seconds, good, len(d.QPs), d.CMIDs, now, strings.Fields(string(pages))[1], d.Counters["packets-sent"])
+		t.Logf("%4.0f s: %d QPs, %d IDs, %+v, %s resident pages, %d packets",
+			d.Seconds, len(d.QPs), d.CMIDs, now, strings.Fields(string(pages))[1], d.Counters["packets-sent"])
 	}
-	t.Logf("%d of %d pairs passed", passed, 4*rounds)
 	if now.Descriptors > warm.Descriptors || now.Goroutines > warm.Goroutines || now.HeapBytes > 2*warm.HeapBytes {
 		t.Errorf("the supervisor grew from %+v to %+v", warm, now)
-	}
-	if passed < 4*rounds*9/10 {
-		t.Error("too many pairs failed")
 	}
 }

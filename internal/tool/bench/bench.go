@@ -122,12 +122,17 @@ func (r *row) sample(ctx context.Context, s *session) (ours, baseline []float64,
 	return ours, baseline, err
 }
 
-// retryShorter repeats a measurement that a pause of the machine has spoilt, each time for half as long.
-func retryShorter(length time.Duration, spoilt error, attempt func(time.Duration) (float64, error)) (value float64, err error) {
-	for i := range 6 {
-		if value, err = attempt(length >> i); !errors.Is(err, spoilt) {
+// errPaused marks the failure of a measurement in which the receiver is known to have lost its CPU.
+var errPaused = errors.New("the receiver lost its CPU")
+
+// retryShorter repeats a measurement that a pause of the machine has spoilt, each time for half as long, and says so.
+func (s *session) retryShorter(attempt func(time.Duration) (float64, error)) (value float64, err error) {
+	const tries = 6
+	for i := range tries {
+		if value, err = attempt(s.Time >> i); !errors.Is(err, errPaused) || i == tries-1 {
 			break
 		}
+		fmt.Fprintf(s.Progress, "retry for half as long: %v\n", err)
 	}
 	return value, err
 }

@@ -2,7 +2,6 @@ package bench
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"runtime"
 	"slices"
@@ -24,11 +23,11 @@ func (p *pair) crowd(n, depth int) ([]*verbs.QP, error) {
 }
 
 // A receiver that loses its CPU for long loses packets too, and their QPs then sit out an ACK timeout.
-var errOverflow = errors.New("after packets were lost")
+var errOverflow = fmt.Errorf("after %w and its socket overflowed", errPaused)
 
 func crowdRate(n int) measure {
 	return func(ctx context.Context, s *session) (float64, error) {
-		return retryShorter(s.Time, errOverflow, func(length time.Duration) (float64, error) { return keepBusy(ctx, n, length) })
+		return s.retryShorter(func(length time.Duration) (float64, error) { return keepBusy(ctx, n, length) })
 	}
 }
 

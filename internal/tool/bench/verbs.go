@@ -3,6 +3,7 @@ package bench
 import (
 	"context"
 	"errors"
+	"fmt"
 	"time"
 
 	"github.com/softrdma/softrdma/verbs"
@@ -18,11 +19,18 @@ type stream struct {
 }
 
 func (st stream) bandwidth(ctx context.Context, s *session) (float64, error) {
-	if st.timeout == 0 {
-		return st.attempt(ctx, s, s.Time)
+	return s.retryShorter(func(length time.Duration) (float64, error) { return st.attempt(ctx, s, length) })
+}
+
+// answeredLate reports whether answers reach a QP that has given up. With a short ACK timeout, that is how a
+// pause of the receiver shows. A transport that has stalled sends none.
+func answeredLate(qp *verbs.QP) bool {
+	for end := time.Now().Add(time.Second); time.Now().Before(end); time.Sleep(time.Millisecond) {
+		if counters, err := qp.Counters(); err == nil && counters.Drops["wrong-state"] > 0 {
+			return true
+		}
 	}
-	// With a short ACK timeout, a process that loses its CPU for a moment loses its connection too.
-	return retryShorter(s.Time, verbs.RetryExceeded, func(length time.Duration) (float64, error) { return st.attempt(ctx, s, length) })
+	return false
 }
 
 func (st stream) attempt(ctx context.Context, s *session, length time.Duration) (float64, error) {
@@ -63,6 +71,9 @@ func (st stream) attempt(ctx context.Context, s *session, length time.Duration) 
 		_, err := peer.PostRecv(receive)
 		return err
 	})
+	if st.timeout != 0 && errors.Is(runErr, verbs.RetryExceeded) && answeredLate(qp) {
+		return 0, fmt.Errorf("%w, and answered too late: %w", errPaused, runErr)
+	}
 	if err := errors.Join(err, runErr); err != nil {
 		return 0, err
 	}
