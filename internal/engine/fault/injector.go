@@ -15,13 +15,13 @@ import (
 type Injector struct {
 	rules  []liveRule
 	seeds  rand.PCG
-	start  time.Duration // when the rules were set
 	now    time.Duration // the latest time given
 	lanes  [local + 1]lane
 	flows  flowTable
 	decode bool // some rule reads headers
 	number bool // some rule reads positions or attempts
 	flaps  bool // some rule takes the port down
+	down   bool // SetDown has
 
 	view    view
 	chosen  []*liveRule
@@ -31,6 +31,7 @@ type Injector struct {
 // A liveRule is a rule with its state.
 type liveRule struct {
 	Rule
+	start     time.Duration // when the rule was set
 	random    *rand.Rand
 	matched   uint64
 	fired     uint64
@@ -39,36 +40,12 @@ type liveRule struct {
 	idleAt    [local + 1]time.Duration // when the rate's queue is empty
 }
 
-// A Count says how often a rule has acted.
-type Count struct {
-	Rule  string
-	Fired uint64
-}
-
 // New returns an injector whose rules count time from 0.
 func New(rules []Rule, seed uint64) *Injector {
 	inj := new(Injector)
 	inj.seeds.Seed(seed, 0x6661756c74)
 	inj.Replace(0, rules)
 	return inj
-}
-
-// Replace changes the rules. Their time, PSNs and counts start afresh at now.
-// Packets that are held back still go on when they are due.
-func (inj *Injector) Replace(now time.Duration, rules []Rule) {
-	inj.start, inj.now = now, now
-	inj.decode, inj.number, inj.flaps, inj.flows = false, false, false, flowTable{}
-	inj.rules = make([]liveRule, len(rules))
-	for i, r := range rules {
-		inj.rules[i] = liveRule{Rule: r, random: rand.New(rand.NewPCG(inj.seeds.Uint64(), inj.seeds.Uint64()))}
-		inj.decode = inj.decode || r.readsHeaders
-		inj.number = inj.number || r.psn.set || r.attempt.set
-		inj.flaps = inj.flaps || r.action == down
-		inj.flows.countAttempts = inj.flows.countAttempts || r.attempt.set
-	}
-	if inj.number {
-		inj.flows.index = make(map[flowKey]int)
-	}
 }
 
 // Filter appends to out the packets that go on now: those of in that pass, and
@@ -142,7 +119,7 @@ func (inj *Injector) choose(way way, packet []byte) {
 	}
 	inj.chosen = inj.chosen[:0]
 	for i := range inj.rules {
-		if r := &inj.rules[i]; r.matches(inj.now-inj.start, way, p) && r.takesMatch() {
+		if r := &inj.rules[i]; r.matches(inj.now-r.start, way, p) && r.takesMatch() {
 			inj.chosen = append(inj.chosen, r)
 		}
 	}
@@ -176,19 +153,28 @@ func (inj *Injector) Forced(packet []byte) Outcome {
 	return max(inj.lanes[inbound].markOf(packet).outcome, inj.lanes[local].markOf(packet).outcome)
 }
 
-// PortDown reports whether a rule has the port down. Every packet is then dropped.
+// PortDown reports whether SetDown or a rule has the port down. Every packet is then dropped.
 func (inj *Injector) PortDown(now time.Duration) bool {
 	inj.now = now
 	return inj.downBy() != nil
 }
 
+// SetDown takes the port down, or ends that. A rule may still keep the port down.
+func (inj *Injector) SetDown(down bool) { inj.down = down }
+
+// byOrder stands for SetDown where a rule is asked for.
+var byOrder = liveRule{Rule: Rule{dropNote: "fault: drop (down)"}}
+
 func (inj *Injector) downBy() *liveRule {
+	if inj.down {
+		return &byOrder
+	}
 	if !inj.flaps {
 		return nil
 	}
 	for i := range inj.rules {
 		r := &inj.rules[i]
-		if inside, _, _ := r.span.at(inj.now - inj.start); r.byClock && inside || inj.now < r.upAt {
+		if inside, _, _ := r.span.at(inj.now - r.start); r.byClock && inside || inj.now < r.upAt {
 			return r
 		}
 	}
@@ -203,8 +189,8 @@ func (inj *Injector) Deadline() time.Duration {
 	}
 	for i := range inj.rules {
 		if r := &inj.rules[i]; r.byClock {
-			_, _, change := r.span.at(inj.now - inj.start)
-			next = min(next, later(inj.start, change))
+			_, _, change := r.span.at(inj.now - r.start)
+			next = min(next, later(r.start, change))
 		} else if r.upAt > inj.now {
 			next = min(next, r.upAt)
 		}
@@ -212,15 +198,11 @@ func (inj *Injector) Deadline() time.Duration {
 	return next
 }
 
-// Counts says how many packets each rule has acted on or, for a down rule, how often it took the port down.
-func (inj *Injector) Counts() []Count {
-	counts := make([]Count, len(inj.rules))
-	for i := range inj.rules {
-		r := &inj.rules[i]
-		counts[i] = Count{Rule: r.text, Fired: r.fired}
-		if r.byClock {
-			_, counts[i].Fired, _ = r.span.at(inj.now - inj.start)
-		}
-	}
-	return counts
+// Idle reports whether every packet would pass untouched and none is held back,
+// so that the caller may go round the injector until it next changes the rules.
+func (inj *Injector) Idle() bool {
+	return len(inj.rules) == 0 && !inj.down && inj.Deadline() == wire.Never
 }
+
+// Sending reports whether a packet that has left the device is still held back.
+func (inj *Injector) Sending() bool { return inj.lanes[outbound].deadline() != wire.Never }

@@ -58,7 +58,7 @@ type interval struct {
 
 func (i interval) holds(n uint64) bool { return !i.set || i.first <= n && n <= i.last }
 
-// A span is a stretch of time that may repeat. Times count from when the rules were set.
+// A span is a stretch of time that may repeat. Times count from when the rule was set.
 type span struct {
 	after  time.Duration
 	length time.Duration // 0: for ever
@@ -120,7 +120,7 @@ func (r *Rule) String() string { return r.text }
 // has a direction, takes the port down or forces an outcome.
 func (r *Rule) NeedsDevice() bool { return r.onlyIn || r.onlyOut || r.action >= down }
 
-// matches applies the selectors that keep no state. t counts from when the rules were set.
+// matches applies the selectors that keep no state. t counts from when the rule was set.
 func (r *Rule) matches(t time.Duration, way way, p *view) bool {
 	if r.byClock || way == inbound && r.onlyOut || way == outbound && r.onlyIn {
 		return false

@@ -47,7 +47,8 @@ type NIC struct {
 	engine     *roce.Device
 	manager    *cm.Manager
 	random     func() uint64
-	faults     *fault.Injector // nil until there have been rules
+	injector   *fault.Injector // nil until there have been faults
+	faults     *fault.Injector // the injector, or nil while it is idle
 	groups     map[netip.Addr]int
 	problems   map[netip.Addr]problem
 	portDown   bool

@@ -41,6 +41,9 @@ func (n *NIC) step(byPoller bool) time.Duration {
 		n.transmit(now)
 	}
 	n.journal.flush()
+	if n.faults != nil && n.faults.Idle() {
+		n.faults = nil
+	}
 	if n.config.AfterStep != nil {
 		n.config.AfterStep()
 	}

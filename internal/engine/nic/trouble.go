@@ -6,49 +6,9 @@ import (
 	"net/netip"
 	"time"
 
-	"github.com/softrdma/softrdma/internal/engine/fault"
 	"github.com/softrdma/softrdma/roce"
 	"github.com/softrdma/softrdma/wire"
 )
-
-var errOrderedFailure = errors.New("a fault rule ordered it to")
-
-// SetFaults replaces the fault rules. After an error the old ones stay. It needs the lock.
-func (n *NIC) SetFaults(texts []string) error {
-	rules, err := fault.Parse(texts)
-	if err != nil || n.faults == nil && len(rules) == 0 {
-		return err
-	}
-	if n.faults == nil {
-		seed := n.config.Seed
-		if seed == 0 {
-			seed = n.random()
-		}
-		n.faults = fault.New(nil, seed)
-	}
-	n.faults.Replace(n.Now(), rules)
-	n.watchPort(n.Now())
-	return nil
-}
-
-// FaultCounts says how often each rule has fired. It needs the lock.
-func (n *NIC) FaultCounts() []fault.Count {
-	if n.faults == nil {
-		return nil
-	}
-	return n.faults.Counts()
-}
-
-func (n *NIC) watchPort(now time.Duration) {
-	if down := n.faults.PortDown(now); down != n.portDown {
-		n.portDown = down
-		if down {
-			n.raise(roce.EventPortError)
-		} else {
-			n.raise(roce.EventPortActive)
-		}
-	}
-}
 
 func (n *NIC) fail(cause error) {
 	if n.failure == nil {
