@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/softrdma/softrdma/internal/host/supervisor"
+	"github.com/softrdma/softrdma/wire"
 )
 
 func init() { commands = append(commands, runCommand) }
@@ -73,6 +74,7 @@ func (o *runOptions) run(command []string, stderr io.Writer) (supervisor.Result,
 	}
 	defer finishRecorder()
 	config := supervisor.Config{
+		Devices: []supervisor.Device{{Name: "rxe0", Open: func() (wire.Link, error) { return link, nil }}},
 		Command: command, Faults: o.device.faults, Seed: o.device.seed, Recorder: recorder, BusyPoll: o.busyPoll, Log: stderr,
 	}
 	if o.quiet {
@@ -81,7 +83,7 @@ func (o *runOptions) run(command []string, stderr io.Writer) (supervisor.Result,
 	if config.Seed == 0 {
 		config.Seed = 1 + rand.Uint64N(math.MaxUint32)
 	}
-	result, err := supervisor.Run(link, config)
+	result, err := supervisor.Run(config)
 	fired := false
 	for _, count := range result.Faults {
 		reportFault(stderr, count.Rule, count.Fired)

@@ -5,10 +5,13 @@ import (
 	"sync/atomic"
 )
 
-// Handles bounds the handles of QPs and CQs, which index the [Page].
-const Handles = 1 << 18
+// The handle of a QP or a CQ is its device's number times Handles, plus its place in the [Page].
+const (
+	Devices = 32 // of one host
+	Handles = 1 << 18
+)
 
-// A Page is memory that a process and its forks share with the supervisor, for calls too frequent
+// A Page is memory that a process and its forks share with one device, for calls too frequent
 // for a connection. The program can write all of it, so nothing in it is believed: it says only
 // where to look, and garbage costs that program its own wake-ups.
 type Page struct {
@@ -17,8 +20,9 @@ type Page struct {
 	// An interface that getifaddrs adds to its list, unless the name is empty.
 	Interface        [16]byte
 	InterfaceFlags   uint32
-	Address, Netmask [28]byte // each a struct sockaddr
-	_                [44]byte
+	Address, Netmask [28]byte      // each a struct sockaddr
+	Unplugged        atomic.Uint32 // not 0 if whatever has the device's number now needs a new page
+	_                [40]byte
 
 	Asleep atomic.Uint32 // not 0 if the engine will not look at the doorbells by itself
 	Alarm  atomic.Uint32 // a futex that the program then bumps
@@ -49,7 +53,7 @@ type Bits [Handles / 64]atomic.Uint64
 
 // Set changes the bit of one handle.
 func (b *Bits) Set(handle uint32, on bool) {
-	if on {
+	if handle %= Handles; on {
 		b[handle/64].Or(1 << (handle % 64))
 	} else {
 		b[handle/64].And(^uint64(1 << (handle % 64)))
@@ -58,6 +62,7 @@ func (b *Bits) Set(handle uint32, on bool) {
 
 // Ring rings a doorbell, as the shim does.
 func (p *Page) Ring(handle uint32) {
+	handle %= Handles
 	p.rung.Set(handle, true)
 	p.rungMiddle[handle/64/64].Or(1 << (handle / 64 % 64))
 	p.rungTop.Or(1 << (handle / 64 / 64))
@@ -66,7 +71,7 @@ func (p *Page) Ring(handle uint32) {
 // Rung reports whether any doorbell has rung.
 func (p *Page) Rung() bool { return p.rungTop.Load() != 0 }
 
-// TakeDoorbells clears the doorbells and appends the handles of those that had rung.
+// TakeDoorbells clears the doorbells and appends the places of those that had rung.
 func (p *Page) TakeDoorbells(handles []uint32) []uint32 {
 	for top := p.rungTop.Swap(0); top != 0; top &= top - 1 {
 		i := bits.TrailingZeros64(top)

@@ -28,14 +28,14 @@ func TestLayoutMatchesC(t *testing.T) {
 	testenv.Programs(t, "cc")
 	var p Page
 	facts := map[string]uintptr{
-		"sizeof(struct page)": unsafe.Sizeof(p), "HANDLES": Handles, "MODE_VERBS": ModeVerbs, "MODE_CM": ModeCM,
+		"sizeof(struct page)": unsafe.Sizeof(p), "HANDLES": Handles, "DEVICES": Devices, "MODE_VERBS": ModeVerbs, "MODE_CM": ModeCM,
 		"sizeof(struct request)": uintptr(binary.Size(Request{})), "sizeof(struct order)": uintptr(binary.Size(Order{})),
 		"OP_REFRESH": uintptr(Refresh), "ORDER_WATCH": uintptr(Watch), "ARMED_ALL": ArmedAll,
 	}
 	for field, offset := range map[string]uintptr{
 		"netmask": unsafe.Offsetof(p.Netmask), "alarm": unsafe.Offsetof(p.Alarm), "waiting": unsafe.Offsetof(p.Waiting),
 		"rung_middle": unsafe.Offsetof(p.rungMiddle), "rung": unsafe.Offsetof(p.rung), "sending": unsafe.Offsetof(p.Sending),
-		"flushing": unsafe.Offsetof(p.Flushing), "armed": unsafe.Offsetof(p.Armed),
+		"unplugged": unsafe.Offsetof(p.Unplugged), "flushing": unsafe.Offsetof(p.Flushing), "armed": unsafe.Offsetof(p.Armed),
 	} {
 		facts["offsetof(struct page, "+field+")"] = offset
 	}

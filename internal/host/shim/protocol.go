@@ -21,6 +21,7 @@ type Request struct {
 	Page            uint32 // the ID of the caller's page, or 0
 	Guard           uint64 // an address that is mapped in the caller and in no other process image
 	Address, Length uint64
+	Device          uint64 // the number of the verbs device, if the call concerns one
 }
 
 // An OrderKind says what an [Order] tells the shim to do.
@@ -47,10 +48,11 @@ const (
 	ModeCM    = 0o1602
 )
 
-// The device numbers that the shim reports for them.
+// The device numbers that the shim reports for them. It adds a verbs device's number to VerbsMinor,
+// and takes that number from the size of the file or the descriptor, modulo [Devices].
 const (
-	DevVerbs = "231:192"
-	DevCM    = "10:58"
+	VerbsMajor, VerbsMinor = 231, 192
+	DevCM                  = "10:58"
 )
 
 // SocketName is the socket in the run's folder that takes requests.

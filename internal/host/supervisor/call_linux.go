@@ -21,7 +21,7 @@ type caller struct {
 	page uint32
 }
 
-func (r *run) answer(conn, pid int) {
+func (h *host) answer(conn, pid int) {
 	c := &caller{process: process{pid: pid}, conn: conn}
 	message := make([]byte, binary.Size(shim.Request{}))
 	n, fd, err := c.receive(message)
@@ -31,23 +31,23 @@ func (r *run) answer(conn, pid int) {
 	request, _, err := devfile.Decode[shim.Request](message[:n])
 	if err == nil {
 		c.guard, c.page = request.Guard, request.Page
-		err = r.dispatch(c, request, fd)
+		err = h.dispatch(c, request, fd)
 	}
 	if fd >= 0 {
 		unix.Close(fd) // until now it has kept the file open, as a system call does
 	}
 	if !devfile.Routine(err) {
-		r.log.say(fmt.Sprintf("%v: %v", c.process, err))
+		h.log.say(fmt.Sprintf("%v: %v", c.process, err))
 	}
 	_ = c.order(shim.Order{Kind: shim.Return, Value: int32(refusal.Errno(err))}, nil) // it may have died
 }
 
-func (r *run) dispatch(c *caller, request *shim.Request, fd int) error {
+func (h *host) dispatch(c *caller, request *shim.Request, fd int) error {
 	switch request.Op {
 	case shim.Refresh:
-		return r.refresh()
+		return h.sysfs.refresh()
 	case shim.OpenPage, shim.OpenVerbs, shim.OpenCM:
-		file, err := r.open(c, request)
+		file, err := h.open(c, request)
 		if err != nil {
 			return devfile.Doing("open the device", err)
 		}
@@ -57,32 +57,36 @@ func (r *run) dispatch(c *caller, request *shim.Request, fd int) error {
 		if err != nil {
 			return refusal.New(syscall.EMFILE, "a call came without its descriptor: softrdma may have too many files open")
 		}
-		switch context := r.verbs.Context(file); {
+		switch context := h.context(file); {
 		case context != nil && request.Op == shim.Ioctl:
 			return context.Ioctl(c, request.Address)
 		case context != nil:
 			return context.Write(c, request.Address, request.Length)
 		}
-		if channel := r.cm.Channel(file); channel != nil && request.Op == shim.Write {
+		if channel := h.cm.Channel(file); channel != nil && request.Op == shim.Write {
 			return channel.Write(c, request.Address, request.Length)
 		}
-		return refusal.New(syscall.ENODEV, "its descriptor belongs to another run's device")
+		return h.stranger()
 	}
 	return syscall.ENOSYS
 }
 
-func (r *run) open(c *caller, request *shim.Request) (*os.File, error) {
+func (h *host) open(c *caller, request *shim.Request) (*os.File, error) {
 	// A process that cannot be reached should hear so now, once, and not at every command.
 	if err := c.CopyIn(request.Address, make([]byte, 1)); err != nil {
 		return nil, err
 	}
-	switch request.Op {
-	case shim.OpenPage:
-		return r.verbs.OpenPage()
-	case shim.OpenVerbs:
-		return r.verbs.Open(c.String(), c.page)
+	if request.Op == shim.OpenCM {
+		return h.cm.Open(c.String())
 	}
-	return r.cm.Open(c.String())
+	switch verbs := h.numbered(request.Device); {
+	case verbs == nil:
+		return nil, syscall.ENODEV
+	case request.Op == shim.OpenPage:
+		return verbs.OpenPage()
+	default:
+		return verbs.Open(c.String(), c.page)
+	}
 }
 
 // receive reads one message, and the descriptor that came with it or -1.

@@ -15,11 +15,21 @@ import (
 // Config describes a run.
 type Config struct {
 	Command  []string
+	Devices  []Device
 	Faults   []string
 	Seed     uint64
 	Recorder wire.Recorder
 	BusyPoll bool      // a program that polls an empty CQ keeps its processor
 	Log      io.Writer // takes the lines that explain failures
+}
+
+// A Device describes one device of a host.
+type Device struct {
+	Name string
+	// Open opens the device's link: at the start, and each time that the device is plugged in again.
+	Open func() (wire.Link, error)
+
+	ifIndex uint32 // of the link's interface, if that is in another network namespace
 }
 
 // A Result says how a run ended.

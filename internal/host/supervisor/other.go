@@ -6,16 +6,12 @@ import (
 	"errors"
 
 	"github.com/softrdma/softrdma/internal/host/status"
-	"github.com/softrdma/softrdma/wire"
 )
 
 var errNotLinux = errors.New("run and stat work on Linux only; here, use the Go API or pingpong")
 
 // Run fails.
-func Run(link wire.Link, _ Config) (Result, error) {
-	link.Close()
-	return Result{}, errNotLinux
-}
+func Run(Config) (Result, error) { return Result{}, errNotLinux }
 
 // CheckCommand fails.
 func CheckCommand(string) error { return errNotLinux }

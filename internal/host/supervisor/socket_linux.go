@@ -26,22 +26,26 @@ type socket struct {
 	workers, idle atomic.Int32
 }
 
-// listen serves a socket for the life of the process.
-func (r *run) listen(name string, kind int, answer func(conn, pid int)) error {
+// listen serves a socket until it is closed.
+func listen(path string, kind int, log *explainer, answer func(conn, pid int)) (*socket, error) {
 	fd, err := unix.Socket(unix.AF_UNIX, kind|unix.SOCK_CLOEXEC, 0)
 	if err != nil {
-		return os.NewSyscallError("socket", err)
+		return nil, os.NewSyscallError("socket", err)
 	}
-	if err = unix.Bind(fd, &unix.SockaddrUnix{Name: r.folder.join(name)}); err == nil {
+	if err = unix.Bind(fd, &unix.SockaddrUnix{Name: path}); err == nil {
 		err = unix.Listen(fd, unix.SOMAXCONN)
 	}
 	if err != nil {
 		unix.Close(fd)
-		return os.NewSyscallError("listen", err)
+		return nil, os.NewSyscallError("listen", err)
 	}
-	(&socket{fd: fd, answer: answer, log: r.log}).hire()
-	return nil
+	s := &socket{fd: fd, answer: answer, log: log}
+	s.hire()
+	return s, nil
 }
+
+// close makes accept fail in every worker. The last worker to leave closes the descriptor.
+func (s *socket) close() { _ = unix.Shutdown(s.fd, unix.SHUT_RDWR) } // the descriptor is a socket
 
 func (s *socket) hire() {
 	s.workers.Add(1)
@@ -50,9 +54,16 @@ func (s *socket) hire() {
 }
 
 func (s *socket) work() {
-	defer s.workers.Add(-1)
+	defer func() {
+		if s.workers.Add(-1) == 0 {
+			unix.Close(s.fd)
+		}
+	}()
 	for {
 		conn := s.accept()
+		if conn < 0 {
+			return
+		}
 		if s.idle.Add(-1) == 0 && s.workers.Load() < maxWorkers {
 			s.hire()
 		}
@@ -76,10 +87,11 @@ func (s *socket) rejoin() bool {
 	}
 }
 
+// accept returns -1 once the socket is closed.
 func (s *socket) accept() int {
 	for {
 		conn, _, err := unix.Accept4(s.fd, unix.SOCK_CLOEXEC)
-		if err == nil {
+		if err == nil || errors.Is(err, unix.EINVAL) {
 			return conn
 		}
 		if !errors.Is(err, unix.EINTR) {

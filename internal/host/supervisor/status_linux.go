@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/softrdma/softrdma/internal/host/status"
+	"github.com/softrdma/softrdma/internal/host/uverbs"
 	"github.com/softrdma/softrdma/roce"
 )
 
@@ -20,8 +21,8 @@ const (
 	statusTime   = 2 * time.Second // for a run to answer; one that is stopped never does
 )
 
-func (r *run) sendStatus(conn, _ int) {
-	text, err := json.Marshal(r.status())
+func (s *supervisor) sendStatus(conn, _ int) {
+	text, err := json.Marshal(s.status(s.hosts[0].plugged()[0]))
 	for err == nil && len(text) > 0 {
 		err = uninterrupted(func() error {
 			n, err := unix.SendmsgN(conn, text, nil, nil, unix.MSG_NOSIGNAL)
@@ -31,11 +32,11 @@ func (r *run) sendStatus(conn, _ int) {
 	}
 }
 
-func (r *run) status() status.Device {
-	n := r.verbs.NIC()
+func (s *supervisor) status(verbs *uverbs.Device) status.Device {
+	n := verbs.NIC()
 	d := status.Device{
-		PID: os.Getpid(), Command: r.command, Link: n.Link().Name, Addrs: n.Addrs(),
-		Seconds: time.Since(r.started).Seconds(), Supervisor: status.Measure(), QPs: []status.QP{},
+		PID: os.Getpid(), Command: s.config.Command, Link: n.Link().Name, Addrs: n.Addrs(),
+		Seconds: time.Since(s.started).Seconds(), Supervisor: status.Measure(), QPs: []status.QP{},
 	}
 	n.Lock()
 	defer n.Unlock()
@@ -44,7 +45,7 @@ func (r *run) status() status.Device {
 	for _, count := range n.FaultCounts() {
 		d.Faults = append(d.Faults, status.Fault(count))
 	}
-	owners := r.verbs.Owners()
+	owners := verbs.Owners()
 	for _, qp := range n.Engine().QPs() {
 		a := qp.Query()
 		d.QPs = append(d.QPs, status.QP{

@@ -40,9 +40,9 @@ type Context struct {
 // Open returns the descriptor of a new context, which lives until that is closed and its rings are
 // unmapped. Owner names the program in explanations.
 func (d *Device) Open(owner string, pageID uint32) (*os.File, error) {
-	memory, theirs, err := devfile.NewShared("softrdma-verbs", largestArena, shim.ModeVerbs)
+	memory, theirs, err := devfile.NewShared("softrdma-verbs", largestArena+d.config.Number, shim.ModeVerbs)
 	for size := largestArena / 4; err != nil && size >= smallestArena; size /= 4 { // under ulimit -v or -f
-		memory, theirs, err = devfile.NewShared("softrdma-verbs", size, shim.ModeVerbs)
+		memory, theirs, err = devfile.NewShared("softrdma-verbs", size+d.config.Number, shim.ModeVerbs)
 	}
 	if err != nil {
 		return nil, err

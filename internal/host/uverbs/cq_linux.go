@@ -68,7 +68,7 @@ func (c *call) createCQ(in *createCQ, out *createCQResponse) error {
 		return err
 	}
 	cq.handle = c.page.cqs.Add(cq)
-	c.page.shared.Armed[cq.handle].Store(0)
+	c.page.shared.Armed[cq.handle%shim.Handles].Store(0)
 	*out, c.driverOut = createCQResponse{cq.handle, cq.ring.capacity()}, devfile.Encode(cq.ring.place)
 	return nil
 }
@@ -131,7 +131,7 @@ func (c *call) notifyCQ(in *notifyCQ, _ *none) error {
 	if in.SolicitedOnly != 0 {
 		how = shim.ArmedSolicited
 	}
-	c.page.shared.Armed[cq.handle].Or(how)
+	c.page.shared.Armed[cq.handle%shim.Handles].Or(how)
 	return nil
 }
 
@@ -162,7 +162,7 @@ func (cq *cq) Publish() {
 	}
 	cq.fresh, cq.solicited = false, false
 	cq.ring.producer.Store(cq.ring.next)
-	if armed := &page.shared.Armed[cq.handle]; armed.Load()&wanted != 0 {
+	if armed := &page.shared.Armed[cq.handle%shim.Handles]; armed.Load()&wanted != 0 {
 		armed.Store(0)
 		var event [8]byte
 		binary.NativeEndian.PutUint64(event[:], cq.user)

@@ -18,6 +18,10 @@ import (
 
 // Config describes a [Device].
 type Config struct {
+	Name    string
+	Number  int    // among the devices of its host, from 0
+	IfIndex uint32 // of the link's interface, or 0 to ask this process's network namespace
+
 	Faults   []string
 	Seed     uint64
 	Recorder wire.Recorder
@@ -36,7 +40,8 @@ type Device struct {
 	contexts map[devfile.ID]*Context
 	pages    devfile.Table[Page]
 
-	server server
+	unplugged bool
+	server    server
 
 	// Scratch space, here so that nothing is allocated for a request.
 	request roce.SendRequest
@@ -45,7 +50,7 @@ type Device struct {
 
 // Open starts a device, which then owns the link. If it fails, the link stays open.
 func Open(link wire.Link, config Config) (*Device, error) {
-	d := &Device{config: config, contexts: map[devfile.ID]*Context{}}
+	d := &Device{config: config, ifIndex: config.IfIndex, contexts: map[devfile.ID]*Context{}}
 	n, err := nic.Open(link, nic.Config{
 		Faults: config.Faults, Seed: config.Seed, Recorder: config.Recorder, Explain: config.Explain,
 		OnEvent: d.broadcast, BeforeStep: d.answerDoorbells, AfterStep: d.noteWork,
@@ -54,7 +59,7 @@ func Open(link wire.Link, config Config) (*Device, error) {
 		return nil, err
 	}
 	d.nic, d.gids = n, gidTable(n.Addrs())
-	if ifc, err := net.InterfaceByName(n.Link().Name); err == nil {
+	if ifc, err := net.InterfaceByName(n.Link().Name); err == nil && d.ifIndex == 0 {
 		d.ifIndex = uint32(ifc.Index)
 	}
 	return d, nil
@@ -74,6 +79,18 @@ func (d *Device) Close() error {
 	}
 	d.nic.Unlock()
 	return d.nic.Close()
+}
+
+// Unplug takes the device away without a word on the wire. Its programs hear that it has failed, their
+// work is flushed, and they keep their contexts until they close them.
+func (d *Device) Unplug() {
+	d.nic.Lock()
+	defer d.nic.Unlock()
+	d.unplugged = true
+	d.nic.Unplug()
+	for page := range d.pages.All() {
+		page.shared.Unplugged.Store(1)
+	}
 }
 
 // Owners returns the name of the program that holds each QP. It needs the lock.

@@ -24,11 +24,21 @@ type Page struct {
 	device *Device
 	id     uint32
 	shared *shim.Page
-	qps    devfile.Table[qp]
-	cqs    devfile.Table[cq]
+	qps    handles[qp]
+	cqs    handles[cq]
 	users  int // contexts, and the processes that map it
 	closed atomic.Bool
 }
+
+// handles is a table whose handles say which device they belong to, so that the shim can find the page.
+type handles[T any] struct {
+	devfile.Table[T]
+	base uint32
+}
+
+func (h *handles[T]) Add(object *T) uint32 { return h.base + h.Table.Add(object) }
+func (h *handles[T]) Get(handle uint32) *T { return h.Table.Get(handle - h.base) }
+func (h *handles[T]) Remove(handle uint32) { h.Table.Remove(handle - h.base) }
 
 // OpenPage returns the descriptor of a new page, which lives while it is mapped or has a context.
 func (d *Device) OpenPage() (*os.File, error) {
@@ -37,6 +47,8 @@ func (d *Device) OpenPage() (*os.File, error) {
 		return nil, err
 	}
 	p := &Page{device: d, shared: (*shim.Page)(unsafe.Pointer(&memory.Bytes[0])), users: 1}
+	p.qps.base = uint32(d.config.Number) * shim.Handles
+	p.cqs.base = p.qps.base
 	d.nic.Lock()
 	defer d.nic.Unlock()
 	if d.pages.Len() >= maxPages {
@@ -65,6 +77,9 @@ func (p *Page) describe() {
 	d, shared := p.device, p.shared
 	shared.ID = p.id
 	shared.Asleep.Store(1)
+	if d.unplugged {
+		shared.Unplugged.Store(1)
+	}
 	if !d.config.BusyPoll {
 		shared.MayYield = 1
 	}
@@ -76,7 +91,7 @@ func (p *Page) describe() {
 	}
 	name := link.Name
 	if addr.IsLoopback() {
-		name += ":" + Name
+		name += ":" + d.config.Name
 	}
 	prefix := addr.BitLen() / 2
 	if addr.Is4() {
@@ -121,8 +136,8 @@ func (p *Page) answerDoorbells() bool {
 	}
 	d := p.device
 	d.rung = p.shared.TakeDoorbells(d.rung[:0])
-	for _, handle := range d.rung {
-		if qp := p.qps.Get(handle); qp != nil {
+	for _, place := range d.rung {
+		if qp := p.qps.Table.Get(place); qp != nil {
 			qp.answerDoorbell()
 		}
 	}

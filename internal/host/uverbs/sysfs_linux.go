@@ -13,24 +13,47 @@ import (
 	"github.com/softrdma/softrdma/roce"
 )
 
-// Name is the device's name. The provider takes any device whose name starts with "rxe".
-const Name = "rxe0"
-
+// A device's place in sysfs is that of a PCI function, in a domain that no real machine uses.
 const (
-	sysDevice = "sys/class/infiniband/" + Name + "/"
-	sysPort   = sysDevice + "ports/1/"
-	sysVerbs  = "sys/class/infiniband_verbs/"
+	pciDomain = "5352"
+	// PCIRoot is the folder that holds all of a host's devices, below the root.
+	PCIRoot = "sys/devices/pci" + pciDomain + ":00"
 )
+
+// PCIAddress returns the address of the device with a number.
+func PCIAddress(number int) string { return fmt.Sprintf("%s:%02x:00.0", pciDomain, number+1) }
+
+// SysfsHome returns the folder that holds all of the device's files in sysfs.
+func (d *Device) SysfsHome() string { return PCIRoot + "/" + PCIAddress(d.config.Number) }
+
+// File returns the name of the device file in /dev/infiniband.
+func (d *Device) File() string { return "uverbs" + strconv.Itoa(d.config.Number) }
+
+func (d *Device) sysDevice() string { return d.SysfsHome() + "/infiniband/" + d.config.Name }
+func (d *Device) sysVerbs() string  { return d.SysfsHome() + "/infiniband_verbs/" + d.File() }
+
+// SysfsLinks returns the device's symbolic links in sysfs, each with the path that it leads to.
+func (d *Device) SysfsLinks() map[string]string {
+	home := d.SysfsHome()
+	return map[string]string{
+		"sys/class/infiniband/" + d.config.Name:              d.sysDevice(),
+		"sys/class/infiniband_verbs/" + d.File():             d.sysVerbs(),
+		"sys/bus/pci/devices/" + PCIAddress(d.config.Number): home,
+		d.sysDevice() + "/device":                            home,
+		d.sysVerbs() + "/device":                             home,
+	}
+}
 
 // Sysfs returns the text of the device's files in sysfs that never change, by path below the root.
 func (d *Device) Sysfs() map[string]string {
 	link := d.nic.Link().Name
 	guid := groups(fmt.Sprintf("%016x", d.nic.GUID()))
+	sysHome, sysVerbs, sysDevice := d.SysfsHome()+"/", d.sysVerbs()+"/", d.sysDevice()+"/"
+	sysPort := sysDevice + "ports/1/"
 	files := map[string]string{
-		sysVerbs + "abi_version":         "6",
-		sysVerbs + "uverbs0/abi_version": "2",
-		sysVerbs + "uverbs0/ibdev":       Name,
-		sysVerbs + "uverbs0/dev":         shim.DevVerbs,
+		sysVerbs + "abi_version": "2",
+		sysVerbs + "ibdev":       d.config.Name,
+		sysVerbs + "dev":         fmt.Sprintf("%d:%d", shim.VerbsMajor, shim.VerbsMinor+d.config.Number),
 
 		sysDevice + "node_type":      "1: CA",
 		sysDevice + "node_desc":      "softrdma",
@@ -39,9 +62,13 @@ func (d *Device) Sysfs() map[string]string {
 		sysDevice + "fw_ver":         "0.0.0",
 		sysDevice + "parent":         link,
 
-		sysDevice + "device/numa_node":                 "-1",
-		sysDevice + "device/local_cpus":                cpuMask(),
-		sysDevice + "device/net/" + link + "/dev_port": "0",
+		// libibverbs picks the provider by this alias, so the device can have any name.
+		sysHome + "modalias":                  "rdma_device:Nrxe0",
+		sysHome + "uevent":                    "PCI_SLOT_NAME=" + PCIAddress(d.config.Number),
+		sysHome + "class":                     "0x020000", // an Ethernet controller
+		sysHome + "numa_node":                 "-1",
+		sysHome + "local_cpus":                cpuMask(),
+		sysHome + "net/" + link + "/dev_port": "0",
 
 		sysPort + "link_layer":     "Ethernet",
 		sysPort + "rate":           portRate,
@@ -98,6 +125,7 @@ func (d *Device) SysfsLive() map[string]string {
 	d.nic.Lock()
 	up, counters := d.nic.PortUp(), d.nic.Engine().Counters()
 	d.nic.Unlock()
+	sysPort := d.sysDevice() + "/ports/1/"
 	files := map[string]string{sysPort + "state": "4: ACTIVE", sysPort + "phys_state": "5: LinkUp"}
 	if !up {
 		files[sysPort+"state"], files[sysPort+"phys_state"] = "1: DOWN", "3: Disabled"

@@ -12,7 +12,7 @@
 char folder[96] = "@SOFTRDMA_FOLDER@";
 __attribute__((used)) static const char source_digest[] = SOURCE_DIGEST;
 
-struct page *page;
+struct page *pages[DEVICES];
 
 // guard returns the address of a page that only this process image has: it lies at a random
 // place, and neither fork nor exec keeps it. The supervisor starts every access to the process's
@@ -93,11 +93,10 @@ static int converse(int connection, struct request *request, int fd) {
     return ENODEV;
 }
 
-// call returns 0 with errno as it was, or -1.
-int call(enum op op, int fd, const void *address, size_t length) {
+static int call_device(unsigned device, enum op op, int fd, const void *address, size_t length) {
     int before = errno;
-    struct page *shared = LOAD(page);
-    struct request request = {op, shared ? shared->id : 0, guard(), (uintptr_t)address, length};
+    struct page *shared = LOAD(pages[device]);
+    struct request request = {op, shared ? shared->id : 0, guard(), (uintptr_t)address, length, device};
     int connection = syscall(SYS_socket, AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
     if (connection < 0)
         return -1;
@@ -107,27 +106,38 @@ int call(enum op op, int fd, const void *address, size_t length) {
     return error ? -1 : 0;
 }
 
-// map_page gives the process its page. The mapping alone keeps it alive, and forks share it.
-static int map_page(void) {
+// call returns 0 with errno as it was, or -1.
+int call(enum op op, int fd, const void *address, size_t length) {
+    struct stat status;
+    bool known = fd >= 0 && !syscall(SYS_fstat, fd, &status);
+    return call_device(known ? number_of(status.st_size) : 0, op, fd, address, length);
+}
+
+// map_page gives the process its page for a device. The mapping alone keeps the page alive, and forks
+// share it. The page of an unplugged device stays mapped, since another thread may be using it.
+static int map_page(unsigned device) {
+    struct page *old = LOAD(pages[device]);
+    if (old && !LOAD(old->unplugged))
+        return 0;
     int fd = -1;
-    if (call(OP_OPEN_PAGE, -1, &fd, sizeof fd))
+    if (call_device(device, OP_OPEN_PAGE, -1, &fd, sizeof fd))
         return -1;
-    long made = syscall(SYS_mmap, 0, sizeof *page, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+    long made = syscall(SYS_mmap, 0, sizeof *old, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
     syscall(SYS_close, fd);
     if (made == -1)
         return -1;
-    struct page *none = NULL;
-    if (!__atomic_compare_exchange_n(&page, &none, (struct page *)made, false, __ATOMIC_SEQ_CST,
+    if (!__atomic_compare_exchange_n(&pages[device], &old, (struct page *)made, false, __ATOMIC_SEQ_CST,
                                      __ATOMIC_SEQ_CST))
-        syscall(SYS_munmap, made, sizeof *page); // another thread was first
+        syscall(SYS_munmap, made, sizeof *old); // another thread was first
     return 0;
 }
 
-int open_device(int mode, int flags) {
-    int fd = -1;
-    if (mode == MODE_VERBS && !LOAD(page) && map_page())
+int open_device(const struct stat *stand_in, int flags) {
+    int fd = -1, mode = device_of(stand_in->st_mode);
+    unsigned device = number_of(stand_in->st_size);
+    if (mode == MODE_VERBS && map_page(device))
         return -1;
-    if (call(mode == MODE_VERBS ? OP_OPEN_VERBS : OP_OPEN_CM, -1, &fd, sizeof fd))
+    if (call_device(device, mode == MODE_VERBS ? OP_OPEN_VERBS : OP_OPEN_CM, -1, &fd, sizeof fd))
         return -1;
     if (!(flags & O_CLOEXEC))
         syscall(SYS_fcntl, fd, F_SETFD, 0);

@@ -33,11 +33,12 @@ static int device_at(int fd) {
 
 static bool rang(const void *data, size_t length) {
     struct doorbell bell;
-    if (length != sizeof bell || !data || !LOAD(page))
+    if (length != sizeof bell || !data)
         return false;
     memcpy(&bell, data, sizeof bell);
+    struct page *page = page_of(bell.qp_handle);
     if (bell.command != VERBS_POST_SEND || bell.in_words != sizeof bell / 4 || bell.out_words != 1 ||
-        bell.wr_count || bell.sge_count || !has_bit(page->sending, bell.qp_handle))
+        bell.wr_count || bell.sge_count || !page || !has_bit(page->sending, bell.qp_handle))
         return false;
     ring(bell.qp_handle);
     return true;
@@ -100,21 +101,26 @@ HOOK(int, socket, int domain, int type, int protocol) {
     return NEXT(socket)(domain, type, protocol);
 }
 
-// Some libraries learn the device's address from the interfaces, and pass over "lo". A program
-// that has opened the device sees one more. glibc frees the list as one block, so the entry is safe.
+// Some libraries learn a device's address from the interfaces, and pass over "lo". A program
+// sees one more for each device that it has opened. glibc frees the list as one block, so they are safe.
 HOOK(int, getifaddrs, struct ifaddrs **list) {
-    static struct ifaddrs entry;
+    static struct ifaddrs entries[DEVICES];
     int result = NEXT(getifaddrs)(list);
-    struct page *shared = LOAD(page);
-    if (result || !shared || !shared->interface[0])
+    if (result)
         return result;
-    entry = (struct ifaddrs){.ifa_name = shared->interface,
-                             .ifa_flags = shared->interface_flags,
-                             .ifa_addr = (struct sockaddr *)&shared->address,
-                             .ifa_netmask = (struct sockaddr *)&shared->netmask};
     while (*list)
         list = &(*list)->ifa_next;
-    *list = &entry;
+    for (int device = DEVICES; device--;) {
+        struct page *shared = LOAD(pages[device]);
+        if (!shared || !shared->interface[0] || LOAD(shared->unplugged))
+            continue;
+        entries[device] = (struct ifaddrs){.ifa_next = *list,
+                                           .ifa_name = shared->interface,
+                                           .ifa_flags = shared->interface_flags,
+                                           .ifa_addr = (struct sockaddr *)&shared->address,
+                                           .ifa_netmask = (struct sockaddr *)&shared->netmask};
+        *list = &entries[device];
+    }
     return 0;
 }
 

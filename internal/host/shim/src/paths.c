@@ -15,7 +15,8 @@ static bool starts(const char *path, const char *prefix) { return !strncmp(path,
 static const char *move(const char *path, char *moved) {
     if (!path ||
         !(starts(path, "/sys/class/infiniband") || starts(path, "/sys/class/misc/rdma_cm") ||
-          starts(path, "/dev/infiniband")) ||
+          starts(path, "/dev/infiniband") || starts(path, "/sys/devices/pci5352:") ||
+          starts(path, "/sys/bus/pci/devices/5352:")) ||
         strlen(folder) + strlen(path) >= LONGEST)
         return path;
     strcpy(stpcpy(moved, folder), path);
@@ -26,15 +27,14 @@ static const char *move(const char *path, char *moved) {
 
 // ---- Opening ----
 
-// opening returns the device that path names, if any. It has files that change brought up to date.
-static int opening(int at, const char *path) {
+// opening returns the device that path names, if any, and fills in its status. It has files that
+// change brought up to date.
+static int opening(int at, const char *path, struct stat *status) {
     if (!path)
         return 0;
     int before = errno, device = 0;
-    struct stat status;
-    if ((strstr(path, "uverbs0") || strstr(path, "rdma_cm")) &&
-        !syscall(SYS_newfstatat, at, path, &status, 0))
-        device = device_of(status.st_mode);
+    if ((strstr(path, "uverbs") || strstr(path, "rdma_cm")) && !syscall(SYS_newfstatat, at, path, status, 0))
+        device = device_of(status->st_mode);
     else if (starts(path, folder) && (strstr(path, "counters") || strstr(path, "state")))
         call(OP_REFRESH, -1, NULL, 0);
     errno = before;
@@ -53,8 +53,8 @@ static int opening(int at, const char *path) {
 #define OPEN(name, at, parameters, ...)                                                                      \
     HOOK(int, name, LIST parameters) {                                                                       \
         path = MOVED(path);                                                                                  \
-        int device = opening(at, path);                                                                      \
-        return device ? open_device(device, flags) : NEXT(name)(__VA_ARGS__);                                \
+        struct stat status;                                                                                  \
+        return opening(at, path, &status) ? open_device(&status, flags) : NEXT(name)(__VA_ARGS__);           \
     }
 #define LIST(...) __VA_ARGS__
 
@@ -75,8 +75,9 @@ static int disguise(int result, struct stat *status) {
     int device = result ? 0 : device_of(status->st_mode);
     if (device) {
         status->st_mode = S_IFCHR | 0666;
+        status->st_rdev = device == MODE_VERBS ? VERBS_MAJOR << 8 | (VERBS_MINOR + number_of(status->st_size))
+                                               : CM_MAJOR << 8 | CM_MINOR;
         status->st_size = 0;
-        status->st_rdev = device == MODE_VERBS ? VERBS_MAJOR << 8 | VERBS_MINOR : CM_MAJOR << 8 | CM_MINOR;
     }
     return result;
 }
@@ -113,9 +114,9 @@ HOOK(int, statx, int at, const char *path, int flags, unsigned mask, struct stat
     int device = result ? 0 : device_of(status->stx_mode);
     if (device) {
         status->stx_mode = S_IFCHR | 0666;
-        status->stx_size = 0;
         status->stx_rdev_major = device == MODE_VERBS ? VERBS_MAJOR : CM_MAJOR;
-        status->stx_rdev_minor = device == MODE_VERBS ? VERBS_MINOR : CM_MINOR;
+        status->stx_rdev_minor = device == MODE_VERBS ? VERBS_MINOR + number_of(status->stx_size) : CM_MINOR;
+        status->stx_size = 0;
     }
     return result;
 }
@@ -123,7 +124,7 @@ HOOK(int, statx, int at, const char *path, int flags, unsigned mask, struct stat
 // ---- Calls that only need the new path ----
 
 static const char *fresh(const char *path) {
-    opening(AT_FDCWD, path);
+    opening(AT_FDCWD, path, &(struct stat){0});
     return path;
 }
 

@@ -88,6 +88,8 @@ static void set_bit(uint64_t *words, uint32_t n) {
 }
 
 void ring(uint32_t handle) {
+    struct page *page = page_of(handle);
+    handle %= HANDLES;
     set_bit(page->rung, handle);
     set_bit(page->rung_middle, handle / 64);
     set_bit(&page->rung_top, handle / 64 / 64);
@@ -103,7 +105,7 @@ void ring(uint32_t handle) {
 
 // idle follows an empty poll, before which the page's progress was `seen`. It returns false if
 // nothing will ever come: the supervisor holds the other end of the context's event pipe.
-static bool idle(struct context *context, uint32_t seen) {
+static bool idle(struct context *context, struct page *page, uint32_t seen) {
     int before = errno;
     unsigned polls = ++thread.empty_polls;
     if (polls % POLLS_BEFORE_CHECK == 0) {
@@ -120,37 +122,39 @@ static bool idle(struct context *context, uint32_t seen) {
 }
 
 static int poll_cq(struct cq *cq, int count, void *completions) {
+    struct page *page = page_of(cq->handle);
     uint32_t seen = LOAD(page->progress);
     thread.streaming = false;
     int found = provider.poll_cq(cq, count, completions);
     if (found)
         thread.empty_polls = 0;
-    else if (!idle(cq->context, seen))
+    else if (!idle(cq->context, page, seen))
         return -EIO;
     return found;
 }
 
 static int start_poll(struct cq *cq, void *attributes) {
+    struct page *page = page_of(cq->handle);
     uint32_t seen = LOAD(page->progress);
     thread.streaming = false;
     int result = provider_start_poll(cq, attributes);
     if (result != ENOENT)
         thread.empty_polls = 0;
-    else if (!idle(cq->context, seen))
+    else if (!idle(cq->context, page, seen))
         return EIO;
     return result;
 }
 
 static int req_notify_cq(struct cq *cq, int solicited_only) {
     uint32_t how = solicited_only ? ARMED_SOLICITED : ARMED_ALL;
-    __atomic_fetch_or(&page->armed[cq->handle % HANDLES], how, __ATOMIC_SEQ_CST);
+    __atomic_fetch_or(&page_of(cq->handle)->armed[cq->handle % HANDLES], how, __ATOMIC_SEQ_CST);
     return 0;
 }
 
 static int post_recv(struct qp *qp, void *requests, void *bad) {
     int result = provider.post_recv(qp, requests, bad);
     __atomic_thread_fence(__ATOMIC_SEQ_CST);
-    if (has_bit(page->flushing, qp->handle))
+    if (has_bit(page_of(qp->handle)->flushing, qp->handle))
         ring(qp->handle);
     return result;
 }
@@ -172,8 +176,6 @@ static bool same_library(void *a, void *b) {
 
 void watch(void *address) {
     struct cq *cq = address;
-    if (!LOAD(page))
-        return;
     REPLACE(cq->context->poll_cq, provider.poll_cq, poll_cq);
     REPLACE(cq->context->req_notify_cq, provider.req_notify_cq, req_notify_cq);
     REPLACE(cq->context->post_recv, provider.post_recv, post_recv);

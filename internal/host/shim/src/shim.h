@@ -19,6 +19,7 @@ enum op { OP_OPEN_VERBS, OP_OPEN_CM, OP_OPEN_PAGE, OP_WRITE, OP_IOCTL, OP_REFRES
 struct request {
     uint32_t op, page;
     uint64_t guard, address, length;
+    uint64_t device; // the number of the verbs device, if the call concerns one
 };
 
 // The supervisor answers with orders, of which ORDER_RETURN is the last.
@@ -38,15 +39,17 @@ struct order {
 // Permission bits that mark the two device files and their descriptors.
 enum { MODE_VERBS = 01601, MODE_CM = 01602 };
 
-enum { HANDLES = 1 << 18 };
+// The handle of a QP or a CQ is its device's number times HANDLES, plus its place in the page.
+enum { DEVICES = 32, HANDLES = 1 << 18 };
 
-// The page is memory shared with the supervisor, for calls too frequent for a connection.
+// A page is memory shared with one device, for calls too frequent for a connection.
 struct page {
     uint32_t id;
     uint32_t may_yield;
     char interface[16]; // empty if a visible interface already holds the device's address
     uint32_t interface_flags;
     struct sockaddr_in6 address, netmask;
+    uint32_t unplugged;              // whatever has the device's number now needs a new page
     _Alignas(128) uint32_t asleep;   // the engine will not look at the doorbells by itself
     uint32_t alarm;                  // a futex that wakes it
     _Alignas(128) uint32_t progress; // a futex that the engine bumps after completions
@@ -63,11 +66,11 @@ enum { ARMED_SOLICITED = 1, ARMED_ALL = 2 };
 
 // ---- Shared between the shim's files ----
 
-extern char folder[];     // the run's private folder
-extern struct page *page; // null until the program opens the verbs device
+extern char folder[];               // the host's private folder
+extern struct page *pages[DEVICES]; // each null until the program opens that device
 
 int call(enum op op, int fd, const void *address, size_t length);
-int open_device(int mode, int flags);
+int open_device(const struct stat *stand_in, int flags);
 void ring(uint32_t qp_handle);
 void watch(void *cq);
 
@@ -88,9 +91,14 @@ void watch(void *cq);
         (__typeof__(&hook_##name))LOAD(next);                                                                \
     })
 
+static inline struct page *page_of(uint32_t handle) { return LOAD(pages[handle / HANDLES % DEVICES]); }
+
 static inline bool has_bit(uint64_t *words, uint32_t handle) {
-    return handle < HANDLES && LOAD(words[handle / 64]) >> handle % 64 & 1;
+    return LOAD(words[handle % HANDLES / 64]) >> handle % 64 & 1;
 }
+
+// number_of returns the number of a verbs device, given the size of its stand-in or its descriptor.
+static inline unsigned number_of(uint64_t size) { return size % DEVICES; }
 
 static inline int fail(int error) {
     errno = error;

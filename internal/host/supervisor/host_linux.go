@@ -1,0 +1,128 @@
+package supervisor
+
+import (
+	"fmt"
+	"sync"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/softrdma/softrdma/internal/base/refusal"
+	"github.com/softrdma/softrdma/internal/host/devfile"
+	"github.com/softrdma/softrdma/internal/host/shim"
+	"github.com/softrdma/softrdma/internal/host/ucma"
+	"github.com/softrdma/softrdma/internal/host/uverbs"
+)
+
+// A host is what a program takes for its machine: devices, rdma_cm's ports, and a share of /sys and
+// /dev. A run has one host, and a cluster has one for each node.
+type host struct {
+	name    string // empty in a run
+	config  *Config
+	log     *explainer
+	folder  *folder
+	sysfs   *sysfs
+	cm      *ucma.Service
+	calls   *socket
+	devices []*device // by number; the list never changes
+
+	mu sync.RWMutex // guards what each device holds
+}
+
+func newHost(s *supervisor, name string, f *folder, devices []Device) *host {
+	h := &host{name: name, config: &s.config, log: s.log, folder: f, sysfs: newSysfs(f)}
+	for number, d := range devices {
+		h.devices = append(h.devices, &device{Device: d, host: h, number: number})
+	}
+	return h
+}
+
+// start plugs the devices in, and begins to answer the shim.
+func (h *host) start() error {
+	for _, d := range h.devices {
+		if err := d.plug(); err != nil {
+			return err
+		}
+	}
+	first := h.devices[0].verbs
+	n, gids := first.NIC(), first.GIDs()
+	service := ucma.Config{Manager: n.CM(), Lock: n, GUID: n.GUID(), GIDs: gids, Explain: h.explain}
+	if gids[0].IsLoopback() && h.name == "" {
+		service.Neighbours = newNeighbours(h.folder, gids[0])
+	}
+	h.cm = ucma.New(service)
+
+	err := h.sysfs.start()
+	if err == nil {
+		h.calls, err = listen(h.folder.join(shim.SocketName), unix.SOCK_SEQPACKET, h.log, h.answer)
+	}
+	if err != nil {
+		return fmt.Errorf("preparing %s: %w", h.folder.path, err)
+	}
+	return nil
+}
+
+// close disconnects whatever the programs have left, and stops the devices. It also undoes a start that failed.
+func (h *host) close() {
+	if h.calls != nil {
+		h.calls.close()
+	}
+	if h.cm != nil {
+		h.cm.Close()
+	}
+	var closing sync.WaitGroup // each device may wait for its last packets
+	for _, d := range h.devices {
+		closing.Go(d.close)
+	}
+	closing.Wait()
+	h.sysfs.stop()
+}
+
+// explain tells the user about a failure on this host. It does not block.
+func (h *host) explain(line string) {
+	if h.name != "" {
+		line = h.name + ": " + line
+	}
+	h.log.post(line)
+}
+
+// plugged returns the devices that are plugged in.
+func (h *host) plugged() []*uverbs.Device {
+	var all []*uverbs.Device
+	for _, d := range h.devices {
+		if verbs := d.current(); verbs != nil {
+			all = append(all, verbs)
+		}
+	}
+	return all
+}
+
+// numbered returns the device with a number, or nil if none is plugged in.
+func (h *host) numbered(number uint64) *uverbs.Device {
+	if number >= uint64(len(h.devices)) {
+		return nil
+	}
+	return h.devices[number].current()
+}
+
+// context returns the verbs context behind a descriptor, or nil.
+func (h *host) context(file devfile.ID) *uverbs.Context {
+	for _, verbs := range h.plugged() {
+		if context := verbs.Context(file); context != nil {
+			return context
+		}
+	}
+	return nil
+}
+
+// stranger returns the error for a call on a descriptor that no device of the host knows.
+func (h *host) stranger() error {
+	h.mu.RLock()
+	defer h.mu.RUnlock()
+	for _, d := range h.devices {
+		if d.unplugs > 0 {
+			return refusal.New(syscall.EIO, "its device has been unplugged: close the context, and open the device again")
+		}
+	}
+	return refusal.New(syscall.ENODEV, "its descriptor belongs to another run's device")
+}

@@ -1,0 +1,119 @@
+package supervisor
+
+import (
+	"cmp"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync"
+	"syscall"
+
+	"github.com/softrdma/softrdma/internal/host/shim"
+	"github.com/softrdma/softrdma/internal/host/ucma"
+	"github.com/softrdma/softrdma/internal/host/uverbs"
+)
+
+// A sysfs is a host's share of /sys and /dev, as files in its folder.
+type sysfs struct {
+	folder *folder
+
+	mu sync.Mutex
+	// devices holds, for each device, the files that change as they were last written. It is nil after
+	// stop, so that a process that outlives the host cannot bring the folder back.
+	devices map[*uverbs.Device]map[string]string
+}
+
+func newSysfs(f *folder) *sysfs {
+	return &sysfs{folder: f, devices: map[*uverbs.Device]map[string]string{}}
+}
+
+// start writes the files that belong to no device.
+func (s *sysfs) start() error {
+	return cmp.Or(
+		s.folder.write("dev/infiniband/rdma_cm", nil, shim.ModeCM),
+		s.write(map[string]string{
+			"sys/class/infiniband_verbs/abi_version": "6",
+			"sys/class/misc/rdma_cm/abi_version":     fmt.Sprint(ucma.ABIVersion),
+			"sys/class/misc/rdma_cm/dev":             shim.DevCM,
+		}),
+	)
+}
+
+func (s *sysfs) stop() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.devices = nil
+}
+
+// add writes a device's files. The links by which programs find the device come last.
+func (s *sysfs) add(d *uverbs.Device, number int) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.devices == nil {
+		return syscall.ENODEV
+	}
+	live := d.SysfsLive()
+	s.devices[d] = live
+	err := cmp.Or(
+		s.write(d.Sysfs()),
+		s.write(live),
+		s.folder.write("dev/infiniband/"+d.File(), make([]byte, number), shim.ModeVerbs), // its size is its number
+	)
+	for _, inner := range []bool{true, false} {
+		for name, target := range d.SysfsLinks() {
+			if strings.HasPrefix(name, d.SysfsHome()) == inner {
+				err = cmp.Or(err, s.link(name, target))
+			}
+		}
+	}
+	return err
+}
+
+func (s *sysfs) remove(d *uverbs.Device) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	delete(s.devices, d)
+	for name := range d.SysfsLinks() {
+		os.Remove(s.folder.join(name))
+	}
+	os.Remove(s.folder.join("dev/infiniband/" + d.File()))
+	os.RemoveAll(s.folder.join(d.SysfsHome()))
+}
+
+// refresh brings the files that change up to date.
+func (s *sysfs) refresh() error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for d, written := range s.devices {
+		for name, text := range d.SysfsLive() {
+			if written[name] == text {
+				continue
+			}
+			if err := s.folder.replace(name, []byte(text+"\n"), 0o444); err != nil {
+				return err
+			}
+			written[name] = text
+		}
+	}
+	return nil
+}
+
+func (s *sysfs) write(files map[string]string) error {
+	for name, text := range files {
+		if err := s.folder.write(name, []byte(text+"\n"), 0o444); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// link makes a relative link, as Linux does. Its text ends in the name of the target.
+func (s *sysfs) link(name, target string) error {
+	above, err := filepath.Rel(filepath.Dir(name), filepath.Dir(target))
+	if err != nil {
+		return err
+	}
+	path := s.folder.join(name)
+	return cmp.Or(os.MkdirAll(filepath.Dir(path), 0o755), os.Symlink(above+"/"+filepath.Base(target), path))
+}
