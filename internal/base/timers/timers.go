@@ -12,6 +12,7 @@ import (
 type Timer[T any] struct {
 	owner T
 	at    time.Duration
+	rank  int
 	order uint64
 	place int // 1 + its index in the heap; 0 while it is stopped
 }
@@ -19,9 +20,17 @@ type Timer[T any] struct {
 // Pending reports whether the timer is in a heap.
 func (t *Timer[T]) Pending() bool { return t.place != 0 }
 
-func (t *Timer[T]) before(u *Timer[T]) bool { return t.at < u.at || t.at == u.at && t.order < u.order }
+// At returns the time of a pending timer.
+func (t *Timer[T]) At() time.Duration { return t.at }
 
-// A Heap gives timers up earliest first, and those of one time in the order of their scheduling.
+// SetRank puts a stopped timer after those of its time that have a lower rank. The default is 0.
+func (t *Timer[T]) SetRank(rank int) { t.rank = rank }
+
+func (t *Timer[T]) before(u *Timer[T]) bool {
+	return t.at < u.at || t.at == u.at && (t.rank < u.rank || t.rank == u.rank && t.order < u.order)
+}
+
+// A Heap gives timers up earliest first, and those of one time and rank in the order of their scheduling.
 // The zero value is empty.
 type Heap[T any] struct {
 	timers []*Timer[T]
@@ -65,6 +74,9 @@ func (h *Heap[T]) Stop(t *Timer[T]) {
 	}
 	t.place = 0
 }
+
+// First returns the owner of the earliest timer. The heap must not be empty.
+func (h *Heap[T]) First() T { return h.timers[0].owner }
 
 // Pop stops the earliest timer and returns its owner. The heap must not be empty.
 func (h *Heap[T]) Pop() T {

@@ -21,6 +21,8 @@ type flowKey struct {
 	response bool
 }
 
+func (p *view) flow() flowKey { return flowKey{p.Src, p.Dst, p.DestQP, p.Opcode.Has(wire.IsResponse)} }
+
 type flow struct {
 	key  flowKey
 	zero wire.PSN
@@ -42,7 +44,7 @@ func (t *flowTable) number(p *view) {
 		p.position, p.attempt = 0, 1
 		return
 	}
-	f := t.find(flowKey{p.Src, p.Dst, p.DestQP, p.Opcode.Has(wire.IsResponse)}, p.PSN)
+	f := t.find(p.flow(), p.PSN)
 	p.position = uint64((p.PSN - f.zero) & wire.MaxPSN)
 	if !t.countAttempts {
 		return

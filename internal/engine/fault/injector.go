@@ -13,15 +13,16 @@ import (
 // Every rule judges every packet as it was offered, with random numbers of its
 // own, so one rule never changes which packets another selects.
 type Injector struct {
-	rules  []liveRule
-	seeds  rand.PCG
-	now    time.Duration // the latest time given
-	lanes  [local + 1]lane
-	flows  flowTable
-	decode bool // some rule reads headers
-	number bool // some rule reads positions or attempts
-	flaps  bool // some rule takes the port down
-	down   bool // SetDown has
+	rules   []liveRule
+	seeds   rand.PCG
+	now     time.Duration // the latest time given
+	lanes   [local + 1]lane
+	flows   flowTable
+	streams *streamTable // nil unless flows are separate
+	decode  bool         // some rule reads headers
+	number  bool         // some rule reads positions or attempts
+	flaps   bool         // some rule takes the port down
+	down    bool         // SetDown has
 
 	view    view
 	chosen  []*liveRule
@@ -31,13 +32,15 @@ type Injector struct {
 // A liveRule is a rule with its state.
 type liveRule struct {
 	Rule
-	start     time.Duration // when the rule was set
-	random    *rand.Rand
-	matched   uint64
-	fired     uint64
-	burstLeft int
-	upAt      time.Duration            // when the port recovers from this rule
-	idleAt    [local + 1]time.Duration // when the rate's queue is empty
+	start   time.Duration // when the rule was set
+	seed    uint64
+	*stream // of the present packet
+	shared  *stream
+	streams map[uint64]*stream // by the flow's name
+	matched uint64
+	fired   uint64
+	upAt    time.Duration            // when the port recovers from this rule
+	idleAt  [local + 1]time.Duration // when the rate's queue is empty
 }
 
 // New returns an injector whose rules count time from 0.
@@ -118,8 +121,19 @@ func (inj *Injector) choose(way way, packet []byte) {
 		inj.flows.number(p)
 	}
 	inj.chosen = inj.chosen[:0]
+	name, separate := uint64(0), false
+	if inj.streams != nil && p.valid {
+		name, separate = inj.streams.name(p.flow())
+	}
 	for i := range inj.rules {
-		if r := &inj.rules[i]; r.matches(inj.now-r.start, way, p) && r.takesMatch() {
+		r := &inj.rules[i]
+		if !r.matches(inj.now-r.start, way, p) {
+			continue
+		}
+		if r.stream = r.shared; separate {
+			r.follow(name)
+		}
+		if r.takesMatch() {
 			inj.chosen = append(inj.chosen, r)
 		}
 	}

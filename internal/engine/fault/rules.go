@@ -66,8 +66,9 @@ func ParseOne(text string) (Rule, error) {
 }
 
 func (inj *Injector) start(now time.Duration, r Rule) {
-	random := rand.New(rand.NewPCG(inj.seeds.Uint64(), inj.seeds.Uint64()))
-	inj.rules = append(inj.rules, liveRule{Rule: r, start: now, random: random})
+	seed := inj.seeds.Uint64()
+	shared := &stream{random: rand.New(rand.NewPCG(seed, inj.seeds.Uint64()))}
+	inj.rules = append(inj.rules, liveRule{Rule: r, start: now, seed: seed, shared: shared})
 }
 
 // survey works out what the present rules need of each packet.
@@ -76,7 +77,7 @@ func (inj *Injector) survey(now time.Duration) {
 	inj.decode, inj.number, inj.flaps, inj.flows.countAttempts = false, false, false, false
 	for i := range inj.rules {
 		r := &inj.rules[i]
-		inj.decode = inj.decode || r.readsHeaders
+		inj.decode = inj.decode || r.readsHeaders || inj.streams != nil
 		inj.number = inj.number || r.psn.set || r.attempt.set
 		inj.flaps = inj.flaps || r.action == down
 		inj.flows.countAttempts = inj.flows.countAttempts || r.attempt.set

@@ -41,6 +41,7 @@ type NIC struct {
 	link      wire.Link
 	info      wire.LinkInfo
 	scheduler wire.Scheduler // nil in wall time
+	gate      gate           // nil if the link never holds the device back
 	start     time.Time
 
 	mu         sync.Mutex
@@ -52,6 +53,7 @@ type NIC struct {
 	groups     map[netip.Addr]int
 	problems   map[netip.Addr]problem
 	portDown   bool
+	held       bool // by the gate, at the latest attempt to send
 	linkBroken bool
 	failure    error // why the device is dead
 	closed     bool
@@ -81,6 +83,9 @@ func Open(link wire.Link, config Config) (*NIC, error) {
 		var seed [32]byte
 		_, _ = crand.Read(seed[:]) // never fails
 		n.random = rand.NewChaCha8(seed).Uint64
+	}
+	if n.gate, _ = link.(gate); n.gate == nil {
+		n.gate, _ = n.scheduler.(gate)
 	}
 	n.journal.init(config.Recorder)
 	var err error

@@ -54,6 +54,9 @@ func (n *NIC) step(byPoller bool) time.Duration {
 }
 
 func (n *NIC) deadline() time.Duration {
+	if n.held {
+		return wire.Never
+	}
 	next := min(n.engine.Deadline(), n.manager.Deadline())
 	if n.faults != nil {
 		next = min(next, n.faults.Deadline())
@@ -65,7 +68,7 @@ func (n *NIC) deadline() time.Duration {
 func (n *NIC) drain() {
 	for range drainSteps {
 		if now := n.Now(); n.engine.Deadline() <= now || n.manager.Deadline() <= now {
-			n.transmit(now)
+			n.transmitBatch(now)
 		}
 	}
 	n.journal.flush()

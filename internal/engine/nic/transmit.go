@@ -7,8 +7,21 @@ import (
 	"github.com/softrdma/softrdma/wire"
 )
 
-// transmit sends one batch. Packets for the device itself come straight back.
+// A gate is a link that can hold its device back, as priority flow control or a full transmit
+// ring holds an adapter. Work then stays in the QPs, where no ACK timer runs for it.
+type gate interface {
+	// Blocked reports whether the device should send nothing now. The link then wakes the device when that ends.
+	Blocked() bool
+}
+
+// transmit sends one batch, unless the link is blocked. Packets for the device itself come straight back.
 func (n *NIC) transmit(now time.Duration) {
+	if n.held = n.gate != nil && n.gate.Blocked(); !n.held {
+		n.transmitBatch(now)
+	}
+}
+
+func (n *NIC) transmitBatch(now time.Duration) {
 	b := &n.buffers
 	b.local, b.remote, b.management = b.local[:0], b.remote[:0], b.management[:0]
 	for _, packet := range n.engine.Transmit(now) {

@@ -1,0 +1,104 @@
+package live
+
+import (
+	"net/netip"
+	"time"
+
+	"github.com/softrdma/softrdma/internal/base/wake"
+	"github.com/softrdma/softrdma/internal/engine/fabric"
+	"github.com/softrdma/softrdma/wire"
+)
+
+// A link is a port as one device sees it, until that device closes.
+type link struct {
+	*Port
+	woken   wake.Signal
+	sleeper sleeper
+}
+
+// Link returns a link for a new device, and closes the port's previous link.
+// While a port has no open link, RoCE packets for the port are lost in silence.
+func (p *Port) Link() wire.Link {
+	now := p.f.lock()
+	defer p.f.unlock(now)
+	if p.link != nil {
+		p.link.detach(now)
+	}
+	p.link = &link{Port: p, woken: wake.NewSignal(), sleeper: newSleeper()}
+	p.port.Attach()
+	return p.link
+}
+
+func (l *link) open() bool { return l.link == l && !l.closed }
+
+func (l *link) Info() wire.LinkInfo { return l.info }
+
+func (l *link) Send(packets [][]byte) error {
+	now := l.f.lock()
+	defer l.f.unlock(now)
+	if !l.open() {
+		return fabric.ErrClosed
+	}
+	var first error
+	for _, packet := range packets {
+		if err := l.port.Offer(now, fabric.RoCE, packet); first == nil {
+			first = err
+		}
+	}
+	return first
+}
+
+// Blocked has the device keep its packets while the port is paused or its cable is busy.
+func (l *link) Blocked() bool {
+	now := l.f.lock()
+	defer l.f.unlock(now)
+	return l.open() && l.port.Blocked(now)
+}
+
+func (l *link) Receive(packets [][]byte) (int, error) {
+	now := l.f.lock()
+	defer l.f.unlock(now)
+	if !l.open() {
+		return 0, fabric.ErrClosed
+	}
+	n := l.port.Receive(now, fabric.RoCE, packets)
+	if l.port.Arrived(fabric.RoCE) > 0 {
+		l.woken.Set()
+	}
+	return n, nil
+}
+
+func (l *link) Wait(timeout time.Duration) { l.sleeper.sleep(timeout, l.woken) }
+
+func (l *link) Wake() { l.woken.Set() }
+
+func (l *link) Join(group netip.Addr) error {
+	defer l.f.unlock(l.f.lock())
+	if !l.open() {
+		return fabric.ErrClosed
+	}
+	return l.port.Join(group)
+}
+
+func (l *link) Leave(group netip.Addr) error {
+	defer l.f.unlock(l.f.lock())
+	if l.open() {
+		l.port.Leave(group)
+	}
+	return nil
+}
+
+func (l *link) Close() error {
+	now := l.f.lock()
+	defer l.f.unlock(now)
+	if l.link == l {
+		l.detach(now)
+	}
+	return nil
+}
+
+func (l *link) detach(now time.Duration) {
+	l.link = nil
+	l.port.Detach(now)
+	l.woken.Set()
+}
