@@ -109,7 +109,7 @@ func (e *Engine) failure() error {
 func (i *engineID) handle(e cm.Event) {
 	out := backend.CMEvent{Kind: e.Kind, Params: e.Params, Path: e.Path.Route(), Reason: e.Reason}
 	switch e.Kind {
-	case cm.TimewaitExit:
+	case cm.TimewaitExit, cm.AddrChange:
 	case cm.AddrResolved:
 		_ = i.id.ResolveRoute() // the ID is in the one state that allows it
 	case cm.ConnectRequest:
@@ -178,6 +178,9 @@ func (i *engineID) Reject(private []byte) error {
 }
 
 func (i *engineID) Join(src, group netip.Addr) error {
+	if !group.Unmap().IsMulticast() {
+		return cm.NotAGroup(group)
+	}
 	return i.do(func() error {
 		if err := i.id.Bind(netip.AddrPortFrom(src, 0)); err != nil {
 			return err

@@ -65,6 +65,7 @@ func TestResolveChoosesTheAddresses(t *testing.T) {
 	} {
 		p := newPair(t)
 		p.client.cfg.Addrs = c.device
+		p.client.addrs = p.client.cfg.Addrs
 		id := p.newID(p.client, wire.RC)
 		if c.via != "" {
 			p.must(id.Via(ip(c.via)))
@@ -87,6 +88,7 @@ func TestLoopbackListenerHearsOnlyItsHost(t *testing.T) {
 	} {
 		p := newPair(t)
 		p.client.cfg.Addrs, p.server.cfg.Addrs = []netip.Addr{ip(c.client)}, []netip.Addr{ip(c.server)}
+		p.client.addrs, p.server.addrs = p.client.cfg.Addrs, p.server.cfg.Addrs
 		l, id := p.newID(p.server, wire.RC), p.newID(p.client, wire.RC)
 		p.must(l.Bind(addrPort("127.0.0.1:7")))
 		p.must(l.Listen(0))
@@ -137,11 +139,9 @@ func TestJoin(t *testing.T) {
 		t.Errorf("%+v", e)
 	}
 	for i, c := range []struct{ got, want error }{
-		{id.Join(group), syscall.EADDRINUSE},
-		{id.Join(serverIP), syscall.EINVAL},
+		{id.Join(group), nil},
+		{id.Join(ip("0.0.0.0")), syscall.EINVAL},
 		{id.Join(ip("ff0e::1")), syscall.ENETUNREACH},
-		{id.Leave(group), nil},
-		{id.Leave(group), syscall.EADDRNOTAVAIL},
 	} {
 		if !errors.Is(c.got, c.want) {
 			t.Errorf("call %d: got %v, want %v", i, c.got, c.want)

@@ -16,35 +16,60 @@ const (
 	ephemeralPorts = 28232
 )
 
-// Bind gives the ID an address and a port; port 0 picks a free one. The address
-// is the device's, unspecified, or any loopback address, which stands for the device.
-func (id *ID) Bind(addr netip.AddrPort) error {
+// Bind gives the ID an address and a port; port 0 picks a free one. The address is a device's,
+// unspecified, or any loopback address, which stands for the device that is nearest to it.
+func (id *ID) Bind(addr netip.AddrPort) error { return id.bind(addr, netip.AddrPort{}) }
+
+// bind is Bind for an ID whose destination may be known.
+func (id *ID) bind(addr, dst netip.AddrPort) error {
 	if id.phase != idle {
 		return id.refuse("bind")
 	}
-	m, ip, port := id.m, plain(addr.Addr()), addr.Port()
-	switch {
-	case !ip.IsValid():
-		return refusal.New(syscall.EAFNOSUPPORT, "cannot bind: the address is neither IPv4 nor IPv6")
-	case !ip.IsUnspecified() && !ip.IsLoopback() && !m.owns(ip):
-		return refusal.New(syscall.EADDRNOTAVAIL, "cannot bind to %v: the device's addresses are %v", ip, m.cfg.Addrs)
-	case port == 0:
-		if port = m.freePort(id.space); port == 0 {
-			return refusal.New(syscall.EADDRNOTAVAIL, "cannot bind: all %d ephemeral ports are in use", ephemeralPorts)
-		}
+	ip, port := plain(addr.Addr()), addr.Port()
+	m, err := id.deviceToBind(ip)
+	if err != nil {
+		return err
 	}
-	local := netip.AddrPortFrom(ip, port)
-	if err := id.checkPort(local, id.Options.ReuseAddr); err != nil {
+	if port != 0 {
+		err = id.checkPort(netip.AddrPortFrom(ip, port), id.Options.ReuseAddr)
+	} else if port = id.host.freePort(id.space, dst); port == 0 {
+		err = refusal.New(syscall.EADDRNOTAVAIL, "cannot bind: all %d ephemeral ports are in use", ephemeralPorts)
+	}
+	if err != nil {
 		return err
 	}
 	service := id.space.Service(port)
-	m.ports[service] = append(m.ports[service], id)
-	id.phase, id.local, id.holdsPort = bound, local, true
-	if !ip.IsUnspecified() {
+	id.host.ports[service] = append(id.host.ports[service], id)
+	id.phase, id.local, id.holdsPort = bound, netip.AddrPortFrom(ip, port), true
+	if m != nil {
+		id.attach(m)
 		id.path.Local = m.deviceAddr(ip)
 	}
 	return nil
 }
+
+// deviceToBind returns the device that a local address stands for, or nil if it stands for all.
+func (id *ID) deviceToBind(ip netip.Addr) (*Manager, error) {
+	h := id.host
+	switch owner := h.Owner(ip); {
+	case !ip.IsValid():
+		return nil, refusal.New(syscall.EAFNOSUPPORT, "cannot bind: the address is neither IPv4 nor IPv6")
+	case ip.IsUnspecified(), ip.IsLoopback() && len(h.devices) == 0:
+		return nil, nil
+	case ip.IsLoopback():
+		return h.nearest(ip)
+	case owner == nil && len(h.devices) == 1:
+		return nil, refusal.New(syscall.EADDRNOTAVAIL, "cannot bind to %v: the device's addresses are %v", ip, h.addrs())
+	case owner == nil:
+		return nil, refusal.New(syscall.EADDRNOTAVAIL, "cannot bind to %v: the devices' addresses are %v", ip, h.addrs())
+	case id.space == PortSpaceIPoIB:
+		return nil, errIPoIB
+	default:
+		return owner, nil
+	}
+}
+
+var errIPoIB = refusal.Invalid("a RoCE device does not serve the IPoIB port space: use the UDP port space")
 
 // Listen makes the ID receive requests, of which at most backlog wait to be
 // claimed. Others are dropped, and their senders try again. An unbound ID is
@@ -69,8 +94,8 @@ func (id *ID) Listen(backlog int) error {
 }
 
 // Listener returns the ID that a request for addr would reach, or nil.
-func (m *Manager) Listener(space wire.PortSpace, addr netip.AddrPort) *ID {
-	for _, id := range m.ports[space.Service(addr.Port())] {
+func (h *Host) Listener(space wire.PortSpace, addr netip.AddrPort) *ID {
+	for _, id := range h.ports[space.Service(addr.Port())] {
 		if id.phase == listening && id.covers(id.local.Addr(), plain(addr.Addr())) {
 			return id
 		}
@@ -87,16 +112,18 @@ func (id *ID) covers(local, addr netip.Addr) bool {
 }
 
 // keepsToFamily reports whether the ID, if bound to local, leaves the other family alone.
-func (id *ID) keepsToFamily(local netip.Addr) bool { return local.Is4() || id.Options.AFOnly }
+func (id *ID) keepsToFamily(local netip.Addr) bool {
+	return local.Is4() && !id.Options.AnyFamily || id.Options.AFOnly
+}
 
 // checkPort follows Linux, where an address that stands for others needs the port to itself.
 func (id *ID) checkPort(local netip.AddrPort, share bool) error {
-	for _, other := range id.m.ports[id.space.Service(local.Port())] {
+	for _, other := range id.host.ports[id.space.Service(local.Port())] {
 		a, b := local.Addr(), other.local.Addr()
 		switch {
 		case other == id, share && other.Options.ReuseAddr && other.phase != listening:
 		case a.Is4() != b.Is4() && id.keepsToFamily(a) && other.keepsToFamily(b):
-		case !id.m.owns(a) || !id.m.owns(b):
+		case !id.host.configured(a) || !id.host.configured(b):
 			return &PortError{local, other.local, syscall.EADDRNOTAVAIL}
 		case a == b:
 			return &PortError{local, other.local, syscall.EADDRINUSE}
@@ -105,7 +132,7 @@ func (id *ID) checkPort(local netip.AddrPort, share bool) error {
 	return nil
 }
 
-// A PortError says that another ID has the port. As on Linux, its errno is EADDRINUSE only if both name one address of the device.
+// A PortError says that another ID has the port. As on Linux, its errno is EADDRINUSE only if both name one address of a device.
 type PortError struct {
 	wanted, taken netip.AddrPort
 	errno         syscall.Errno
@@ -118,11 +145,13 @@ func (e *PortError) Error() string {
 // Unwrap returns the errno.
 func (e *PortError) Unwrap() error { return e.errno }
 
-func (m *Manager) freePort(space wire.PortSpace) uint16 {
-	start := m.cfg.Rand() % ephemeralPorts
+// freePort returns an ephemeral port, or 0. As on Linux, IDs with different destinations may share one.
+func (h *Host) freePort(space wire.PortSpace, dst netip.AddrPort) uint16 {
+	clashes := func(other *ID) bool { return !dst.IsValid() || !other.remote.IsValid() || other.remote == dst }
+	start := h.rand() % ephemeralPorts
 	for i := range uint64(ephemeralPorts) {
 		port := uint16(firstEphemeral + (start+i)%ephemeralPorts)
-		if len(m.ports[space.Service(port)]) == 0 {
+		if !slices.ContainsFunc(h.ports[space.Service(port)], clashes) {
 			return port
 		}
 	}
@@ -133,14 +162,12 @@ func (id *ID) releasePort() {
 	if !id.holdsPort {
 		return
 	}
-	ports, service := id.m.ports, id.space.Service(id.local.Port())
+	ports, service := id.host.ports, id.space.Service(id.local.Port())
 	if ports[service] = without(ports[service], id); len(ports[service]) == 0 {
 		delete(ports, service)
 	}
 	id.holdsPort = false
 }
-
-func (m *Manager) owns(addr netip.Addr) bool { return slices.Contains(m.cfg.Addrs, addr) }
 
 // plain returns an address in the form that packets give it.
 func plain(addr netip.Addr) netip.Addr { return addr.Unmap().WithZone("") }

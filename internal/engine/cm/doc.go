@@ -23,6 +23,8 @@
 // For a UD service, Connect and Accept exchange a SIDR_REQ and a SIDR_REP, and
 // the active side's Established event names the QP to send to.
 //
+// A [Host] owns the ports, and a [Manager] serves one of its devices.
+//
 // An ID is what the application holds, and an exchange is what the peer talks
 // to. The exchange outlives a closed ID for as long as it has a DREQ to repeat
 // or a duplicate to answer.

@@ -20,7 +20,9 @@ const (
 	Rejected        EventKind = 8  // Reason and Params.Private are set
 	Established     EventKind = 9  // for UD, Params and Path say where to send
 	Disconnected    EventKind = 10 // Err is set if the peer never answered
+	DeviceRemoval   EventKind = 11 // the ID is closed
 	MulticastJoin   EventKind = 12 // Params and Path say where to send
+	AddrChange      EventKind = 14 // the ID's address has gone, or the device has another MAC
 	TimewaitExit    EventKind = 15 // the QP may be used again
 )
 
@@ -28,7 +30,7 @@ var eventNames = [...]string{
 	AddrResolved: "ADDR_RESOLVED", AddrError: "ADDR_ERROR", RouteResolved: "ROUTE_RESOLVED",
 	ConnectRequest: "CONNECT_REQUEST", ConnectResponse: "CONNECT_RESPONSE", Unreachable: "UNREACHABLE",
 	Rejected: "REJECTED", Established: "ESTABLISHED", Disconnected: "DISCONNECTED",
-	MulticastJoin: "MULTICAST_JOIN", TimewaitExit: "TIMEWAIT_EXIT",
+	DeviceRemoval: "DEVICE_REMOVAL", AddrChange: "ADDR_CHANGE", MulticastJoin: "MULTICAST_JOIN", TimewaitExit: "TIMEWAIT_EXIT",
 }
 
 // String gives librdmacm's name, without its prefix.

@@ -98,7 +98,7 @@ func (p *pair) params() Params {
 // requested returns both ends of a connection that awaits Accept.
 func (p *pair) requested() (active, passive *ID) {
 	p.Helper()
-	if p.server.Listener(wire.PortSpaceTCP, serverAddr) == nil {
+	if p.server.host.Listener(wire.PortSpaceTCP, serverAddr) == nil {
 		p.listen(wire.RC, 0)
 	}
 	active = p.connect(wire.RC, Params{})
@@ -197,7 +197,7 @@ func (p *pair) expectEmpty() {
 	p.Helper()
 	p.run(time.Hour)
 	for _, m := range []*Manager{p.client, p.server} {
-		left := [...]int{m.counters.IDs, len(m.ports), len(m.byLocal), len(m.byRemote), len(m.byQP), m.orphans, m.waiting, m.timers.Len()}
+		left := [...]int{m.Counters().IDs, len(m.host.ports), len(m.unclaimed), len(m.byLocal), len(m.byRemote), len(m.byQP), m.orphans, m.waiting, m.timers.Len()}
 		if left != [len(left)]int{} {
 			p.Errorf("%v is left with %v", m.cfg.Addrs, left)
 		}

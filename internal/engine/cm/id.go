@@ -19,6 +19,7 @@ const (
 	idle phase = iota
 	bound
 	listening
+	resolving
 	addrResolved
 	routeResolved
 	connecting // and ever after: the exchange knows the rest
@@ -27,7 +28,7 @@ const (
 
 func (p phase) String() string {
 	return [...]string{
-		"is not bound", "is bound and has no destination", "is listening", "has an address and no route",
+		"is not bound", "is bound and has no destination", "is listening", "is resolving an address", "has an address and no route",
 		"has a route and no connection", "has been used for a connection", "is closed",
 	}[p]
 }
@@ -35,18 +36,21 @@ func (p phase) String() string {
 // Options tune an ID. Each is read when it is needed, and a request inherits its listener's.
 type Options struct {
 	ReuseAddr bool // share a port with other such IDs, until one listens
-	AFOnly    bool // bound to "::", leave IPv4 to others; IPv4 always leaves IPv6
+	AFOnly    bool // bound to "::", leave IPv4 to others
+	AnyFamily bool // bound to 0.0.0.0, take IPv6 too
 
 	TrafficClass uint8
 	MTU          int   // a path MTU below the device's, in bytes; 0 means the device's
 	AckTimeout   uint8 // the QPs' timeout code; 0 means 17, or what the peer asks for
+	NoAckTimeout bool  // the QP gets code 0, and waits for ever
 }
 
 // An ID is the counterpart of a socket: a listener, or one end of a connection.
 type ID struct {
 	Options Options
 
-	m         *Manager
+	host      *Host
+	m         *Manager // nil until the ID is tied to a device
 	handler   Handler
 	space     wire.PortSpace
 	transport wire.Transport
@@ -57,34 +61,52 @@ type ID struct {
 	via           netip.Addr
 	path          Path
 	qkey          uint32
-	groups        []netip.Addr
+	pending       Path // while resolving
+	pendingOn     *Manager
 	x             *exchange
 
-	backlog   int
-	unclaimed []*ID // of a listener
-	listener  *ID   // of a request, until it is claimed
+	backlog  int
+	listener *ID // of a request, until it is claimed
+}
+
+// PortSpaceIPoIB has ports like the others, but no RoCE device serves it.
+const PortSpaceIPoIB wire.PortSpace = 2
+
+// NewID returns an ID of the manager's host.
+func (m *Manager) NewID(space wire.PortSpace, transport wire.Transport, handler Handler) (*ID, error) {
+	return m.host.NewID(space, transport, handler)
 }
 
 // NewID returns an ID for QPs of one transport: RC or UC in the TCP port space,
 // UD in the UDP port space, and any of them, or [AnyTransport], in the IB one.
-func (m *Manager) NewID(space wire.PortSpace, transport wire.Transport, h Handler) (*ID, error) {
+func (h *Host) NewID(space wire.PortSpace, transport wire.Transport, handler Handler) (*ID, error) {
 	connected := transport == wire.RC || transport == wire.UC
 	switch {
 	case space == wire.PortSpaceTCP && connected:
-	case space == wire.PortSpaceUDP && transport == wire.UD:
+	case (space == wire.PortSpaceUDP || space == PortSpaceIPoIB) && transport == wire.UD:
 	case space == wire.PortSpaceIB && (connected || transport == wire.UD || transport == AnyTransport):
 	default:
 		return nil, refusal.Invalid("port space %#x does not serve %v: use TCP for RC, UDP for UD or IB for any", uint16(space), transport)
 	}
-	if m.counters.IDs >= MaxIDs {
-		return nil, refusal.New(syscall.ENOMEM, "the device has %d CM IDs, which is its limit: close some", MaxIDs)
+	if h.openIDs() >= MaxIDs {
+		return nil, refusal.New(syscall.ENOMEM, "the host has %d CM IDs, which is its limit: close some", MaxIDs)
 	}
-	m.counters.IDs++
-	return &ID{m: m, handler: h, space: space, transport: transport, qkey: DefaultQKey}, nil
+	h.loose++
+	return &ID{host: h, handler: handler, space: space, transport: transport, qkey: DefaultQKey}, nil
 }
 
 // SetHandler sends the ID's future events to h. A request starts with its listener's handler.
 func (id *ID) SetHandler(h Handler) { id.handler = h }
+
+// Device returns the device that the ID is tied to, or nil. Binding to a specified address,
+// resolving an address and joining a group each tie an ID to a device.
+func (id *ID) Device() *Manager { return id.m }
+
+// Listening reports whether the ID is a listener.
+func (id *ID) Listening() bool { return id.phase == listening }
+
+// Closed reports whether the ID is closed, which may be the doing of its listener or its host.
+func (id *ID) Closed() bool { return id.phase == closed }
 
 // Space returns the ID's port space.
 func (id *ID) Space() wire.PortSpace { return id.space }
@@ -110,11 +132,17 @@ func (id *ID) Close() {
 		return
 	}
 	id.phase = closed
-	id.m.counters.IDs--
+	if id.m != nil {
+		delete(id.m.ids, id)
+	} else {
+		id.host.loose--
+	}
 	id.Claim()
 	id.releasePort()
-	for len(id.unclaimed) > 0 {
-		id.unclaimed[0].Close()
+	for _, m := range id.host.devices {
+		for len(m.unclaimed[id]) > 0 {
+			m.unclaimed[id][0].Close()
+		}
 	}
 	if id.x != nil {
 		id.x.orphan()
@@ -125,7 +153,9 @@ func (id *ID) Close() {
 // the listener's Close. Accept, Reject and Close imply it.
 func (id *ID) Claim() {
 	if l := id.listener; l != nil {
-		l.unclaimed = without(l.unclaimed, id)
+		if id.m.unclaimed[l] = without(id.m.unclaimed[l], id); len(id.m.unclaimed[l]) == 0 {
+			delete(id.m.unclaimed, l)
+		}
 		id.listener = nil
 	}
 }

@@ -12,9 +12,9 @@ import (
 
 // Limits, which together bound a manager's memory whatever its peers send.
 const (
-	// MaxIDs is the most IDs that may be open.
+	// MaxIDs is the most IDs that a host may have open.
 	MaxIDs = 1 << 16
-	// MaxBacklog is the most requests that a listener holds, and the default.
+	// MaxBacklog is the most requests that a listener holds for each device, and the default.
 	MaxBacklog = 1024
 	// maxOrphans is the most exchanges that outlive their IDs. Beyond it, an
 	// exchange sends its last message once and is forgotten.
@@ -35,7 +35,7 @@ type Config struct {
 
 // Counters say what a manager holds and what it has met.
 type Counters struct {
-	IDs       int // open now
+	IDs       int // open now, on this device or on none
 	Exchanges int // alive now, with or without an ID
 
 	Received    uint64
@@ -56,7 +56,12 @@ type Manager struct {
 	cfg      Config
 	counters Counters
 
-	ports    map[wire.ServiceID][]*ID
+	host      *Host
+	addrs     []netip.Addr // those of cfg.Addrs that the device has now
+	portDown  bool
+	ids       map[*ID]struct{}
+	unclaimed map[*ID][]*ID // the requests that wait, by listener
+
 	byLocal  map[uint32]*exchange
 	byRemote map[remoteKey]*exchange // finds the duplicates of requests
 	byQP     map[qpKey]*exchange     // finds stale connections
@@ -89,19 +94,23 @@ type datagram struct {
 
 // New returns a manager with no IDs.
 func New(cfg Config) *Manager {
-	return &Manager{
-		cfg:      cfg,
-		ports:    map[wire.ServiceID][]*ID{},
-		byLocal:  map[uint32]*exchange{},
-		byRemote: map[remoteKey]*exchange{},
-		byQP:     map[qpKey]*exchange{},
+	m := &Manager{
+		cfg:       cfg,
+		addrs:     cfg.Addrs,
+		ids:       map[*ID]struct{}{},
+		unclaimed: map[*ID][]*ID{},
+		byLocal:   map[uint32]*exchange{},
+		byRemote:  map[remoteKey]*exchange{},
+		byQP:      map[qpKey]*exchange{},
 	}
+	NewHost(cfg.Rand).Add(m)
+	return m
 }
 
 // Counters returns the counters as they are now.
 func (m *Manager) Counters() Counters {
 	c := m.counters
-	c.Exchanges = len(m.byLocal)
+	c.IDs, c.Exchanges = len(m.ids)+m.host.loose, len(m.byLocal)
 	return c
 }
 

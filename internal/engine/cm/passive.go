@@ -26,10 +26,13 @@ func (m *Manager) findListener(path Path, msg *wire.CMMessage, space wire.PortSp
 		return c
 	}
 	// A listener on a loopback address hears only its own host.
-	sameHost := path.Remote.IsLoopback() || m.owns(path.Remote)
-	if dst := plain(h.Dst); m.owns(dst) || dst.IsLoopback() && sameHost {
+	sameHost := path.Remote.IsLoopback() || m.host.configured(path.Remote)
+	if dst := plain(h.Dst); m.host.configured(dst) || dst.IsLoopback() && sameHost {
 		local := netip.AddrPortFrom(dst, port)
-		c = call{m.Listener(space, local), local, h.Src, private}
+		c = call{m.host.Listener(space, local), local, h.Src, private}
+		if loopback := netip.AddrPortFrom(localhost(dst), port); c.listener == nil && sameHost && !m.host.configured(loopback.Addr()) {
+			c.listener = m.host.Listener(space, loopback) // as on Linux, it stands for every address
+		}
 	}
 	return c
 }
@@ -37,16 +40,15 @@ func (m *Manager) findListener(path Path, msg *wire.CMMessage, space wire.PortSp
 // admit returns the exchange of a new ID for a request, or nil if there is no room.
 func (m *Manager) admit(c call, transport wire.Transport, path Path, key remoteKey) *exchange {
 	l := c.listener
-	if len(l.unclaimed) >= l.backlog || m.counters.IDs >= MaxIDs {
+	if len(m.unclaimed[l]) >= l.backlog || len(m.ids)+m.host.loose >= MaxIDs {
 		m.counters.BacklogFull++
 		return nil
 	}
-	m.counters.IDs++
 	id := &ID{
-		Options: l.Options, m: m, handler: l.handler, space: l.space, transport: transport,
+		Options: l.Options, host: m.host, m: m, handler: l.handler, space: l.space, transport: transport,
 		local: c.local, remote: c.remote, path: path, qkey: l.qkey, listener: l,
 	}
-	l.unclaimed = append(l.unclaimed, id)
+	m.ids[id], m.unclaimed[l] = struct{}{}, append(m.unclaimed[l], id)
 	x := id.newExchange()
 	x.remoteKey = key
 	m.byRemote[key] = x
@@ -91,8 +93,8 @@ func (m *Manager) judge(path Path, req *wire.CMMessage, l *ID) (reason wire.Reje
 		return wire.RejectTransport, nil
 	case !m.owns(req.Path.Remote):
 		return wire.RejectInvalidGID, nil
-	case size.MTUBytes(req.MTU) == 0 || size.MTUBytes(req.MTU) > l.maxMTU():
-		return wire.RejectInvalidMTU, []byte{size.MTUCode(l.maxMTU()) << 4}
+	case size.MTUBytes(req.MTU) == 0 || size.MTUBytes(req.MTU) > l.maxMTU(m):
+		return wire.RejectInvalidMTU, []byte{size.MTUCode(l.maxMTU(m)) << 4}
 	}
 	return 0, nil
 }

@@ -34,13 +34,16 @@ func Mask(t wire.Transport, to roce.State) roce.AttrMask {
 //
 // A connected QP grants no access until there is a connection, so its owner applies INIT again before RTR.
 // RTR and RTS are known from ConnectRequest or ConnectResponse on. Until Accept, their read depths are
-// what the peer asked for, within the device's limit. As on Linux, UD gets INIT's attributes for any state.
+// what the peer asked for, within the device's limit. As on Linux, UD gets INIT's attributes for any state,
+// and so does an ID that has not begun to connect.
 func (id *ID) QPAttr(to roce.State) (roce.QPAttr, roce.AttrMask, error) {
 	a, x := roce.QPAttr{State: to, Port: 1}, id.x
 	switch {
 	case id.transport == wire.UD:
 		a.QKey = id.qkey
 		return a, Mask(wire.UD, roce.StateInit), nil
+	case x == nil:
+		return a, Mask(id.transport, roce.StateInit), nil
 	case to == roce.StateInit:
 		a.Access = id.access()
 	case to != roce.StateRTR && to != roce.StateRTS:
@@ -55,15 +58,15 @@ func (id *ID) QPAttr(to roce.State) (roce.QPAttr, roce.AttrMask, error) {
 		// The first PSN to send and the RNR retry count are the peer's choice.
 		a.SendPSN, a.RNRRetry = x.sendPSN, x.remote.RNRRetry
 		a.Timeout, a.RetryCount, a.ReadDepth = cmp.Or(id.Options.AckTimeout, x.ackTimeout), x.local.Retry, x.local.InitiatorDepth
+		if id.Options.NoAckTimeout {
+			a.Timeout = 0
+		}
 	}
 	return a, Mask(id.transport, to), nil
 }
 
 func (id *ID) access() roce.Access {
-	switch {
-	case id.x == nil:
-		return 0
-	case id.x.local.ResponderResources == 0:
+	if id.x.local.ResponderResources == 0 {
 		return roce.RemoteWrite
 	}
 	return roce.RemoteWrite | roce.RemoteRead | roce.RemoteAtomic

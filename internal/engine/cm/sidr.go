@@ -37,7 +37,7 @@ func (m *Manager) onLookup(path Path, req *wire.CMMessage) {
 		m.refuseLookup(path, req, wire.SIDRUnsupported)
 		return
 	}
-	x := m.admit(c, wire.UD, c.listener.route(path.Local, path.Remote), key)
+	x := m.admit(c, wire.UD, c.listener.route(m, path.Local, path.Remote), key)
 	if x == nil {
 		return
 	}

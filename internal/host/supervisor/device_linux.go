@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/softrdma/softrdma/internal/engine/fault"
+	"github.com/softrdma/softrdma/internal/host/ucma"
 	"github.com/softrdma/softrdma/internal/host/uverbs"
 )
 
@@ -20,6 +21,7 @@ type device struct {
 	verbs     *uverbs.Device // nil until it is first plugged in
 	unplugged bool           // verbs is dead, and only keeps others from taking the link's address
 	unplugs   int
+	index     uint32 // as netlink gives it, which is new each time that the device is plugged in
 }
 
 // current returns the device as programs see it, or nil if it is not plugged in.
@@ -51,7 +53,10 @@ func (d *device) plug() error {
 	}
 	h.mu.Lock()
 	d.verbs, d.unplugged = verbs, false
+	d.index = h.plugs
+	h.plugs++
 	h.mu.Unlock()
+	h.cm.Add(ucma.Device{NIC: verbs.NIC(), Index: d.index, GIDs: verbs.GIDs()})
 	if err := h.sysfs.add(verbs, d.number); err != nil {
 		return fmt.Errorf("preparing %s: %w", h.folder.path, err)
 	}
@@ -61,6 +66,7 @@ func (d *device) plug() error {
 func (d *device) unplug() {
 	h := d.host
 	h.sysfs.remove(d.verbs)
+	h.cm.Remove(d.verbs.NIC())
 	h.mu.Lock()
 	d.unplugged = true
 	d.unplugs++

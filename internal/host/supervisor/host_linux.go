@@ -26,6 +26,8 @@ type host struct {
 	calls   *socket
 	devices []*device // by number; the list never changes
 
+	plugs uint32 // how often a device has been plugged in
+
 	mu sync.RWMutex // guards what each device holds
 }
 
@@ -39,18 +41,19 @@ func newHost(s *supervisor, name string, f *folder, devices []Device) *host {
 
 // start plugs the devices in, and begins to answer the shim.
 func (h *host) start() error {
+	service := ucma.Config{Explain: h.explain}
+	if h.name == "" { // the supervisor's network is not a node's
+		service.Route = ucma.KernelRoute
+	}
+	h.cm = ucma.New(service)
 	for _, d := range h.devices {
 		if err := d.plug(); err != nil {
 			return err
 		}
 	}
-	first := h.devices[0].verbs
-	n, gids := first.NIC(), first.GIDs()
-	service := ucma.Config{Manager: n.CM(), Lock: n, GUID: n.GUID(), GIDs: gids, Explain: h.explain}
-	if gids[0].IsLoopback() && h.name == "" {
-		service.Neighbours = newNeighbours(h.folder, gids[0])
+	if addr := h.devices[0].verbs.GIDs()[0]; addr.IsLoopback() && h.name == "" {
+		h.cm.Neighbours = newNeighbours(h.folder, addr)
 	}
-	h.cm = ucma.New(service)
 
 	err := h.sysfs.start()
 	if err == nil {

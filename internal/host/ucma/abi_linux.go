@@ -60,6 +60,65 @@ type queryRouteResponse struct {
 	Paths    uint32
 	Port     uint8
 	_        [3]byte
+	Index, _ uint32
+}
+
+// indexSize is the end of a query's response that holds the device's index. Old libraries have no room for it.
+const indexSize = 8
+
+// A storage is a struct sockaddr_storage.
+type storage [128]byte
+
+type sockaddrIB struct {
+	Family, PKey         uint16
+	_                    uint32
+	GID                  [16]byte
+	Service, ServiceMask [8]byte
+	_                    uint64
+}
+
+type bind struct {
+	ID      uint32
+	Size, _ uint16
+	Addr    storage
+}
+
+type resolveAddr struct {
+	ID, Timeout      uint32
+	SrcSize, DstSize uint16
+	_                uint32
+	Src, Dst         storage
+}
+
+type queryAddrResponse struct {
+	GUID                   [8]byte
+	Port, _                uint8
+	PKey, SrcSize, DstSize uint16
+	Src, Dst               storage
+	Index, _               uint32
+}
+
+// A pathData is a path record as a subnet administrator sends it, after its flags.
+type pathData struct {
+	Flags, _            uint32
+	_                   [8]byte // the service ID
+	DGID, SGID          [16]byte
+	_                   [4]byte // LIDs
+	FlowAndHops         [4]byte
+	TrafficClass, Paths uint8
+	PKey, _             uint16
+	MTU, Rate, LifeTime uint8 // each below a selector of 2 bits
+	_                   [7]byte
+}
+
+const (
+	pathBothWays  = 1<<0 | 1<<1 | 1<<3 | 1<<5 // for management, primary, outbound, and inbound when reversed
+	pathValueMask = 1<<6 - 1
+)
+
+type queryPathResponse struct {
+	Paths, _ uint32
+	Path     pathData
 }
 
 type connParam struct {
@@ -126,6 +185,13 @@ type joinIP struct {
 	Response, UID uint64
 	Addr          devfile.Sockaddr
 	ID            uint32
+}
+
+type join struct {
+	Response, UID uint64
+	ID            uint32
+	Size, Flags   uint16
+	Addr          storage
 }
 
 type eventResponse struct {

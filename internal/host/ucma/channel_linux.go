@@ -2,42 +2,16 @@ package ucma
 
 import (
 	"encoding/binary"
-	"net/netip"
+	"fmt"
 	"os"
-	"sync"
 	"syscall"
 
 	"github.com/softrdma/softrdma/internal/base/refusal"
-	"github.com/softrdma/softrdma/internal/engine/cm"
 	"github.com/softrdma/softrdma/internal/host/devfile"
 	"github.com/softrdma/softrdma/internal/host/shim"
 )
 
 const maxChannels = 1 << 14
-
-// Config describes the device behind a [Service].
-type Config struct {
-	Manager    *cm.Manager
-	Lock       sync.Locker // guards the manager, and sends its packets when released
-	GUID       uint64
-	GIDs       []netip.Addr
-	Neighbours Neighbours        // nil unless the device is on the loopback network
-	Explain    func(line string) // must not block
-}
-
-// A Service is the rdma_cm interface of one device.
-type Service struct {
-	Config
-	channels  map[devfile.ID]*Channel
-	ids       devfile.Table[id]
-	groups    devfile.Table[group]
-	listeners map[portKey]int
-}
-
-// New returns a service with no channels.
-func New(cfg Config) *Service {
-	return &Service{Config: cfg, channels: map[devfile.ID]*Channel{}, listeners: map[portKey]int{}}
-}
 
 // A Channel is one open file.
 type Channel struct {
@@ -56,46 +30,21 @@ func (s *Service) Open(owner string) (*os.File, error) {
 		return nil, err
 	}
 	ch := &Channel{s: s, owner: owner, pipe: pipe, ids: map[*id]struct{}{}}
-	s.Lock.Lock()
-	defer s.Lock.Unlock()
+	s.lock()
+	defer s.unlock()
 	if len(s.channels) >= maxChannels {
 		pipe.Close()
 		theirs.Close()
-		return nil, refusal.New(syscall.ENFILE, "the device has %d event channels, which is its limit", maxChannels)
+		return nil, refusal.New(syscall.ENFILE, "the host has %d event channels, which is its limit", maxChannels)
 	}
 	s.channels[pipe.ID] = ch
 	go func() {
 		pipe.Wait()
-		s.Lock.Lock()
-		defer s.Lock.Unlock()
+		s.lock()
+		defer s.unlock()
 		ch.close()
 	}()
 	return theirs, nil
-}
-
-// Channel returns the channel behind a descriptor, or nil.
-func (s *Service) Channel(file devfile.ID) *Channel {
-	s.Lock.Lock()
-	defer s.Lock.Unlock()
-	return s.channels[file]
-}
-
-// Close closes every channel, which disconnects its peers.
-func (s *Service) Close() {
-	s.Lock.Lock()
-	defer s.Lock.Unlock()
-	for _, ch := range s.channels {
-		ch.close()
-	}
-}
-
-// reap closes at once the channels whose last close has yet to be noticed.
-func (s *Service) reap() {
-	for _, ch := range s.channels {
-		if ch.pipe.Abandoned() {
-			ch.close()
-		}
-	}
 }
 
 func (ch *Channel) close() {
@@ -110,13 +59,14 @@ func (ch *Channel) close() {
 	}
 }
 
-// A call is one command in progress. Its handler runs with the device locked.
+// A call is one command in progress. Its handler runs with the service locked.
 type call struct {
 	*Channel
-	caller devfile.Caller
-	room   int // for the response
-	at     uint64
-	out    []byte
+	caller  devfile.Caller
+	room    int // for the response
+	at      uint64
+	out     []byte
+	remarks []string // told if the command succeeds
 }
 
 type command struct {
@@ -130,19 +80,22 @@ func handle[T any](name string, minRoom int, run func(*call, *T) error) command 
 	return command{name, func(c *call, data []byte) error {
 		in, _, err := devfile.Decode[T](data)
 		if err != nil {
-			return err
+			return refusal.Invalid("%v", err)
 		}
 		return run(c, in)
 	}, minRoom}
 }
 
+// getOption is the command that Linux has a number for and has never served.
+const getOption = 13
+
 var commands = map[uint32]command{
 	0:  handle("rdma_create_id", 4, (*call).createID),
 	1:  handle("rdma_destroy_id", 4, (*call).destroyID),
-	2:  handle("rdma_bind_addr", 0, (*call).bind),
-	3:  handle("rdma_resolve_addr", 0, (*call).resolveAddr),
+	2:  handle("rdma_bind_addr", 0, (*call).bindIP),
+	3:  handle("rdma_resolve_addr", 0, (*call).resolveIP),
 	4:  handle("rdma_resolve_route", 0, (*call).resolveRoute),
-	5:  handle("query route", binary.Size(queryRouteResponse{}), (*call).queryRoute),
+	5:  handle("query route", binary.Size(queryRouteResponse{})-indexSize, (*call).queryRoute),
 	6:  handle("rdma_connect", 0, (*call).connect),
 	7:  handle("rdma_listen", 0, (*call).listen),
 	8:  handle("rdma_accept", 0, (*call).accept),
@@ -152,9 +105,13 @@ var commands = map[uint32]command{
 	12: handle("rdma_get_cm_event", binary.Size(eventResponse{})-12, (*call).getEvent),
 	14: handle("rdma_set_option", 0, (*call).setOption),
 	15: handle("rdma_notify", 0, (*call).notify),
-	16: handle("rdma_join_multicast", 4, (*call).join),
+	16: handle("rdma_join_multicast", 4, (*call).joinIP),
 	17: handle("rdma_leave_multicast", 4, (*call).leave),
 	18: handle("rdma_migrate_id", 4, (*call).migrate),
+	19: handle("query", 0, (*call).query),
+	20: handle("rdma_bind_addr", 0, (*call).bind),
+	21: handle("rdma_resolve_addr", 0, (*call).resolveAddr),
+	22: handle("rdma_join_multicast", 4, (*call).join),
 	24: handle("rdma_write_cm_event", 0, (*call).writeEvent),
 }
 
@@ -169,12 +126,17 @@ func (ch *Channel) Write(caller devfile.Caller, addr, length uint64) error {
 		return refusal.Invalid("a write of %d bytes to rdma_cm holds no whole command", length)
 	}
 	cmd, known := commands[h.Command]
-	if !known {
+	if h.Command == getOption {
 		return syscall.ENOSYS
+	} else if !known {
+		return syscall.EINVAL
 	}
 	c := &call{Channel: ch, caller: caller, room: int(h.Out)}
 	if err := c.run(cmd, body[:min(len(body), int(h.In))]); err != nil {
 		return devfile.Doing(cmd.name, err)
+	}
+	for _, remark := range c.remarks {
+		ch.s.Explain(fmt.Sprintf("%s: %s: %s", ch.owner, cmd.name, remark))
 	}
 	if c.out == nil {
 		return nil
@@ -183,11 +145,11 @@ func (ch *Channel) Write(caller devfile.Caller, addr, length uint64) error {
 }
 
 func (c *call) run(cmd command, body []byte) error {
-	c.s.Lock.Lock()
-	defer c.s.Lock.Unlock()
+	c.s.lock()
+	defer c.s.unlock()
 	defer c.signal()
-	if c.room < cmd.minRoom {
-		return refusal.New(syscall.ENOSPC, "the response needs %d bytes and has %d", cmd.minRoom, c.room)
+	if err := c.needRoom(cmd.minRoom); err != nil {
+		return err
 	}
 	if c.s.channels[c.pipe.ID] != c.Channel {
 		return syscall.ENODEV
@@ -195,10 +157,26 @@ func (c *call) run(cmd command, body []byte) error {
 	return cmd.run(c, body)
 }
 
+func (c *call) needRoom(size int) error {
+	if c.room < size {
+		return refusal.New(syscall.ENOSPC, "the response needs %d bytes and has %d", size, c.room)
+	}
+	return nil
+}
+
+// remark tells the user of something that Linux accepts, and that is probably a mistake.
+func (c *call) remark(format string, args ...any) {
+	c.remarks = append(c.remarks, fmt.Sprintf(format, args...))
+}
+
+// tolerate tells the user of something that Linux refuses. It does no harm here, and programs
+// that run under softrdma may depend on it.
+func (c *call) tolerate(what string) { c.remark("%s, which Linux refuses with EINVAL", what) }
+
 // unlocked does something that may wait. Handlers call it before they rely on any ID.
 func (c *call) unlocked(do func()) {
-	c.s.Lock.Unlock()
-	defer c.s.Lock.Lock()
+	c.s.unlock()
+	defer c.s.lock()
 	do()
 }
 

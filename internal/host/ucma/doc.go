@@ -4,6 +4,6 @@
 // Each open file is a [Channel], which owns IDs and queues their events. The program's descriptor
 // is a pipe that holds one byte for as long as an event is queued.
 //
-// Addresses are IPv4 or IPv6. Refusing the command that binds to an AF_IB address keeps librdmacm
-// away from all the commands that exist only for that family. The package exists on Linux only.
+// A [Service] serves one host, with any number of devices, which may come and go. Addresses are
+// IPv4 or IPv6. The package exists on Linux only.
 package ucma

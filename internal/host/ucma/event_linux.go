@@ -3,7 +3,6 @@ package ucma
 import (
 	"errors"
 	"fmt"
-	"net/netip"
 	"slices"
 	"syscall"
 	"time"
@@ -20,15 +19,6 @@ type event struct {
 	id      *id
 	request *id    // of a CONNECT_REQUEST, whose id is the listener
 	group   *group // of a MULTICAST_JOIN
-}
-
-// A group is an ID's membership of a multicast group.
-type group struct {
-	handle   uint32
-	uid      uint64
-	id       *id
-	addr     netip.Addr
-	reported uint32
 }
 
 // maxUserEvents bounds the events that a program can queue at will. An ID has only a few others.
@@ -96,7 +86,9 @@ func (c *call) getEvent(response *uint64) error {
 }
 
 func (id *id) onEvent(from cm.Event) {
-	if from.Kind == cm.Unreachable && errors.Is(from.Err, syscall.EHOSTUNREACH) &&
+	id.ch.s.delivering.Lock()
+	defer id.ch.s.delivering.Unlock()
+	if from.Kind == cm.Unreachable && errors.Is(from.Err, syscall.EHOSTUNREACH) && id.ch.s.Neighbours != nil &&
 		id.RemoteAddr().Addr().IsLoopback() && id.Transport() != wire.UD {
 		// This host is reachable. It has no device at that address, and so no listener.
 		from = cm.Event{Kind: cm.Rejected, Reason: wire.RejectInvalidService}
@@ -115,13 +107,15 @@ func (id *id) onEvent(from cm.Event) {
 		e.request.unheard = true
 		e.request.ID, e.ID, transport = from.ID, e.request.handle, from.ID.Transport()
 		from.ID.SetHandler(e.request.onEvent)
+	case cm.DeviceRemoval:
+		id.stopAdvertising()
 	case cm.MulticastJoin:
 		e.group = id.joining
 		e.UID, e.ID = e.group.uid, e.group.handle
 	}
 	p := from.Params
 	if transport == wire.UD {
-		ud := udParam{QPN: p.QPN, QKey: p.QKey, AH: id.ch.s.ahAttr(from.Path.Route())}
+		ud := udParam{QPN: p.QPN, QKey: p.QKey, AH: id.ahAttr(from.Path.Route())}
 		ud.PrivateLen = uint8(copy(ud.Private[:], p.Private))
 		copy(e.Param[:], devfile.Encode(ud))
 	} else {
@@ -180,35 +174,4 @@ func (c *call) writeEvent(in *writeEvent) error {
 		c.queue(e)
 		return nil
 	})
-}
-
-func (c *call) join(in *joinIP) error {
-	return c.with(in.ID, func(id *id) error {
-		g := &group{uid: in.UID, id: id, addr: in.Addr.AddrPort().Addr()}
-		g.handle = c.s.groups.Add(g)
-		id.joining = g
-		err := id.Join(g.addr)
-		id.joining = nil
-		if err != nil {
-			c.s.groups.Remove(g.handle)
-			return err
-		}
-		id.groups = append(id.groups, g)
-		return respond(c, in.Response, g.handle)
-	})
-}
-
-func (c *call) leave(in *idQuery) error {
-	c.letReaderFinish(c.Channel, func(e *event) bool { return e.group != nil && e.group.handle == in.ID })
-	g := c.s.groups.Get(in.ID)
-	if g == nil || g.id.ch != c.Channel {
-		return refusal.New(syscall.ENOENT, "the channel has no group %d", in.ID)
-	}
-	if err := g.id.Leave(g.addr); err != nil {
-		return err
-	}
-	g.id.withdraw(g)
-	g.id.groups = slices.DeleteFunc(g.id.groups, func(other *group) bool { return other == g })
-	c.s.groups.Remove(g.handle)
-	return respond(c, in.Response, g.reported)
 }

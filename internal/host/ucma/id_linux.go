@@ -1,8 +1,6 @@
 package ucma
 
 import (
-	"encoding/binary"
-	"errors"
 	"syscall"
 
 	"github.com/softrdma/softrdma/internal/base/refusal"
@@ -19,10 +17,13 @@ type id struct {
 	ch       *Channel
 	reported uint32 // the events that the program has taken, each of which it must acknowledge
 	queued   int    // those that it has yet to take
-	groups   []*group
+	groups   map[*group]struct{}
 	joining  *group // during Join, which reports its event at once
 	unheard  bool   // a request whose event is still queued, and which no command may name
 	listener bool   // counted in Service.listeners
+	native   bool   // bound to an AF_IB address
+
+	stopSeeking func() // ends the search for its destination; may be nil
 }
 
 func (ch *Channel) newID() *id {
@@ -32,11 +33,16 @@ func (ch *Channel) newID() *id {
 	return id
 }
 
+// find returns one of the channel's IDs, even if its device has been removed.
 func (ch *Channel) find(handle uint32) (*id, error) {
-	if id := ch.s.ids.Get(handle); id != nil && id.ch == ch && !id.unheard {
+	switch id := ch.s.ids.Get(handle); {
+	case id == nil || id.unheard:
+		return nil, refusal.New(syscall.ENOENT, "there is no ID %d", handle)
+	case id.ch != ch:
+		return nil, refusal.Invalid("ID %d belongs to another event channel", handle)
+	default:
 		return id, nil
 	}
-	return nil, refusal.New(syscall.ENOENT, "the channel has no ID %d", handle)
 }
 
 // with runs an action on one of the channel's IDs.
@@ -44,6 +50,9 @@ func (ch *Channel) with(handle uint32, action func(*id) error) error {
 	id, err := ch.find(handle)
 	if err != nil {
 		return err
+	}
+	if id.Closed() {
+		return syscall.ENXIO // DEVICE_REMOVAL has said why
 	}
 	return action(id)
 }
@@ -53,12 +62,12 @@ func (c *call) createID(in *createID) error {
 	switch {
 	case space == wire.PortSpaceTCP, space == wire.PortSpaceIB && in.QPType == qpTypeRC:
 		transport = wire.RC
-	case space == wire.PortSpaceUDP, in.QPType == qpTypeUD:
+	case space == wire.PortSpaceUDP, space == cm.PortSpaceIPoIB, in.QPType == qpTypeUD:
 		transport = wire.UD
 	case in.QPType == qpTypeUC:
 		transport = wire.UC
 	}
-	inner, err := c.s.Manager.NewID(space, transport, nil)
+	inner, err := c.s.host.NewID(space, transport, nil)
 	if err != nil {
 		return err
 	}
@@ -70,10 +79,12 @@ func (c *call) createID(in *createID) error {
 
 func (c *call) destroyID(in *idQuery) error {
 	c.letReaderFinish(c.Channel, func(e *event) bool { return e.id.handle == in.ID })
-	return c.with(in.ID, func(id *id) error {
-		id.destroy()
-		return respond(c, in.Response, id.reported)
-	})
+	id, err := c.find(in.ID)
+	if err != nil {
+		return err
+	}
+	id.destroy()
+	return respond(c, in.Response, id.reported)
 }
 
 // destroy also destroys the requests that the program has not heard of.
@@ -84,8 +95,11 @@ func (id *id) destroy() {
 			e.request.destroy()
 		}
 	}
-	for _, g := range id.groups {
+	for g := range id.groups {
 		s.groups.Remove(g.handle)
+	}
+	if id.stopSeeking != nil {
+		id.stopSeeking()
 	}
 	id.stopAdvertising()
 	id.Close()
@@ -99,7 +113,10 @@ func (c *call) migrate(in *idQuery) error {
 	var err error
 	c.unlocked(func() { file, err = c.caller.Lookup(int32(in.Value)) })
 	from := c.s.channels[file]
-	if err != nil || from == nil {
+	if err != nil {
+		return refusal.New(syscall.ENOENT, "descriptor %d is not open", int32(in.Value))
+	}
+	if from == nil {
 		return refusal.Invalid("descriptor %d is not an event channel", int32(in.Value))
 	}
 	c.letReaderFinish(from, func(e *event) bool { return e.id.handle == in.ID })
@@ -118,141 +135,4 @@ func (c *call) migrate(in *idQuery) error {
 func (id *id) moveTo(ch *Channel) {
 	delete(id.ch.ids, id)
 	id.ch, ch.ids[id] = ch, struct{}{}
-}
-
-func (c *call) bind(in *bindIP) error {
-	return c.claimPort(in.ID, func(id *id) error { return id.Bind(in.Addr.AddrPort()) })
-}
-
-func (c *call) listen(in *idValue) error {
-	return c.claimPort(in.ID, func(id *id) error {
-		if err := id.Listen(int(int32(in.Value))); err != nil {
-			return err
-		}
-		id.advertise()
-		return nil
-	})
-}
-
-func (c *call) resolveAddr(in *resolveIP) error {
-	return c.claimPort(in.ID, func(id *id) error { return id.ResolveAddr(in.Src.AddrPort(), in.Dst.AddrPort()) })
-}
-
-// claimPort is [Channel.with] for an action that needs a port. As on Linux, the port of a program
-// that has exited is free at once.
-func (c *call) claimPort(handle uint32, action func(*id) error) error {
-	err := c.with(handle, action)
-	if _, taken := errors.AsType[*cm.PortError](err); taken {
-		c.s.reap()
-		err = c.with(handle, action)
-	}
-	return err
-}
-
-func (c *call) resolveRoute(in *idValue) error { return c.with(in.ID, (*id).ResolveRoute) }
-
-func (p *connParam) params() cm.Params {
-	return cm.Params{
-		QPN: p.QPN & 0xffffff, Private: p.Private[:p.PrivateLen], SRQ: p.SRQ, FlowControl: p.FlowControl,
-		ResponderResources: p.ResponderResources, InitiatorDepth: p.InitiatorDepth, Retry: p.Retry, RNRRetry: p.RNRRetry,
-	}
-}
-
-func (c *call) connect(in *connect) error {
-	if !in.Param.Valid {
-		return refusal.Invalid("the command has no parameters")
-	}
-	if err := c.routeLoopback(in.ID); err != nil {
-		return err
-	}
-	return c.with(in.ID, func(id *id) error { return id.Connect(in.Param.params()) })
-}
-
-// accept without parameters is how the active side answers a response.
-func (c *call) accept(in *accept) error {
-	return c.with(in.ID, func(id *id) error {
-		if !in.Param.Valid {
-			return id.Establish()
-		}
-		err := id.Accept(in.Param.params())
-		if err == nil {
-			id.uid = in.UID
-		}
-		return err
-	})
-}
-
-func (c *call) reject(in *reject) error {
-	return c.with(in.ID, func(id *id) error {
-		return id.Reject(wire.RejectReason(in.Reason), in.Private[:in.PrivateLen])
-	})
-}
-
-func (c *call) disconnect(handle *uint32) error {
-	return c.with(*handle, func(id *id) error {
-		if id.Disconnect() != nil {
-			return syscall.EINVAL // programs disconnect whatever they are about to destroy
-		}
-		return nil
-	})
-}
-
-func (c *call) notify(in *idValue) error {
-	if in.Value != eventCommEstablished {
-		return refusal.Invalid("only IBV_EVENT_COMM_EST concerns the CM, not event %d", in.Value)
-	}
-	err := c.with(in.ID, (*id).Notify)
-	if errors.Is(err, syscall.EISCONN) {
-		return syscall.EISCONN // the RTU won a fair race
-	}
-	return err
-}
-
-// An option is a level and a name.
-type option [2]uint32
-
-var (
-	optionTOS        = option{0, 0}
-	optionReuseAddr  = option{0, 1}
-	optionAFOnly     = option{0, 2}
-	optionAckTimeout = option{0, 3}
-	optionPath       = option{1, 1}
-
-	optionSizes = map[option]uint32{optionTOS: 1, optionReuseAddr: 4, optionAFOnly: 4, optionAckTimeout: 1}
-)
-
-func (c *call) setOption(in *setOption) error {
-	name := option{in.Level, in.Name}
-	if name == optionPath { // it holds nothing that RoCE needs
-		return c.with(in.ID, (*id).ResolveRoute)
-	}
-	size, known := optionSizes[name]
-	if !known {
-		return refusal.New(syscall.ENOSYS, "there is no option %d at level %d", in.Name, in.Level)
-	}
-	if in.Length != size {
-		return refusal.Invalid("option %d has a length of %d, not %d", in.Name, size, in.Length)
-	}
-	var value [4]byte
-	var err error
-	if c.unlocked(func() { err = c.caller.CopyIn(in.Value, value[:size]) }); err != nil {
-		return err
-	}
-	on := binary.NativeEndian.Uint32(value[:]) != 0
-	return c.with(in.ID, func(id *id) error {
-		switch name {
-		case optionTOS:
-			id.Options.TrafficClass = value[0]
-		case optionReuseAddr:
-			id.Options.ReuseAddr = on
-		case optionAFOnly:
-			id.Options.AFOnly = on
-		case optionAckTimeout:
-			if id.Transport() != wire.RC {
-				return refusal.Invalid("only RC has an ACK timeout")
-			}
-			id.Options.AckTimeout = min(value[0], 31)
-		}
-		return nil
-	})
 }

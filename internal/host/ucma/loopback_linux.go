@@ -1,29 +1,32 @@
 package ucma
 
 import (
+	"cmp"
 	"net/netip"
 	"slices"
 )
 
 // Several devices share the loopback network, each at an address of its own from 127.0.0.1 up, but
 // programs dial 127.0.0.1 or ::1 and mean "this host". Such a request goes to a listener on this
-// device if there is one, so that copies of one test can use one port side by side, and otherwise
+// host if there is one, so that copies of one test can use one port side by side, and otherwise
 // to a neighbour that listens on the port.
 
-// Neighbours are the user's other devices on the loopback network.
+// Neighbours are the user's other runs on the loopback network.
 type Neighbours interface {
-	// Advertise says whether this device listens on a port.
+	// Advertise says whether this host listens on a port.
 	Advertise(space, port uint16, listening bool)
 	// Find returns the addresses of the others that do.
 	Find(space, port uint16) []netip.Addr
 }
+
+var localhost = netip.AddrFrom4([4]byte{127, 0, 0, 1})
 
 type portKey struct{ space, port uint16 }
 
 // meansHost reports whether addr stands for the host rather than for one device on it.
 func meansHost(addr netip.Addr) bool {
 	deviceRange := netip.PrefixFrom(netip.AddrFrom4([4]byte{127}), 24)
-	return addr.IsLoopback() && (!deviceRange.Contains(addr) || addr.As4()[3] == 1)
+	return addr.IsLoopback() && (!deviceRange.Contains(addr) || addr == localhost)
 }
 
 func (id *id) advertise() {
@@ -36,6 +39,7 @@ func (id *id) advertise() {
 
 func (id *id) stopAdvertising() {
 	if id.listener {
+		id.listener = false
 		id.ch.s.countListeners(id, -1)
 	}
 }
@@ -49,6 +53,18 @@ func (s *Service) countListeners(id *id, change int) {
 	}
 }
 
+// stayOnHost keeps a request for 127.0.0.1 on a host whose loopback network has no neighbours.
+func (id *id) stayOnHost(dst netip.Addr) {
+	s := id.ch.s
+	if s.Neighbours == nil && dst == localhost && s.host.Owner(dst) == nil && len(s.devices) > 0 {
+		d := s.devices[0]
+		if id.Device() != nil {
+			d = s.device(id.Device())
+		}
+		_ = id.Via(d.GIDs[0]) // an ID that refuses this also refuses to resolve
+	}
+}
+
 // routeLoopback chooses the device that an ID's request goes to.
 func (c *call) routeLoopback(handle uint32) error {
 	found, err := c.find(handle)
@@ -56,13 +72,14 @@ func (c *call) routeLoopback(handle uint32) error {
 		return err
 	}
 	space, dst := found.Space(), found.RemoteAddr()
-	if c.s.Neighbours == nil || !dst.Addr().IsLoopback() {
+	if c.s.Neighbours == nil || !dst.Addr().IsLoopback() || found.Device() == nil {
 		return nil
 	}
 	var candidates []netip.Addr
-	switch own := c.s.Manager.Listener(space, dst); {
+	switch own := c.s.host.Listener(space, dst); {
+	case own != nil && c.s.host.Owner(dst.Addr()) != nil:
 	case own != nil && (meansHost(dst.Addr()) || own.LocalAddr() == dst):
-		candidates = append(candidates, found.Path().Local)
+		candidates = append(candidates, cmp.Or(own.Path().Local, found.Path().Local))
 	case meansHost(dst.Addr()):
 		c.unlocked(func() { candidates = c.s.Neighbours.Find(uint16(space), dst.Port()) })
 	}

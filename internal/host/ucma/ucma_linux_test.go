@@ -53,9 +53,11 @@ func newProgram(t testing.TB) *program {
 	must(t, err)
 	n, err := nic.Open(link, nic.Config{})
 	must(t, err)
-	p := &program{t: t, network: network, lock: interleaver{Locker: n}, ports: map[portKey]bool{}}
+	p := &program{t: t, network: network, lock: interleaver{Locker: new(sync.Mutex)}, ports: map[portKey]bool{}}
 	t.Cleanup(func() { p.Exit(); n.Close() })
-	p.service = New(Config{Manager: n.CM(), Lock: &p.lock, GUID: n.GUID(), GIDs: n.Addrs(), Neighbours: p, Explain: func(string) {}})
+	p.service = New(Config{Neighbours: p, Explain: func(string) {}})
+	p.service.mu = &p.lock
+	p.service.Add(Device{NIC: n, GIDs: n.Addrs()})
 	for i := range p.channels {
 		file, err := p.service.Open("test")
 		must(t, err)
@@ -247,10 +249,10 @@ func FuzzChannels(f *testing.F) {
 		}
 		s := p.service
 		s.Close()
-		s.Lock.Lock()
-		defer s.Lock.Unlock()
-		if s.ids.Len()+s.groups.Len()+s.Manager.Counters().IDs > 0 || slices.Contains(slices.Collect(maps.Values(p.ports)), true) {
-			t.Errorf("left are %d handles, %d groups, %d IDs and the ports %v", s.ids.Len(), s.groups.Len(), s.Manager.Counters().IDs, p.ports)
+		s.lock()
+		defer s.unlock()
+		if s.ids.Len()+s.groups.Len()+s.devices[0].NIC.CM().Counters().IDs > 0 || slices.Contains(slices.Collect(maps.Values(p.ports)), true) {
+			t.Errorf("left are %d handles, %d groups, %d IDs and the ports %v", s.ids.Len(), s.groups.Len(), s.devices[0].NIC.CM().Counters().IDs, p.ports)
 		}
 	})
 }
