@@ -85,7 +85,15 @@ func (l *apiLister) listType(o *types.TypeName) {
 // isHandle reports whether users can do nothing with a struct but through a pointer.
 func isHandle(t *types.Named, s *types.Struct) bool {
 	return types.NewMethodSet(t).Len() == 0 && types.NewMethodSet(types.NewPointer(t)).Len() > 0 &&
-		!slices.ContainsFunc(slices.Collect(s.Fields()), func(f *types.Var) bool { return f.Exported() || f.Embedded() })
+		!hasExportedField(s)
+}
+
+// hasExportedField counts promoted fields too.
+func hasExportedField(s *types.Struct) bool {
+	return slices.ContainsFunc(slices.Collect(s.Fields()), func(f *types.Var) bool {
+		inner, isStruct := f.Type().Underlying().(*types.Struct)
+		return f.Exported() || f.Embedded() && (!isStruct || hasExportedField(inner))
+	})
 }
 
 // listFields lists the fields of s that can be selected on t, promoted ones too.
