@@ -33,6 +33,28 @@ func (pd *PD) Register(r Region) (*MR, error) {
 	return mr, nil
 }
 
+// Reregister gives the region another domain, range or rights. The region keeps its key, and stays
+// as it was if the call fails. It fails with EBUSY while windows are bound to the region.
+func (mr *MR) Reregister(pd *PD, r Region) error {
+	g := &mr.grant
+	switch {
+	case g.memory == nil:
+		return refusal.Invalid("register memory again: the region is closed")
+	case pd.device != g.pd.device:
+		return refusal.Invalid("register memory again: the PD belongs to another device")
+	case g.windows > 0:
+		return refusal.New(syscall.EBUSY, "register memory again: %d windows are bound to the region: unbind or close them first", g.windows)
+	}
+	pd.device.catchUp()
+	if err := g.describe(r); err != nil {
+		return err
+	}
+	g.pd.users--
+	g.pd = pd
+	pd.users++
+	return nil
+}
+
 func (g *grant) describe(r Region) error {
 	if r.Access&ZeroBased != 0 {
 		r.IOVA = 0

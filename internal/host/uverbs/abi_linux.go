@@ -70,6 +70,15 @@ type regMR struct {
 
 type regMRResponse struct{ Handle, LKey, RKey uint32 }
 
+type reregMR struct {
+	_                  uint64
+	Handle, Changes    uint32
+	Addr, Length, IOVA uint64
+	PD, Access         uint32
+}
+
+type reregMRResponse struct{ LKey, RKey uint32 }
+
 type allocMW struct {
 	_    uint64
 	PD   uint32

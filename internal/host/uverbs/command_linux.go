@@ -79,6 +79,7 @@ var commands = map[uint32]command{
 	5:          handle((*call).createAH),
 	8:          handle((*call).destroyAH),
 	9:          handle((*call).regMR),
+	11:         handle((*call).reregMR),
 	13:         handle((*call).deregMR),
 	14:         handle((*call).allocMW),
 	16:         handle((*call).deallocMW),

@@ -31,7 +31,7 @@ type Context struct {
 
 	channels map[devfile.ID]*devfile.Pipe
 	pds      devfile.Table[roce.PD]
-	mrs      devfile.Table[roce.MR]
+	mrs      devfile.Table[region]
 	mws      devfile.Table[roce.MW]
 	ahs      devfile.Table[roce.AH]
 	srqs     devfile.Table[srq]
@@ -209,7 +209,7 @@ func remove[T any](table *devfile.Table[T], kind string, handle uint32, end func
 }
 
 func missing(kind string, handle uint32) error {
-	return refusal.Invalid("the context has no %s with handle %d: it is destroyed or another context's", kind, handle)
+	return refusal.New(syscall.ENOENT, "the context has no %s with handle %d: it is destroyed or another context's", kind, handle)
 }
 
 func full(kind string, limit int) error {

@@ -81,7 +81,7 @@ func TestHandlesBelongToOneContext(t *testing.T) {
 	must(t, err)
 	second.context = d.Context(id)
 	for number, handle := range map[uint32]uint32{27: p.left.handle, 20: p.cq.handle} {
-		if err := second.write(number, devfile.Encode(handleQuery{Handle: handle})); !errors.Is(err, syscall.EINVAL) {
+		if err := second.write(number, devfile.Encode(handleQuery{Handle: handle})); !errors.Is(err, syscall.ENOENT) {
 			t.Errorf("command %d on another context's object: %v", number, err)
 		}
 	}
