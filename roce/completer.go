@@ -63,12 +63,10 @@ func (r *requester) acknowledge(upTo seqNum) bool {
 // advance moves acked forward within one request.
 func (r *requester) advance(w *wqe, upTo seqNum) {
 	if r.acked < r.next {
-		cost := w.cost(r.acked, min(upTo, r.next), r.qp.attr.MTU)
-		r.setInFlight(r.charge.amount - cost)
-		r.window.grow(cost)
+		r.noteAnswered(upTo, w.cost(r.acked, min(upTo, r.next), r.qp.attr.MTU))
 	}
 	r.acked, r.next = upTo, max(r.next, upTo)
-	r.retries, r.rnrRetries, r.recovering, r.waitingRNR = 0, 0, false, false
+	r.retries, r.rnrRetries, r.timedOut, r.recovering, r.waitingRNR = 0, 0, false, false, false
 	r.restartTimer()
 	r.qp.touch()
 }

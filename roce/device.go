@@ -23,6 +23,8 @@ type Config struct {
 	Management func(now time.Duration, p *wire.Packet)
 	// Diagnose returns what is known about why a peer does not answer, or "".
 	Diagnose func(peer netip.Addr) string
+	// Expect learns of each path that a QP is given, before the peer has reason to send on it.
+	Expect func(local, peer netip.Addr)
 }
 
 // defaultWindow serves a link that names no window.
@@ -48,11 +50,14 @@ type Device struct {
 	unpublished []CompletionSink
 
 	// What the next Transmit has to do.
-	requesters ring.Ring[*QP]
+	requesters ring.Ring[*peer]
 	responders ring.Ring[*QP]
 	looseAcks  ring.Ring[wire.Packet] // that no QP keeps track of, such as the last of one that was reset
 	timers     timers.Heap[*QP]
 	budget     budget
+	peers      map[netip.Addr]*peer
+	unlimited  peer // holds the line of the QPs that have no window: UC and UD
+	probes     timers.Heap[*peer]
 
 	unready []*QP
 	batch   batch
@@ -73,6 +78,7 @@ func NewDevice(config Config) (*Device, error) {
 		qps:    make(map[uint32]*QP),
 		keys:   make(map[uint32]*grant),
 		groups: make(map[netip.Addr][]*QP),
+		peers:  make(map[netip.Addr]*peer),
 		budget: budget{limit: config.Link.Window},
 	}
 	switch {
@@ -83,6 +89,7 @@ func NewDevice(config Config) (*Device, error) {
 	case config.Random == nil:
 		return nil, refusal.Invalid("the device has no source of random numbers")
 	}
+	d.unlimited.device = d
 	if d.budget.limit <= 0 {
 		d.budget.limit = defaultWindow
 	}
@@ -128,7 +135,7 @@ func (d *Device) Deadline() time.Duration {
 	if d.responders.Len() > 0 || d.looseAcks.Len() > 0 {
 		return 0
 	}
-	next := d.timers.Next()
+	next := min(d.timers.Next(), d.probes.Next())
 	if d.requesters.Len() > 0 {
 		next = min(next, d.budget.deadline())
 	}

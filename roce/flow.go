@@ -7,8 +7,9 @@ import (
 )
 
 // RoCE expects a network that never drops, but a socket buffer drops when it is
-// full. So RC keeps what is in flight within the link's window: each QP by its
-// sendWindow, and all of them together by the device's budget.
+// full. So RC keeps what is in flight within the link's window, at three levels:
+// each QP by its sendWindow, the QPs to one address by their peer (peer.go), and
+// all QPs together by the device's budget.
 
 // A sendWindow limits what one QP has in flight. A loss costs all of that
 // again, so the window halves at a retry and then grows back.
@@ -42,34 +43,54 @@ func (w *sendWindow) readPart(q *wqe, seq seqNum) (start, end seqNum) {
 	return start, min(start+w.readPackets, q.end)
 }
 
-// A budget limits what all QPs have in flight. Packets that stay unanswered are
-// in no buffer any more, and a dead peer must not block the others. So charges
-// age by generations while a QP waits, and are forgiven after two.
-type budget struct {
-	limit      int
+// A ledger adds up what several QPs have in flight. A QP that is never answered
+// must not block the others, so a charge that stays unchanged for a whole
+// generation is forgiven. The ledger's owner decides when a generation ends.
+type ledger struct {
 	young, old int
 	generation uint64
-	wanted     int           // the cost that the first QP in line waits for
-	agesAt     time.Duration // when the next generation starts, or 0 if nobody has waited in this one
+}
+
+func (l *ledger) age() { l.young, l.old, l.generation = 0, l.young, l.generation+1 }
+
+func (l *ledger) fits(cost, limit int) bool { return l.young+l.old == 0 || l.young+l.old+cost <= limit }
+
+// replace exchanges an amount that was entered in some generation for a fresh amount, and returns that one's generation.
+func (l *ledger) replace(was int, entered uint64, amount int) uint64 {
+	switch l.generation - entered {
+	case 0:
+		l.young -= was
+	case 1:
+		l.old -= was
+	}
+	l.young += amount
+	return l.generation
+}
+
+// A charge is what one QP has in flight, with its generation in each ledger.
+type charge struct {
+	amount           int
+	inBudget, atPeer uint64
+}
+
+// A budget limits what all QPs have in flight, for the sake of this end of the link.
+// Its generations are short and go by the clock, so that a slow peer does not hold up the others.
+type budget struct {
+	ledger
+	limit  int
+	wanted int           // the cost that the first QP in line waits for
+	agesAt time.Duration // when the next generation starts, or 0 if nobody has waited in this one
 }
 
 const generationTime = 5 * time.Millisecond
 
-// A charge is one QP's part of the budget.
-type charge struct {
-	amount     int
-	generation uint64
-}
-
-func (b *budget) fits(cost int) bool { return b.young+b.old == 0 || b.young+b.old+cost <= b.limit }
-
-// admits is fits for a QP that will wait otherwise.
+// admits reports whether there is room for a QP that will wait otherwise.
 func (b *budget) admits(now time.Duration, cost int) bool {
-	if !b.fits(cost) && b.agesAt != 0 && now >= b.agesAt {
-		b.young, b.old, b.agesAt = 0, b.young, 0
-		b.generation++
+	if !b.fits(cost, b.limit) && b.agesAt != 0 && now >= b.agesAt {
+		b.age()
+		b.agesAt = 0
 	}
-	if b.fits(cost) {
+	if b.fits(cost, b.limit) {
 		b.wanted = 0
 		return true
 	}
@@ -81,7 +102,7 @@ func (b *budget) admits(now time.Duration, cost int) bool {
 
 // deadline returns when the first QP in line should try again.
 func (b *budget) deadline() time.Duration {
-	if b.wanted == 0 || b.fits(b.wanted) {
+	if b.wanted == 0 || b.fits(b.wanted, b.limit) {
 		return 0
 	}
 	return b.agesAt
@@ -89,16 +110,56 @@ func (b *budget) deadline() time.Duration {
 
 // setInFlight replaces the requester's charge with a fresh one.
 func (r *requester) setInFlight(amount int) {
-	if amount == 0 && r.charge.amount == 0 {
+	c := &r.charge
+	if amount == 0 && c.amount == 0 {
 		return
 	}
-	b := &r.qp.device.budget
-	switch b.generation - r.charge.generation {
-	case 0:
-		b.young -= r.charge.amount
-	case 1:
-		b.old -= r.charge.amount
+	c.inBudget = r.qp.device.budget.replace(c.amount, c.inBudget, amount)
+	c.atPeer = r.peer.replace(c.amount, c.atPeer, amount)
+	c.amount = amount
+	r.peer.resumeIfRoom()
+}
+
+// findRoom asks all three levels for room for a packet. If there is none, it says how the turn ends.
+func (r *requester) findRoom(cost int) (end turnEnd, found bool) {
+	d := r.qp.device
+	switch {
+	case !r.window.fits(r.charge.amount, cost):
+		return turnIdle, false
+	case r.timedOut && r.charge.amount > 0 && r.peer.line.Len() > 1:
+		return turnIdle, false // others are waiting, and one packet is enough to learn whether this QP's peer is alive
+	case !r.peer.admits(cost):
+		return turnHeld, false
+	case !d.budget.admits(d.now, cost):
+		return turnStarved, false
 	}
-	b.young += amount
-	r.charge = charge{amount, b.generation}
+	return 0, true
+}
+
+// A timedPacket is the one packet of a QP whose round trip is being measured.
+type timedPacket struct {
+	running    bool
+	seq        seqNum
+	sentAt     time.Duration
+	generation uint64 // the peer's, then
+}
+
+// noteSent charges for the packet numbered seq.
+func (r *requester) noteSent(seq seqNum, cost int) {
+	if !r.timed.running {
+		r.timed = timedPacket{true, seq, r.qp.device.now, r.peer.generation}
+	}
+	r.peer.spend(cost)
+	r.setInFlight(r.charge.amount + cost)
+}
+
+// noteAnswered gives back the cost of the packets that are now acknowledged, which are those before upTo.
+func (r *requester) noteAnswered(upTo seqNum, cost int) {
+	r.window.grow(cost)
+	r.peer.answered()
+	r.setInFlight(r.charge.amount - cost)
+	if t := &r.timed; t.running && t.seq < upTo {
+		t.running = false
+		r.peer.roundTripEnded(t)
+	}
 }

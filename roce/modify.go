@@ -156,6 +156,9 @@ func (qp *QP) apply(mask AttrMask) {
 		if qp.ip.TrafficClass&wire.ECNCongested == 0 {
 			qp.ip.TrafficClass |= wire.ECNCapable
 		}
+		if expect := qp.device.config.Expect; expect != nil && !qp.device.Owns(qp.ip.Dst) {
+			expect(qp.ip.Src, qp.ip.Dst)
+		}
 	}
 	if mask&AttrRecvPSN != 0 {
 		qp.responder.expected = firstSeq(a.RecvPSN)

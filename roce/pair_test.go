@@ -99,10 +99,12 @@ func (s *side) newQP() {
 	ok(s.t, err)
 }
 
-func (s *side) connect(peer *side, addr netip.Addr) {
+func (s *side) connect(peer *side, addr netip.Addr) { s.connectWith(peer, addr, 2) }
+
+func (s *side) connectWith(peer *side, addr netip.Addr, retries uint8) {
 	a := roce.QPAttr{
 		State: roce.StateInit, Port: 1, Access: everything, Path: roce.Path{Dst: addr}, MTU: 4096, DestQPN: peer.qp.Number(),
-		Timeout: 14, RetryCount: 2, RNRRetry: 7, ReadDepth: 4, PeerReadDepth: 4,
+		Timeout: 14, RetryCount: retries, RNRRetry: 7, ReadDepth: 4, PeerReadDepth: 4,
 	}
 	for _, mask := range []roce.AttrMask{
 		roce.AttrPort | roce.AttrPKeyIndex | roce.AttrAccess,

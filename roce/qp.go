@@ -47,11 +47,12 @@ type QP struct {
 	timer     timers.Timer[*QP]
 	counters  Counters
 	groups    int
+	waitsAt   *peer // in whose line the requester stands
 
 	closed  bool
 	overran bool
 	// Membership of the device's lists, which outlasts a reset.
-	touched, unready, requesting, responding bool
+	touched, unready, responding bool
 }
 
 // CreateQP returns a QP in the state RESET, with a random number.

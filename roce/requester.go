@@ -29,6 +29,8 @@ type requester struct {
 	reads      int // requests from acked to next that wait for a response of their own
 	window     sendWindow
 	charge     charge
+	peer       *peer
+	timed      timedPacket
 	fault      memoryFault
 
 	deadline   time.Duration // of the ACK timer or, if waitingRNR, of the RNR timer
@@ -37,6 +39,7 @@ type requester struct {
 	halted     bool   // the request that holds acked has failed
 	repeatsEnd seqNum // high, as it was at the last retry
 	retries    int    // since the last progress
+	timedOut   bool   // since the last progress
 	rnrRetries int
 	rnrSince   time.Duration // the first of those
 	toldOfRNR  bool
@@ -49,6 +52,7 @@ func (r *requester) start(psn wire.PSN) {
 	seq := firstSeq(psn)
 	r.acked, r.next, r.high, r.tail = seq, seq, seq, seq
 	r.window = newSendWindow(r.qp.device.budget.limit, r.qp.attr.MTU)
+	r.joinPeer()
 }
 
 // hasWork reports whether a turn might send something.
@@ -71,17 +75,15 @@ func (r *requester) transmit() (end turnEnd) {
 			end = turnUsed
 			break
 		}
-		cost := w.cost(r.next, upTo, qp.attr.MTU)
-		if reliable && !r.window.fits(r.charge.amount, cost) {
-			end = turnIdle
-			break
-		}
-		if reliable && !d.budget.admits(d.now, cost) {
-			end = turnStarved
-			break
+		seq, cost := r.next, w.cost(r.next, upTo, qp.attr.MTU)
+		if reliable {
+			var found bool
+			if end, found = r.findRoom(cost); !found {
+				break
+			}
 		}
 		if r.send(w, upTo) && reliable {
-			r.setInFlight(r.charge.amount + cost)
+			r.noteSent(seq, cost)
 		}
 	}
 	switch {

@@ -90,6 +90,7 @@ func (r *requester) expire() {
 		return
 	}
 	r.qp.count(Timeouts, 1)
+	r.timedOut = true
 	r.retry("")
 }
 
@@ -133,6 +134,7 @@ func (qp *QP) explainSilence() string {
 func (r *requester) goBack() {
 	r.next, r.sending, r.repeatsEnd = r.acked, r.acking, r.high
 	r.reads, r.recovering, r.deadline = 0, true, wire.Never
+	r.timed.running = false
 	r.setInFlight(0)
 	r.window.shrink()
 	r.qp.touch()

@@ -29,8 +29,10 @@ func (qp *QP) enter(to State, mask AttrMask) {
 func (qp *QP) clear() {
 	qp.responder.leaveLastAck()
 	qp.requester.setInFlight(0)
+	qp.requester.leavePeer()
+	qp.waitsAt = nil
 	qp.attr, qp.why, qp.pacer = QPAttr{}, "", pacer{}
-	qp.requester = requester{qp: qp, deadline: wire.Never}
+	qp.requester = requester{qp: qp, peer: &qp.device.unlimited, deadline: wire.Never}
 	qp.responder = responder{qp: qp}
 	qp.schedule()
 }

@@ -22,6 +22,7 @@ type turnEnd uint8
 const (
 	turnIdle    turnEnd = iota // it must wait for something that will schedule it again
 	turnUsed                   // it has more, and goes to the back of the line
+	turnHeld                   // it waits until its peer's window has room
 	turnStarved                // it keeps its place until the budget has room
 )
 
@@ -52,6 +53,7 @@ func (d *Device) Transmit(now time.Duration) [][]byte {
 	b := &d.batch
 	b.packets, b.faults, b.buffer, b.bytes = b.packets[:0], b.faults[:0], b.buffer[:0], 0
 	d.expireTimers()
+	d.startProbes()
 	d.catchUp()
 	for d.looseAcks.Len() > 0 && !b.full() {
 		b.add(d.looseAcks.Front(), 0, nil)
@@ -84,29 +86,10 @@ func (d *Device) serveResponder() bool {
 	return true
 }
 
-func (d *Device) serveRequester() bool {
-	if d.requesters.Len() == 0 {
-		return false
-	}
-	qp := *d.requesters.Front()
-	end := qp.requester.transmit()
-	qp.setTimer()
-	if end == turnStarved {
-		return false
-	}
-	d.requesters.Take()
-	d.budget.wanted = 0
-	if qp.requesting = end == turnUsed; qp.requesting {
-		*d.requesters.Push() = qp
-	}
-	return true
-}
-
 // schedule puts the QP in line for whatever it can do now, and sets its timer.
 func (qp *QP) schedule() {
-	if !qp.requesting && qp.requester.hasWork() && !qp.paused(asRequester) {
-		qp.requesting = true
-		*qp.device.requesters.Push() = qp
+	if r := &qp.requester; qp.waitsAt == nil && r.hasWork() && !qp.paused(asRequester) {
+		r.peer.enqueue(qp)
 	}
 	qp.scheduleResponder()
 	qp.setTimer()

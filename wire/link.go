@@ -49,6 +49,14 @@ type Link interface {
 	Close() error
 }
 
+// An Expecter is a [Link] that can give each peer a receive buffer of its own, so
+// that many peers together, each within its window, do not overflow the link.
+type Expecter interface {
+	// Expect says that a peer is about to send to one of the link's addresses.
+	// It is only a hint, and may be repeated. It is called one at a time with Send and Receive.
+	Expect(local, peer netip.Addr)
+}
+
 // LinkInfo describes a [Link].
 type LinkInfo struct {
 	// Name is the network interface's name, such as "lo" or "tap0".

@@ -18,9 +18,9 @@ import (
 
 // deviceFlags are the flags of every command that makes a device.
 type deviceFlags struct {
-	tap             string
-	addrs, gateways []string
-	vlan, mtu       int
+	tap               string
+	addrs, gateways   []string
+	vlan, mtu, buffer int
 
 	pcap   string
 	faults []string
@@ -29,7 +29,7 @@ type deviceFlags struct {
 
 // The names of the two kinds of device flag.
 var (
-	linkFlags    = []string{"tap", "addr", "gateway", "vlan", "link-mtu"}
+	linkFlags    = []string{"tap", "addr", "gateway", "vlan", "link-mtu", "link-buffer"}
 	trafficFlags = []string{"pcap", "fault", "seed"}
 )
 
@@ -40,6 +40,7 @@ func (f *deviceFlags) register(cmd *cobra.Command) {
 	flags.StringArrayVar(&f.gateways, "gateway", nil, "on a TAP, reach other subnets through `IP`; once for each family")
 	flags.IntVar(&f.vlan, "vlan", 0, "on a TAP, tag frames with this VLAN `ID`")
 	flags.IntVar(&f.mtu, "link-mtu", 0, "send IP packets of at most `N` bytes (default: the interface's MTU)")
+	flags.IntVar(&f.buffer, "link-buffer", 0, "on a UDP socket, ask for receive buffers of `N` bytes, as on a host with a low net.core.rmem_max (default: 8 MiB)")
 	f.registerTraffic(cmd)
 }
 
@@ -69,7 +70,10 @@ func (f *deviceFlags) openLink() (wire.Link, error) {
 		if len(f.gateways) > 0 || f.vlan != 0 {
 			return nil, errors.New("--gateway and --vlan need --tap: a UDP socket follows this host's own routes and interfaces")
 		}
-		return asLink(udp.Open(udp.Config{Addrs: addrs, MTU: f.mtu}))
+		return asLink(udp.Open(udp.Config{Addrs: addrs, MTU: f.mtu, Buffer: f.buffer}))
+	}
+	if f.buffer != 0 {
+		return nil, errors.New("--link-buffer is for a UDP socket: a TAP's buffer is its txqueuelen")
 	}
 	if len(addrs) == 0 {
 		return nil, errors.New("--tap needs --addr, with an address that is free on the TAP's network, such as --addr 198.18.0.3/24")

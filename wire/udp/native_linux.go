@@ -24,7 +24,7 @@ const maxGroups = 512
 // sockets is the driver for Linux.
 //
 // Nearly every link has one socket, so the first is read and polled directly.
-// The others, groups included, are behind one epoll descriptor: however many
+// The others, those of groups and peers included, are behind one epoll descriptor: however many
 // they are, they add one system call to an empty Receive.
 type sockets struct {
 	poller  *poll.Poller
@@ -32,7 +32,8 @@ type sockets struct {
 	groups  map[netip.Addr]*socket
 	epoll   int
 	others  map[int32]*socket // what epoll watches, by descriptor
-	offload bool
+	peers   map[route]*socket
+	tuning  tuning
 
 	in      inbox
 	out     outbox
@@ -45,8 +46,8 @@ type sockets struct {
 	failed atomic.Bool
 }
 
-func openNative(locals []local, offload bool) (_ driver, err error) {
-	d := &sockets{groups: map[netip.Addr]*socket{}, others: map[int32]*socket{}, offload: offload}
+func openNative(locals []local, t tuning) (_ driver, err error) {
+	d := &sockets{groups: map[netip.Addr]*socket{}, others: map[int32]*socket{}, peers: map[route]*socket{}, tuning: t}
 	if d.epoll, err = unix.EpollCreate1(unix.EPOLL_CLOEXEC); err != nil {
 		return nil, fmt.Errorf("udp: %w", os.NewSyscallError("epoll_create1", err))
 	}
@@ -56,7 +57,7 @@ func openNative(locals []local, offload bool) (_ driver, err error) {
 		}
 	}()
 	for i, l := range locals {
-		s, err := openSocket(l.addr, l.iface.Index, offload)
+		s, err := openSocket(l.addr, l.iface.Index, t)
 		if err == nil && i > 0 {
 			err = d.watch(s)
 		}
@@ -80,6 +81,14 @@ func (d *sockets) watch(s *socket) error {
 	}
 	d.others[int32(s.fd)] = s
 	return nil
+}
+
+// discard closes one of the others.
+func (d *sockets) discard(s *socket) {
+	// Closing is not enough while a child between fork and exec shares the socket.
+	_ = unix.EpollCtl(d.epoll, unix.EPOLL_CTL_DEL, s.fd, nil)
+	unix.Close(s.fd)
+	delete(d.others, int32(s.fd))
 }
 
 // socketOf returns the socket of a unicast address, or nil if it is not the link's.
@@ -132,7 +141,7 @@ func (d *sockets) join(group netip.Addr) error {
 		return refusal.New(unix.ENOBUFS, "udp: cannot join %v: a link can be in %d groups, so leave one first", group, maxGroups)
 	}
 	via := max(0, slices.IndexFunc(d.unicast, func(s *socket) bool { return s.addr.Is4() == group.Is4() }))
-	s, err := openSocket(group, d.unicast[via].ifindex, d.offload)
+	s, err := openSocket(group, d.unicast[via].ifindex, d.tuning)
 	if err == nil {
 		err = d.watch(s)
 	}
@@ -149,11 +158,8 @@ func (d *sockets) leave(group netip.Addr) {
 	}
 	defer d.poller.Exit()
 	if s := d.groups[group]; s != nil {
-		// Closing is not enough while a child between fork and exec shares the socket.
-		_ = unix.EpollCtl(d.epoll, unix.EPOLL_CTL_DEL, s.fd, nil)
-		unix.Close(s.fd)
+		d.discard(s)
 		delete(d.groups, group)
-		delete(d.others, int32(s.fd))
 	}
 }
 
@@ -162,6 +168,9 @@ func (d *sockets) close() error { return d.poller.Close(d.release) }
 func (d *sockets) release() error {
 	err := unix.Close(d.epoll)
 	for _, s := range d.unicast {
+		err = errors.Join(err, unix.Close(s.fd))
+	}
+	for _, s := range d.peers {
 		err = errors.Join(err, unix.Close(s.fd))
 	}
 	for _, s := range d.groups {

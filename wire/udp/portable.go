@@ -39,7 +39,7 @@ type portable struct {
 	readers sync.WaitGroup
 }
 
-func openPortable(locals []local, _ bool) (driver, error) {
+func openPortable(locals []local, t tuning) (driver, error) {
 	p := &portable{
 		locals: locals,
 		free:   make(chan []byte, portableQueue), arrived: make(chan []byte, portableQueue),
@@ -54,7 +54,7 @@ func openPortable(locals []local, _ bool) (driver, error) {
 			_ = p.close()
 			return nil, bindError(l.addr, err)
 		}
-		if conn.SetReadBuffer(wantBuffer) != nil {
+		if conn.SetReadBuffer(t.buffer) != nil {
 			_ = conn.SetReadBuffer(portableBuffer) // failing that, the default costs only speed
 		}
 		p.conns = append(p.conns, conn)
@@ -62,6 +62,8 @@ func openPortable(locals []local, _ bool) (driver, error) {
 	}
 	return p, nil
 }
+
+func (p *portable) expect(_, _ netip.Addr) {}
 
 // endpoint returns port 4791 of addr, as seen from l.
 func (l *local) endpoint(addr netip.Addr) netip.AddrPort {

@@ -75,7 +75,7 @@ func (d *sockets) receive(packets [][]byte) (int, error) {
 	return n, nil
 }
 
-// refill reads the sockets. The others go first, but get only half of the slots.
+// refill reads the sockets. The others go first, and all that have datagrams get equal shares of the slots.
 func (d *sockets) refill() {
 	in := &d.in
 	// Asking for several ends with a try that finds none, and a lone datagram should not wait for that.
@@ -86,18 +86,21 @@ func (d *sockets) refill() {
 	in.filled, in.next = 0, 0
 	if len(d.others) > 0 {
 		n, _ := unix.EpollWait(d.epoll, in.events[:], 0) // an interrupted call is repeated by the next refill
-		for _, event := range in.events[:max(n, 0)] {
+		n = max(n, 0)
+		most = min(most, inboxSlots/(n+1))
+		for _, event := range in.events[:n] {
 			s := d.others[event.Fd]
 			if event.Events&unix.EPOLLERR != 0 {
 				d.readErrors(s)
 			}
-			d.read(s, len(in.events)/n)
+			s.usedAt = d.poller.Now()
+			d.read(s, inboxSlots/(n+1))
 		}
 	}
 	if d.failed.Load() && d.failed.Swap(false) {
 		d.readErrors(d.unicast[0])
 	}
-	d.read(d.unicast[0], min(most, inboxSlots-in.filled))
+	d.read(d.unicast[0], most)
 }
 
 func (d *sockets) read(s *socket, most int) {

@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"net/netip"
 	"os"
+	"time"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -17,6 +18,9 @@ type socket struct {
 	addr    netip.Addr
 	ifindex int
 	gso     bool // the kernel will cut one send into several packets
+
+	firstPeer netip.Addr    // of a unicast socket: the one peer that it serves itself
+	usedAt    time.Duration // of a peer's socket: when it was last read or expected
 }
 
 type option struct{ level, name, value int }
@@ -38,14 +42,10 @@ var (
 		{unix.SOL_IPV6, unix.IPV6_RECVERR, 1},
 		{unix.SOL_UDP, unix.UDP_NO_CHECK6_RX, 1}, // RoCEv2 peers send no UDP checksum
 	}
-	optionsBuffers = []option{
-		{unix.SOL_SOCKET, unix.SO_RCVBUF, wantBuffer},
-		{unix.SOL_SOCKET, unix.SO_SNDBUF, wantBuffer},
-	}
 )
 
-// openSocket binds a socket to a local address, or to a group that it then joins.
-func openSocket(addr netip.Addr, ifindex int, offload bool) (*socket, error) {
+// newSocket returns a socket that is not yet bound.
+func newSocket(addr netip.Addr, ifindex int, t tuning) (*socket, error) {
 	family, options := unix.AF_INET6, optionsIPv6
 	if addr.Is4() {
 		family, options = unix.AF_INET, optionsIPv4
@@ -56,10 +56,19 @@ func openSocket(addr netip.Addr, ifindex int, offload bool) (*socket, error) {
 	}
 	s := &socket{fd: fd, addr: addr, ifindex: ifindex}
 	s.try(options...)
-	s.try(optionsBuffers...)
-	if offload {
+	s.try(option{unix.SOL_SOCKET, unix.SO_RCVBUF, t.buffer}, option{unix.SOL_SOCKET, unix.SO_SNDBUF, wantBuffer})
+	if t.offload {
 		s.gso = s.try(option{unix.SOL_UDP, unix.UDP_SEGMENT, 0})
 		s.try(option{unix.SOL_UDP, unix.UDP_GRO, 1})
+	}
+	return s, nil
+}
+
+// openSocket binds a socket to a local address, or to a group that it then joins.
+func openSocket(addr netip.Addr, ifindex int, t tuning) (*socket, error) {
+	s, err := newSocket(addr, ifindex, t)
+	if err != nil {
+		return nil, err
 	}
 	if addr.IsMulticast() {
 		err = s.bindGroup()
@@ -67,7 +76,7 @@ func openSocket(addr netip.Addr, ifindex int, offload bool) (*socket, error) {
 		err = s.bindUnicast()
 	}
 	if err != nil {
-		unix.Close(fd)
+		unix.Close(s.fd)
 		return nil, err
 	}
 	return s, nil
@@ -83,11 +92,13 @@ func (s *socket) try(options ...option) bool {
 	return all
 }
 
-func (s *socket) bind() error {
-	if s.addr.Is4() {
-		return unix.Bind(s.fd, &unix.SockaddrInet4{Addr: s.addr.As4(), Port: wire.Port})
+func (s *socket) bind() error { return unix.Bind(s.fd, s.endpoint(s.addr, wire.Port)) }
+
+func (s *socket) endpoint(addr netip.Addr, port int) unix.Sockaddr {
+	if addr.Is4() {
+		return &unix.SockaddrInet4{Addr: addr.As4(), Port: port}
 	}
-	return unix.Bind(s.fd, &unix.SockaddrInet6{Addr: s.addr.As16(), Port: wire.Port, ZoneId: uint32(s.ifindex)})
+	return &unix.SockaddrInet6{Addr: addr.As16(), Port: port, ZoneId: uint32(s.ifindex)}
 }
 
 // bindUnicast also names the interface for multicast, which then needs no route.

@@ -22,6 +22,7 @@
 package udp
 
 import (
+	"cmp"
 	"fmt"
 	"net/netip"
 	"slices"
@@ -40,6 +41,9 @@ type Config struct {
 	// NoOffload hands the kernel each packet by itself. That is several times
 	// slower, but a capture on this host then shows packets and not runs of them.
 	NoOffload bool
+	// Buffer is the size of each socket's receive buffer in bytes, as Linux
+	// reports it, from 16 KiB to 1 GiB. The default is 8 MiB. The system may give less.
+	Buffer int
 }
 
 // A Link is a [wire.Link] with one UDP socket for each of its addresses.
@@ -48,7 +52,10 @@ type Link struct {
 	driver driver
 }
 
-var _ wire.Link = (*Link)(nil)
+var (
+	_ wire.Link     = (*Link)(nil)
+	_ wire.Expecter = (*Link)(nil)
+)
 
 // A driver is the part of a link that differs between operating systems.
 type driver interface {
@@ -56,6 +63,7 @@ type driver interface {
 	receive(packets [][]byte) (int, error)
 	wait(timeout time.Duration)
 	wake()
+	expect(local, peer netip.Addr)
 	join(group netip.Addr) error
 	leave(group netip.Addr)
 	close() error
@@ -64,10 +72,18 @@ type driver interface {
 }
 
 // An opener binds a driver to addresses.
-type opener func(locals []local, offload bool) (driver, error)
+type opener func(locals []local, t tuning) (driver, error)
 
-// wantBuffer is the size of socket buffer to ask for. The kernel may give less.
+// tuning is what all of a link's sockets share.
+type tuning struct {
+	offload bool
+	buffer  int // the receive buffer to ask for. Linux doubles the figure
+}
+
+// wantBuffer is the size of socket buffer to ask for by default. The kernel may give less.
 const wantBuffer = 4 << 20
+
+const minBuffer, maxBuffer = 16 << 10, 1 << 30
 
 // window returns how much fits a receive buffer. Linux charges a packet with
 // the memory that holds it, which is up to 2.1 times its payload plus
@@ -79,6 +95,9 @@ func window(buffer int) int { return min(buffer*3/4*10/21, 1<<20) }
 func Open(config Config) (*Link, error) { return open(config, openNative) }
 
 func open(config Config, bind opener) (*Link, error) {
+	if b := config.Buffer; b != 0 && (b < minBuffer || b > maxBuffer) {
+		return nil, fmt.Errorf("udp: the buffer is %d bytes: it must be from %d to %d", b, minBuffer, maxBuffer)
+	}
 	host, err := hostAddrs()
 	if err != nil {
 		return nil, err
@@ -121,7 +140,7 @@ func openOn(host []hostAddr, config Config, bind opener) (*Link, error) {
 	if wire.PathMTU(info.MTU) == 0 {
 		return nil, fmt.Errorf("udp: MTU %d is too small: RoCEv2 needs at least %d", info.MTU, wire.MinMTU+wire.MaxOverhead)
 	}
-	d, err := bind(locals, !config.NoOffload)
+	d, err := bind(locals, tuning{offload: !config.NoOffload, buffer: cmp.Or(config.Buffer/2, wantBuffer)})
 	if err != nil {
 		return nil, err
 	}
@@ -147,6 +166,10 @@ func (l *Link) Wait(timeout time.Duration) { l.driver.wait(timeout) }
 
 // Wake ends the current Wait or, if there is none, the next.
 func (l *Link) Wake() { l.driver.wake() }
+
+// Expect gives a peer a socket of its own on Linux, and so a whole receive buffer. The
+// first peer of each address needs none. Beyond 256 more, peers share the first one's buffer.
+func (l *Link) Expect(local, peer netip.Addr) { l.driver.expect(local, peer) }
 
 // Join starts the reception of a multicast group, on the interface of the
 // link's first address of that family. Joining twice is joining once.

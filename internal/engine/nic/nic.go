@@ -89,7 +89,7 @@ func Open(link wire.Link, config Config) (*NIC, error) {
 	}
 	n.journal.init(config.Recorder)
 	var err error
-	n.engine, err = roce.NewDevice(roce.Config{Link: info, Random: n.random, Management: n.manage, Diagnose: n.diagnose})
+	n.engine, err = roce.NewDevice(roce.Config{Link: info, Random: n.random, Management: n.manage, Diagnose: n.diagnose, Expect: expecter(link)})
 	if err == nil {
 		err = n.SetFaults(config.Faults)
 	}
@@ -104,6 +104,14 @@ func Open(link wire.Link, config Config) (*NIC, error) {
 		go n.run()
 	}
 	return n, nil
+}
+
+// expecter returns the link's Expect method, or nil.
+func expecter(link wire.Link) func(local, peer netip.Addr) {
+	if l, ok := link.(wire.Expecter); ok {
+		return l.Expect
+	}
+	return nil
 }
 
 // Close sends what is ready to go, stops the device and closes its link. It must not be called with the lock.

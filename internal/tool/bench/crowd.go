@@ -22,13 +22,8 @@ func (p *pair) crowd(n, depth int) ([]*verbs.QP, error) {
 	return qps, nil
 }
 
-// A receiver that loses its CPU for long loses packets too, and their QPs then sit out an ACK timeout.
-var errOverflow = fmt.Errorf("after %w and its socket overflowed", errPaused)
-
 func crowdRate(n int) measure {
-	return func(ctx context.Context, s *session) (float64, error) {
-		return s.retryShorter(func(length time.Duration) (float64, error) { return keepBusy(ctx, n, length) })
-	}
+	return func(ctx context.Context, s *session) (float64, error) { return keepBusy(ctx, n, s.Time) }
 }
 
 // keepBusy keeps the send queues of n QPs full. It fails if one gets less than half of its share.
@@ -68,11 +63,7 @@ func keepBusy(ctx context.Context, n int, length time.Duration) (float64, error)
 		return 0, err
 	}
 	if least := slices.Min(counts); 2*least < total/n {
-		err = fmt.Errorf("a QP was starved: it completed %d WRITEs, and the mean is %d", least, total/n)
-		if counters, _ := p.a.device.Counters(); counters.Timeouts > 0 {
-			err = fmt.Errorf("%w, %w", err, errOverflow)
-		}
-		return 0, err
+		return 0, fmt.Errorf("a QP was starved: it completed %d WRITEs, and the mean is %d", least, total/n)
 	}
 	return float64(total) / took.Seconds() / 1e6, p.b.got(p.a, size)
 }
