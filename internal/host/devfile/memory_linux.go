@@ -3,16 +3,22 @@ package devfile
 import (
 	"errors"
 	"os"
+	"syscall"
+	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/softrdma/softrdma/internal/base/refusal"
+	"github.com/softrdma/softrdma/internal/host/threads"
 )
 
 // Shared is sparse memory that a program maps through a descriptor. The program can neither resize
 // it nor write to the descriptor.
 type Shared struct {
-	ID    ID
-	Bytes []byte
-	fd    int
+	ID     ID
+	Size   uint64
+	fd     int
+	mapped [][]byte
 }
 
 // NewShared returns size bytes of zeros and the program's end, whose permission bits are mode.
@@ -21,7 +27,7 @@ func NewShared(name string, size int, mode uint32) (*Shared, *os.File, error) {
 	if err != nil {
 		return nil, nil, os.NewSyscallError("memfd_create", err)
 	}
-	s := &Shared{fd: fd}
+	s := &Shared{Size: uint64(size), fd: fd}
 	theirs, err := s.prepare(size, mode)
 	if err != nil {
 		s.Close()
@@ -43,11 +49,6 @@ func (s *Shared) prepare(size int, mode uint32) (theirs int, err error) {
 	if s.ID, err = Identify(s.fd); err != nil {
 		return -1, err
 	}
-	if s.Bytes, err = unix.Mmap(s.fd, 0, size, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED); err != nil {
-		return -1, os.NewSyscallError("mmap", err)
-	}
-	_ = unix.Madvise(s.Bytes, unix.MADV_DONTDUMP) // only spares a core dump the holes
-
 	// Appending to a file that cannot grow fails, which is how the shim notices a write.
 	if theirs, err = reopen(s.fd, unix.O_RDWR|unix.O_APPEND); err != nil {
 		return -1, err
@@ -60,17 +61,45 @@ func (s *Shared) prepare(size int, mode uint32) (theirs int, err error) {
 	return theirs, nil
 }
 
+// Map returns a part of the memory, which stays valid until Close.
+func (s *Shared) Map(offset, size uint64) ([]byte, error) {
+	// The Go runtime dies if it finds no addresses for its heap, so under "ulimit -v" some are left for it.
+	const headroom = 256 << 20
+	spare, err := unix.Mmap(-1, 0, headroom, unix.PROT_NONE, unix.MAP_PRIVATE|unix.MAP_ANON|unix.MAP_NORESERVE)
+	var part []byte
+	if err == nil {
+		part, err = unix.Mmap(s.fd, int64(offset), int(size), unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED)
+		_ = unix.Munmap(spare) // fails only for a slice that is not a mapping
+	}
+	if err != nil {
+		return nil, refusal.New(syscall.ENOMEM, "softrdma cannot map %d KiB more (%v): raise ulimit -v or vm.max_map_count", size>>10, err)
+	}
+	_ = unix.Madvise(part, unix.MADV_DONTDUMP) // only spares a core dump the holes
+	s.mapped = append(s.mapped, part)
+	return part, nil
+}
+
 // Wait blocks until no process has the program's end open or mapped.
 func (s *Shared) Wait() {
+	if !threads.Take() {
+		for !s.Abandoned() {
+			time.Sleep(20 * time.Millisecond)
+		}
+		return
+	}
+	defer threads.Give()
 	for errors.Is(unix.Flock(s.fd, unix.LOCK_SH), unix.EINTR) {
 		continue
 	}
 }
 
 // Abandoned reports whether Wait would return at once.
-func (s *Shared) Abandoned() bool { return unix.Flock(s.fd, unix.LOCK_SH|unix.LOCK_NB) == nil }
+func (s *Shared) Abandoned() bool {
+	_, _, errno := unix.RawSyscall(unix.SYS_FLOCK, uintptr(s.fd), unix.LOCK_SH|unix.LOCK_NB, 0)
+	return errno == 0
+}
 
-// Discard zeroes whole pages of Bytes and returns them to the system.
+// Discard zeroes whole mapped pages and returns them to the system.
 func (s *Shared) Discard(pages []byte) {
 	if unix.Madvise(pages, unix.MADV_REMOVE) != nil {
 		clear(pages)
@@ -79,9 +108,9 @@ func (s *Shared) Discard(pages []byte) {
 
 // Close releases the memory.
 func (s *Shared) Close() {
-	if s.Bytes != nil {
-		_ = unix.Munmap(s.Bytes) // fails only for a slice that is not a mapping
-		s.Bytes = nil
+	for _, part := range s.mapped {
+		_ = unix.Munmap(part) // fails only for a slice that is not a mapping
 	}
+	s.mapped = nil
 	unix.Close(s.fd)
 }

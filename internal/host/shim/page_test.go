@@ -30,7 +30,8 @@ func TestLayoutMatchesC(t *testing.T) {
 	facts := map[string]uintptr{
 		"sizeof(struct page)": unsafe.Sizeof(p), "HANDLES": Handles, "DEVICES": Devices, "MODE_VERBS": ModeVerbs, "MODE_CM": ModeCM,
 		"sizeof(struct request)": uintptr(binary.Size(Request{})), "sizeof(struct order)": uintptr(binary.Size(Order{})),
-		"OP_REFRESH": uintptr(Refresh), "ORDER_WATCH": uintptr(Watch), "ARMED_ALL": ArmedAll,
+		"sizeof(struct note)": uintptr(binary.Size(Note{})), "NOTE_TIMESTAMPS": uintptr(Timestamps),
+		"OP_EXEC": uintptr(Exec), "ORDER_WATCH": uintptr(Watch), "ARMED_ALL": ArmedAll,
 	}
 	for field, offset := range map[string]uintptr{
 		"netmask": unsafe.Offsetof(p.Netmask), "alarm": unsafe.Offsetof(p.Alarm), "waiting": unsafe.Offsetof(p.Waiting),

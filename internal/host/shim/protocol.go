@@ -13,6 +13,8 @@ const (
 	Write
 	Ioctl
 	Refresh // bring the counters and the state in sysfs up to date
+	Notify  // the address holds a [Note] for a verbs context
+	Exec    // the address holds a [Launch]
 )
 
 // A Request is the first message of a connection.
@@ -40,6 +42,32 @@ type Order struct {
 	Kind    OrderKind
 	Value   int32
 	Address uint64
+}
+
+// A NoteKind says what a [Note] tells of.
+type NoteKind uint32
+
+// The kinds of note.
+const (
+	SendRefused  NoteKind = iota // by the provider, with the errno in Value; the request is at Address
+	BatchRefused                 // the same for ibv_wr_complete
+	RecvRefused
+	SRQRefused
+	Timestamps // a CQ wants them; the answer in Value locates its ring
+)
+
+// A Note tells a verbs context of something that has happened inside the program.
+type Note struct {
+	Kind           NoteKind
+	Handle         uint32
+	Address, Value uint64
+}
+
+// A Launch tells of a program that is about to start. Each field is the address of a string, or 0.
+type Launch struct {
+	Name    uint64
+	Search  uint64 // the value of PATH, if it counts
+	Preload uint64 // LD_PRELOAD's entry in the new environment
 }
 
 // Permission bits by which the shim knows the two device files and their descriptors.

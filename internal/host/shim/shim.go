@@ -3,7 +3,7 @@
 // side of its protocol.
 //
 // After a change in src, run "go generate". That needs GCC and glibc's headers
-// for both architectures.
+// for both architectures, and libibverbs' headers.
 package shim
 
 import (

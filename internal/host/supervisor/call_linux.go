@@ -46,13 +46,18 @@ func (h *host) dispatch(c *caller, request *shim.Request, fd int) error {
 	switch request.Op {
 	case shim.Refresh:
 		return h.sysfs.refresh()
+	case shim.Exec:
+		if line := judgeLaunch(c.process, request.Address); line != "" {
+			h.log.say(line)
+		}
+		return nil
 	case shim.OpenPage, shim.OpenVerbs, shim.OpenCM:
 		file, err := h.open(c, request)
 		if err != nil {
 			return devfile.Doing("open the device", err)
 		}
 		return c.Install(file, request.Address)
-	case shim.Write, shim.Ioctl:
+	case shim.Write, shim.Ioctl, shim.Notify:
 		file, err := devfile.Identify(fd)
 		if err != nil {
 			return refusal.New(syscall.EMFILE, "a call came without its descriptor: softrdma may have too many files open")
@@ -60,6 +65,8 @@ func (h *host) dispatch(c *caller, request *shim.Request, fd int) error {
 		switch context := h.context(file); {
 		case context != nil && request.Op == shim.Ioctl:
 			return context.Ioctl(c, request.Address)
+		case context != nil && request.Op == shim.Notify:
+			return context.Notify(c, request.Address)
 		case context != nil:
 			return context.Write(c, request.Address, request.Length)
 		}

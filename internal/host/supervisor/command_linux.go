@@ -1,13 +1,11 @@
 package supervisor
 
 import (
-	"debug/elf"
 	"errors"
 	"os"
 	"os/exec"
 	"os/signal"
 	"path/filepath"
-	"runtime"
 	"slices"
 	"strings"
 	"syscall"
@@ -18,7 +16,8 @@ import (
 // relayed lists the signals that pass from the supervisor to the command. One that the process was
 // started to ignore, as under nohup, stays ignored in both.
 var relayed, ignored = splitIgnored(append(realTimeSignals(), syscall.SIGHUP, syscall.SIGINT, syscall.SIGQUIT,
-	syscall.SIGTERM, syscall.SIGUSR1, syscall.SIGUSR2, syscall.SIGALRM, syscall.SIGABRT, syscall.SIGPWR, syscall.SIGWINCH)...)
+	syscall.SIGTERM, syscall.SIGUSR1, syscall.SIGUSR2, syscall.SIGALRM, syscall.SIGABRT, syscall.SIGPWR, syscall.SIGWINCH,
+	syscall.SIGVTALRM, syscall.SIGIO, syscall.SIGSYS, syscall.SIGTRAP)...)
 
 // realTimeSignals lists those that the Go runtime lets a program catch, which start at glibc's SIGRTMIN+1.
 func realTimeSignals() (signals []os.Signal) {
@@ -65,6 +64,7 @@ func catchSignals() <-chan os.Signal {
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE) // the device must outlive a closed standard error
 	signals := make(chan os.Signal, 16)
 	signal.Notify(signals, relayed...)
+	catchRTMin(signals)
 	return signals
 }
 
@@ -122,32 +122,4 @@ func environment(library string) []string {
 	preloads = slices.DeleteFunc(preloads, func(p string) bool { return filepath.Base(p) == libraryName })
 	env := slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, "LD_PRELOAD=") })
 	return append(env, "LD_PRELOAD="+strings.Join(append([]string{library}, preloads...), ":"))
-}
-
-// unreachable says why the shim will not be loaded into a program, or returns "".
-func unreachable(path string) string {
-	var status unix.Stat_t
-	if unix.Stat(path, &status) != nil {
-		return ""
-	}
-	if status.Mode&unix.S_ISUID != 0 && int(status.Uid) != os.Getuid() ||
-		status.Mode&unix.S_ISGID != 0 && int(status.Gid) != os.Getgid() {
-		return "is set-user-ID or set-group-ID"
-	}
-	if _, err := unix.Getxattr(path, "security.capability", nil); err == nil && os.Getuid() != 0 {
-		return "has file capabilities"
-	}
-	program, err := elf.Open(path)
-	if err != nil {
-		return "" // a script
-	}
-	defer program.Close()
-	if program.Machine != map[string]elf.Machine{"amd64": elf.EM_X86_64, "arm64": elf.EM_AARCH64}[runtime.GOARCH] {
-		return "is not built for " + runtime.GOARCH
-	}
-	loaded := slices.ContainsFunc(program.Progs, func(p *elf.Prog) bool { return p.Type == elf.PT_INTERP })
-	if name, _ := program.DynString(elf.DT_SONAME); !loaded && name == nil { // a name marks the loader itself
-		return "is statically linked"
-	}
-	return ""
 }

@@ -36,18 +36,23 @@ func parents() []string {
 }
 
 func newFolder() (*folder, error) {
+	// A device's files take about 700 KB. A place with less than ample room is a last resort.
+	const ample, least = 16 << 20, 1 << 20
 	var reasons []string
-	for _, parent := range parents() {
-		f, err := newFolderIn(parent)
-		if err == nil {
-			return f, nil
+	for _, room := range []uint64{ample, least} {
+		reasons = nil
+		for _, parent := range parents() {
+			f, err := newFolderIn(parent, room)
+			if err == nil {
+				return f, nil
+			}
+			reasons = append(reasons, fmt.Sprintf("%q: %v", parent, err))
 		}
-		reasons = append(reasons, fmt.Sprintf("%q: %v", parent, err))
 	}
 	return nil, fmt.Errorf("no place for the run's files (%s): set TMPDIR", strings.Join(reasons, "; "))
 }
 
-func newFolderIn(parent string) (*folder, error) {
+func newFolderIn(parent string, room uint64) (*folder, error) {
 	const longestSuffix = len("/" + folderPrefix + "4294967295")
 	var mount unix.Statfs_t
 	switch err := unix.Statfs(parent, &mount); {
@@ -55,6 +60,8 @@ func newFolderIn(parent string) (*folder, error) {
 		return nil, err
 	case mount.Flags&unix.ST_NOEXEC != 0:
 		return nil, errors.New("mounted noexec")
+	case mount.Blocks > 0 && mount.Bavail*uint64(mount.Bsize) < room, mount.Files > 0 && mount.Ffree < room/4096:
+		return nil, syscall.ENOSPC
 	case len(parent)+longestSuffix > shim.MaxFolder:
 		return nil, errors.New("too long for a socket's name")
 	case strings.ContainsAny(parent, " :$"):
@@ -73,7 +80,19 @@ func newFolderIn(parent string) (*folder, error) {
 		os.Remove(path)
 		return nil, err
 	}
-	return &folder{path, lock}, nil
+	f := &folder{path, lock}
+	if err := f.probe(); err != nil {
+		f.remove()
+		return nil, err
+	}
+	return f, nil
+}
+
+// probe finds a quota that is used up, which statfs does not show.
+func (f *folder) probe() error {
+	const name = "probe"
+	defer os.Remove(f.join(name))
+	return f.write(name, make([]byte, 4096), 0o600)
 }
 
 func (f *folder) join(name string) string { return filepath.Join(f.path, name) }

@@ -31,7 +31,7 @@ var procIsOurs = sync.OnceValue(func() bool {
 // CheckMapped refuses a range that Linux could not pin. If /proc cannot tell, it lets the range
 // pass, and a bad one fails at its first use.
 func (p process) CheckMapped(addr, length uint64, write bool) error {
-	maps, err := os.Open(fmt.Sprintf("/proc/%d/maps", p.pid))
+	maps, err := os.Open(fmt.Sprintf("/proc/%d/maps", p.thread()))
 	if err != nil {
 		return nil
 	}

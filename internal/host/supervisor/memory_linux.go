@@ -4,6 +4,8 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
+	"strconv"
 	"strings"
 	"sync"
 	"syscall"
@@ -72,7 +74,11 @@ func (p process) transfer(segments []roce.Segment, write bool) (done int, err er
 			v.add(s.Addr, s.Data[:head])
 			v.add(s.Addr+uint64(head), s.Data[head:])
 		}
-		moved, err := move(p.pid, v.local, v.remote, 0)
+		moved, err := move(p.thread(), v.local, v.remote, 0)
+		// A thread that has taken over may have ended too, and its ID may be a stranger's by now.
+		for tries := 0; err != nil && tries < 3 && p.findThread(err); tries++ {
+			moved, err = move(p.thread(), v.local, v.remote, 0)
+		}
 		if err != nil {
 			return done, err
 		}
@@ -85,6 +91,49 @@ func (p process) transfer(segments []roce.Segment, write bool) (done int, err er
 		}
 	}
 	return done, nil
+}
+
+// successors holds, for each process whose first thread has ended, a thread that still has its memory.
+var successors sync.Map
+
+// thread returns the ID by which the process's memory and /proc files are reached.
+func (p process) thread() int {
+	if id, found := successors.Load(p.pid); found {
+		return id.(int)
+	}
+	return p.pid
+}
+
+// findThread follows a failed access, and reports whether there is another thread to try.
+func (p process) findThread(cause error) bool {
+	failed := p.thread()
+	if failed == p.pid && !errors.Is(cause, syscall.ESRCH) {
+		return false
+	}
+	others := slices.DeleteFunc(p.threads(), func(id int) bool { return id == p.pid })
+	switch {
+	case slices.Contains(others, failed) && !errors.Is(cause, syscall.ESRCH):
+		return false // the address is at fault
+	case slices.Contains(others, failed):
+		others = slices.DeleteFunc(others, func(id int) bool { return id == failed })
+	}
+	if len(others) == 0 {
+		successors.Delete(p.pid)
+		return failed != p.pid
+	}
+	successors.Store(p.pid, others[0])
+	return true
+}
+
+// threads lists the process's threads, or none if /proc cannot tell.
+func (p process) threads() (ids []int) {
+	entries, _ := os.ReadDir(fmt.Sprintf("/proc/%d/task", p.pid))
+	for _, entry := range entries {
+		if id, err := strconv.Atoi(entry.Name()); err == nil && procIsOurs() {
+			ids = append(ids, id)
+		}
+	}
+	return ids
 }
 
 // add appends a copy. Linux pins the pages of each remote vector apart, so neighbours are joined.

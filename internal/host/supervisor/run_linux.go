@@ -8,6 +8,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/softrdma/softrdma/internal/host/shim"
+	"github.com/softrdma/softrdma/internal/host/threads"
 )
 
 // A supervisor is the process behind a run or a cluster, with the hosts that it serves.
@@ -24,7 +25,9 @@ type supervisor struct {
 func newSupervisor(config Config) (*supervisor, error) {
 	// Each thread that waits in the kernel holds one of these until the runtime takes it back, which
 	// can delay the others for milliseconds.
-	runtime.GOMAXPROCS(max(runtime.GOMAXPROCS(0), 8))
+	if err := threads.Prepare(max(runtime.GOMAXPROCS(0), 8)); err != nil {
+		return nil, err
+	}
 
 	folder, err := newFolder()
 	if err != nil {
@@ -73,7 +76,7 @@ func Run(config Config) (result Result, err error) {
 	}
 
 	if why := unreachable(path); why != "" {
-		s.log.say(fmt.Sprintf("%s %s, so it will not see the device; programs that it starts may", config.Command[0], why))
+		s.log.say(config.Command[0] + " " + why)
 	}
 	go liveFolders() // clears away what crashed runs have left
 	status, err := runCommand(path, config.Command, environment(s.folder.join(libraryName)), signals)

@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/softrdma/softrdma/internal/host/threads"
 )
 
 const (
@@ -40,17 +42,21 @@ func listen(path string, kind int, log *explainer, answer func(conn, pid int)) (
 		return nil, os.NewSyscallError("listen", err)
 	}
 	s := &socket{fd: fd, answer: answer, log: log}
-	s.hire()
+	s.hire(threads.Take()) // a socket cannot do without its first worker
 	return s, nil
 }
 
 // close makes accept fail in every worker. The last worker to leave closes the descriptor.
 func (s *socket) close() { _ = unix.Shutdown(s.fd, unix.SHUT_RDWR) } // the descriptor is a socket
 
-func (s *socket) hire() {
+func (s *socket) hire(tookThread bool) {
 	s.workers.Add(1)
 	s.idle.Add(1)
-	go s.work()
+	go func() {
+		if s.work(); tookThread {
+			threads.Give()
+		}
+	}()
 }
 
 func (s *socket) work() {
@@ -64,8 +70,8 @@ func (s *socket) work() {
 		if conn < 0 {
 			return
 		}
-		if s.idle.Add(-1) == 0 && s.workers.Load() < maxWorkers {
-			s.hire()
+		if s.idle.Add(-1) == 0 && s.workers.Load() < maxWorkers && threads.Take() {
+			s.hire(true)
 		}
 		peer, err := unix.GetsockoptUcred(conn, unix.SOL_SOCKET, unix.SO_PEERCRED)
 		if err == nil && (int(peer.Uid) == os.Geteuid() || peer.Uid == 0) {

@@ -35,12 +35,12 @@ type deviceAttr struct {
 }
 
 type deviceAttrEx struct {
-	Base                   deviceAttr
-	_, Length              uint32
-	ODP                    uint64
-	ODPRC, ODPUC, ODPUD, _ uint32
-	_, _, Flags            uint64
-	_                      [72]byte
+	Base                           deviceAttr
+	_, Length                      uint32
+	ODP                            uint64
+	ODPRC, ODPUC, ODPUD, _         uint32
+	TimestampMask, ClockKHz, Flags uint64
+	_                              [72]byte
 }
 
 type queryPort struct {

@@ -41,14 +41,14 @@ type Context struct {
 // unmapped. Owner names the program in explanations.
 func (d *Device) Open(owner string, pageID uint32) (*os.File, error) {
 	memory, theirs, err := devfile.NewShared("softrdma-verbs", largestArena+d.config.Number, shim.ModeVerbs)
-	for size := largestArena / 4; err != nil && size >= smallestArena; size /= 4 { // under ulimit -v or -f
+	for size := largestArena / 4; err != nil && size >= smallestArena; size /= 4 { // under ulimit -f
 		memory, theirs, err = devfile.NewShared("softrdma-verbs", size+d.config.Number, shim.ModeVerbs)
 	}
 	if err != nil {
 		return nil, err
 	}
 	x := &Context{
-		device: d, owner: owner, arena: arena{Shared: memory, free: map[uint32][]uint64{}},
+		device: d, owner: owner, arena: arena{Shared: memory, free: map[uint32][]extent{}},
 		channels: map[devfile.ID]*devfile.Pipe{},
 	}
 	if err := d.adopt(x, pageID); err != nil {

@@ -30,6 +30,7 @@ type cq struct {
 
 	fresh, solicited bool // what has been pushed and not published
 	overrun          bool
+	timed            bool // its completions have timestamps
 }
 
 func (x *Context) findCQ(handle uint32) (*cq, error) {
@@ -145,7 +146,11 @@ func (cq *cq) Push(c *roce.Completion) bool {
 	if cq.overrun {
 		return false
 	}
-	putCompletion((*[completionSize]byte)(cq.ring.advance()), c)
+	slot := cq.ring.advance()
+	putCompletion((*[completionSize]byte)(slot), c)
+	if cq.timed {
+		putTimestamps(slot[completionSize:])
+	}
 	cq.fresh, cq.solicited = true, cq.solicited || c.Solicited
 	return true
 }

@@ -159,6 +159,7 @@ func (c *call) queryDeviceEx(_ *uint64, out *deviceAttrEx) error {
 	)
 	*out = deviceAttrEx{
 		Length: uint32(min(binary.Size(out), c.response.size)), Flags: capabilities, ODP: onDemand | implicit,
+		TimestampMask: math.MaxUint64, ClockKHz: clockKHz,
 		ODPUD: datagrams, ODPUC: datagrams | write, ODPRC: datagrams | write | read | atomic | flush | atomicWrite,
 	}
 	return c.queryDevice(nil, &out.Base)

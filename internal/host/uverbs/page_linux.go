@@ -7,6 +7,7 @@ import (
 	"os"
 	"sync/atomic"
 	"syscall"
+	"time"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -14,6 +15,7 @@ import (
 	"github.com/softrdma/softrdma/internal/base/refusal"
 	"github.com/softrdma/softrdma/internal/host/devfile"
 	"github.com/softrdma/softrdma/internal/host/shim"
+	"github.com/softrdma/softrdma/internal/host/threads"
 )
 
 const maxPages = 1024 // each has two threads
@@ -46,7 +48,13 @@ func (d *Device) OpenPage() (*os.File, error) {
 	if err != nil {
 		return nil, err
 	}
-	p := &Page{device: d, shared: (*shim.Page)(unsafe.Pointer(&memory.Bytes[0])), users: 1}
+	whole, err := memory.Map(0, memory.Size)
+	if err != nil {
+		memory.Close()
+		theirs.Close()
+		return nil, err
+	}
+	p := &Page{device: d, shared: (*shim.Page)(unsafe.Pointer(&whole[0])), users: 1}
 	p.qps.base = uint32(d.config.Number) * shim.Handles
 	p.cqs.base = p.qps.base
 	d.nic.Lock()
@@ -114,8 +122,17 @@ func (p *Page) release() {
 
 // listen serves the device whenever the program finds it asleep, until the page is closed.
 func (p *Page) listen() {
+	wait := func(seen uint32) {
+		for p.shared.Alarm.Load() == seen {
+			time.Sleep(time.Millisecond)
+		}
+	}
+	if threads.Take() {
+		defer threads.Give()
+		wait = func(seen uint32) { futex(&p.shared.Alarm, futexWait, seen) }
+	}
 	for seen := uint32(0); ; {
-		futex(&p.shared.Alarm, futexWait, seen)
+		wait(seen)
 		if seen = p.shared.Alarm.Load(); p.closed.Load() {
 			return
 		}

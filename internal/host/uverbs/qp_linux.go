@@ -35,6 +35,7 @@ type qp struct {
 	freed          uint32 // the oldest send slot that no completion has covered
 	receives       receiveQueue
 	groups         []netip.Addr
+	toldFull       bool // the user has heard that the send queue was full
 	troubled       bool // marked as flushing, perhaps for nothing
 }
 

@@ -21,11 +21,12 @@ const (
 type receiveQueue struct {
 	ring
 	maxSpans uint32
+	toldFull bool // the user has heard that it was full
 }
 
 func (x *Context) newReceiveQueue(size, spans uint32) (receiveQueue, error) {
 	r, err := x.arena.newRing(size, recvDataAt+spans*spanSize)
-	return receiveQueue{r, spans}, err
+	return receiveQueue{ring: r, maxSpans: spans}, err
 }
 
 // Len implements [roce.RecvSource].

@@ -25,7 +25,7 @@ const (
 // this side's index are kept here, and the other side's index is masked at every read.
 type ring struct {
 	place              place
-	slots              []byte
+	memory, slots      []byte
 	shift              uint8
 	mask               uint32
 	producer, consumer *atomic.Uint32
@@ -61,8 +61,37 @@ func (r *ring) copyFrom(old *ring, first, n uint32) {
 // header, so there are few of them, and a list of free places for each size wastes little.
 type arena struct {
 	*devfile.Shared
-	used uint64
-	free map[uint32][]uint64
+	unused extent // the rest of the part that was mapped last
+	free   map[uint32][]extent
+}
+
+// An extent is a mapped part of an arena.
+type extent struct {
+	offset uint64
+	memory []byte
+}
+
+// take returns size bytes. The arena is mapped as it fills, in parts that grow with it, so that
+// a small program costs the supervisor few addresses and a large one few mappings.
+func (a *arena) take(size uint64) (extent, error) {
+	if free := a.free[uint32(size)]; len(free) > 0 {
+		a.free[uint32(size)] = free[:len(free)-1]
+		return free[len(free)-1], nil
+	}
+	const smallestPart = 1 << 20
+	if offset := a.unused.offset; uint64(len(a.unused.memory)) < size {
+		if offset+size > a.Size {
+			return extent{}, refusal.New(syscall.ENOMEM, "the queues of this context fill its %d MiB", a.Size>>20)
+		}
+		part, err := a.Map(offset, min(max(size, smallestPart, offset/4), a.Size-offset))
+		if err != nil {
+			return extent{}, err
+		}
+		a.unused.memory = part
+	}
+	taken := extent{a.unused.offset, a.unused.memory[:size]}
+	a.unused = extent{taken.offset + size, a.unused.memory[size:]}
+	return taken, nil
 }
 
 // roundUp returns the capacity of the smallest ring that holds n entries.
@@ -73,16 +102,12 @@ func (a *arena) newRing(capacity, slotSize uint32) (ring, error) {
 	r := ring{shift: uint8(bits.Len32(slotSize - 1)), mask: roundUp(capacity)}
 	page := uint64(os.Getpagesize())
 	size := (ringSlotsAt + uint64(r.mask+1)<<r.shift + page - 1) / page * page
-	r.place = place{Offset: a.used, Size: uint32(size)}
-	switch free := a.free[r.place.Size]; {
-	case len(free) > 0:
-		r.place.Offset, a.free[r.place.Size] = free[len(free)-1], free[:len(free)-1]
-	case a.used+size <= uint64(len(a.Bytes)):
-		a.used += size
-	default:
-		return ring{}, refusal.New(syscall.ENOMEM, "the queues of this context fill its %d MiB", len(a.Bytes)>>20)
+	taken, err := a.take(size)
+	if err != nil {
+		return ring{}, err
 	}
-	memory := a.Bytes[r.place.Offset:][:size]
+	memory := taken.memory
+	r.place, r.memory = place{Offset: taken.offset, Size: uint32(size)}, memory
 	binary.NativeEndian.PutUint32(memory[ringShiftAt:], uint32(r.shift))
 	binary.NativeEndian.PutUint32(memory[ringMaskAt:], r.mask)
 	r.producer = (*atomic.Uint32)(unsafe.Pointer(&memory[ringProducerAt]))
@@ -94,8 +119,8 @@ func (a *arena) newRing(capacity, slotSize uint32) (ring, error) {
 // release takes back a ring, which may be the zero value.
 func (a *arena) release(r *ring) {
 	if p := r.place; p.Size != 0 {
-		a.Discard(a.Bytes[p.Offset:][:p.Size])
-		a.free[p.Size] = append(a.free[p.Size], p.Offset)
+		a.Discard(r.memory)
+		a.free[p.Size] = append(a.free[p.Size], extent{p.Offset, r.memory})
 	}
 	*r = ring{}
 }

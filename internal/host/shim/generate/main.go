@@ -17,7 +17,7 @@ var compilers = map[string]string{"amd64": "x86_64-linux-gnu-gcc", "arm64": "aar
 var flags = []string{
 	"-std=gnu11", "-O2", "-Wall", "-Wextra", "-Werror", "-Wno-missing-field-initializers",
 	"-shared", "-fPIC", "-fvisibility=hidden", "-fno-stack-protector", "-U_FORTIFY_SOURCE", "-nostdlib", "-s",
-	"-Wl,--build-id=none,--hash-style=both,--no-as-needed,-z,noexecstack,-z,norelro,-z,noseparate-code",
+	"-Wl,--build-id=none,-Bsymbolic-functions,-z,now,--hash-style=both,--no-as-needed,-z,noexecstack,-z,norelro,-z,noseparate-code",
 }
 
 // archFlags keeps arm64's atomics out of libgcc.

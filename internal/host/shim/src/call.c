@@ -3,6 +3,9 @@
 #include "shim.h"
 
 #include <fcntl.h>
+#include <sched.h>
+#include <signal.h>
+#include <stdarg.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
@@ -13,6 +16,28 @@ char folder[96] = "@SOFTRDMA_FOLDER@";
 __attribute__((used)) static const char source_digest[] = SOURCE_DIGEST;
 
 struct page *pages[DEVICES];
+
+long kernel(long number, ...) {
+    va_list rest;
+    va_start(rest, number);
+    long a[6], result;
+    for (int i = 0; i < 6; i++)
+        a[i] = va_arg(rest, long);
+    va_end(rest);
+    // clang-format off
+#ifdef __x86_64__
+    register long r10 __asm__("r10") = a[3], r8 __asm__("r8") = a[4], r9 __asm__("r9") = a[5];
+    __asm__ volatile("syscall" : "=a"(result) : "0"(number), "D"(a[0]), "S"(a[1]), "d"(a[2]), "r"(r10), "r"(r8), "r"(r9)
+                     : "rcx", "r11", "memory");
+#else
+    register long x8 __asm__("x8") = number, x0 __asm__("x0") = a[0], x1 __asm__("x1") = a[1], x2 __asm__("x2") = a[2],
+                  x3 __asm__("x3") = a[3], x4 __asm__("x4") = a[4], x5 __asm__("x5") = a[5];
+    __asm__ volatile("svc 0" : "+r"(x0) : "r"(x8), "r"(x1), "r"(x2), "r"(x3), "r"(x4), "r"(x5) : "memory");
+    result = x0;
+#endif
+    // clang-format on
+    return result < 0 && result > -4096 ? fail(-result) : result;
+}
 
 // guard returns the address of a page that only this process image has: it lies at a random
 // place, and neither fork nor exec keeps it. The supervisor starts every access to the process's
@@ -93,17 +118,50 @@ static int converse(int connection, struct request *request, int fd) {
     return ENODEV;
 }
 
+struct errand {
+    struct request request;
+    int fd, error;
+};
+
+// run_errand returns false if there is no descriptor for a connection.
+static bool run_errand(struct errand *errand) {
+    int connection = syscall(SYS_socket, AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
+    if (connection < 0) {
+        errand->error = errno;
+        return false;
+    }
+    errand->error = converse(connection, &errand->request, errand->fd);
+    syscall(SYS_close, connection);
+    return true;
+}
+
+static int deputy(void *argument) {
+    struct errand *errand = argument;
+    syscall(SYS_close, errand->fd == STDERR_FILENO ? STDOUT_FILENO : STDERR_FILENO);
+    return run_errand(errand);
+}
+
+// delegate serves a process that has no descriptor to spare, which on Linux would not need one.
+// While the caller waits, a thread with its own copy of the descriptor table frees a place there.
+static void delegate(struct errand *errand) {
+    _Alignas(16) char stack[16 << 10];
+    uint64_t all = -1, before;
+    syscall(SYS_rt_sigprocmask, SIG_SETMASK, &all, &before, sizeof all);
+    clone(deputy, stack + sizeof stack, CLONE_VM | CLONE_FS | CLONE_SIGHAND | CLONE_THREAD | CLONE_VFORK,
+          errand);
+    syscall(SYS_rt_sigprocmask, SIG_SETMASK, &before, NULL, sizeof before);
+}
+
 static int call_device(unsigned device, enum op op, int fd, const void *address, size_t length) {
     int before = errno;
     struct page *shared = LOAD(pages[device]);
-    struct request request = {op, shared ? shared->id : 0, guard(), (uintptr_t)address, length, device};
-    int connection = syscall(SYS_socket, AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
-    if (connection < 0)
-        return -1;
-    int error = converse(connection, &request, fd);
-    syscall(SYS_close, connection);
-    errno = error ? error : before;
-    return error ? -1 : 0;
+    // A child of vfork shares its parent's variables, so it must not make a guard.
+    uint64_t mapped = op == OP_EXEC ? (uintptr_t)address : guard();
+    struct errand errand = {{op, shared ? shared->id : 0, mapped, (uintptr_t)address, length, device}, fd};
+    if (!run_errand(&errand) && errand.error == EMFILE)
+        delegate(&errand);
+    errno = errand.error ? errand.error : before;
+    return errand.error ? -1 : 0;
 }
 
 // call returns 0 with errno as it was, or -1.

@@ -102,9 +102,10 @@ HOOK(int, socket, int domain, int type, int protocol) {
 }
 
 // Some libraries learn a device's address from the interfaces, and pass over "lo". A program
-// sees one more for each device that it has opened. glibc frees the list as one block, so they are safe.
+// sees one more for each device that it has opened.
+static struct ifaddrs entries[DEVICES];
+
 HOOK(int, getifaddrs, struct ifaddrs **list) {
-    static struct ifaddrs entries[DEVICES];
     int result = NEXT(getifaddrs)(list);
     if (result)
         return result;
@@ -122,6 +123,15 @@ HOOK(int, getifaddrs, struct ifaddrs **list) {
         *list = &entries[device];
     }
     return 0;
+}
+
+// musl frees each entry, so the added ones come off first.
+HOOK(void, freeifaddrs, struct ifaddrs *list) {
+    struct ifaddrs **link = &list;
+    while (*link && (*link < entries || *link >= entries + DEVICES))
+        link = &(*link)->ifa_next;
+    *link = NULL;
+    NEXT(freeifaddrs)(list);
 }
 
 // AddressSanitizer refuses to start behind a preloaded library unless it is told otherwise.

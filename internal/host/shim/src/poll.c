@@ -1,43 +1,10 @@
 // The fast path: doorbells and the arming of CQs go through the page, and a program that polls
 // an empty CQ shares its processor with the engine that would fill it.
-#include "shim.h"
+#include "verbs.h"
 
 #include <linux/futex.h>
 #include <poll.h>
-#include <pthread.h>
 #include <time.h>
-
-// The parts of libibverbs' public structures that are used here. Its inline functions call
-// through these tables, so their layout cannot change.
-struct cq;
-struct qp;
-
-struct context {
-    void *device, *ops_before[11];
-    int (*poll_cq)(struct cq *, int count, void *completions);
-    int (*req_notify_cq)(struct cq *, int solicited_only);
-    void *ops_between[13];
-    int (*post_recv)(struct qp *, void *requests, void *bad);
-    void *ops_after[5];
-    int cmd_fd, async_fd;
-};
-
-struct cq {
-    struct context *context;
-    void *channel, *cq_context;
-    uint32_t handle, cqe;
-    pthread_mutex_t mutex;
-    pthread_cond_t cond;
-    uint32_t events_completed[2];
-    uint32_t comp_mask, status; // from here on, only in an extended CQ
-    uint64_t wr_id;
-    int (*start_poll)(struct cq *, void *attributes);
-};
-
-struct qp {
-    void *pointers[6];
-    uint32_t handle;
-};
 
 enum {
     POLLS_BEFORE_WAIT = 64,
@@ -49,15 +16,13 @@ enum {
     LONGEST_CROWDED_NS = 64 * 1000 * 1000,
 };
 
-static __thread __attribute__((tls_model("initial-exec"))) struct {
+static THREAD struct {
     unsigned empty_polls;
     bool streaming;        // it has rung since it last polled, so it is not yet waiting for an answer
     int64_t crowded_until; // a yield hands a whole time slice to a stranger until then
     int64_t crowded_for;   // and that pause grows while it keeps happening
 } thread;
 
-static struct context provider; // the functions that the hooks replaced
-static int (*provider_start_poll)(struct cq *, void *);
 static bool orphaned; // the supervisor is gone
 
 static int64_t now(void) {
@@ -105,7 +70,7 @@ void ring(uint32_t handle) {
 
 // idle follows an empty poll, before which the page's progress was `seen`. It returns false if
 // nothing will ever come: the supervisor holds the other end of the context's event pipe.
-static bool idle(struct context *context, struct page *page, uint32_t seen) {
+static bool idle(struct ibv_context *context, struct page *page, uint32_t seen) {
     int before = errno;
     unsigned polls = ++thread.empty_polls;
     if (polls % POLLS_BEFORE_CHECK == 0) {
@@ -121,11 +86,11 @@ static bool idle(struct context *context, struct page *page, uint32_t seen) {
     return !LOAD(orphaned);
 }
 
-static int poll_cq(struct cq *cq, int count, void *completions) {
+static int poll_cq(struct ibv_cq *cq, int count, struct ibv_wc *completions) {
     struct page *page = page_of(cq->handle);
     uint32_t seen = LOAD(page->progress);
     thread.streaming = false;
-    int found = provider.poll_cq(cq, count, completions);
+    int found = provider.ops.poll_cq(cq, count, completions);
     if (found)
         thread.empty_polls = 0;
     else if (!idle(cq->context, page, seen))
@@ -133,11 +98,50 @@ static int poll_cq(struct cq *cq, int count, void *completions) {
     return found;
 }
 
-static int start_poll(struct cq *cq, void *attributes) {
+static int req_notify_cq(struct ibv_cq *cq, int solicited_only) {
+    uint32_t how = solicited_only ? ARMED_SOLICITED : ARMED_ALL;
+    __atomic_fetch_or(&page_of(cq->handle)->armed[cq->handle % HANDLES], how, __ATOMIC_SEQ_CST);
+    return 0;
+}
+
+// ---- The extended CQ ----
+//
+// The provider's next_poll is never called. At the end of the queue it skips an entry before
+// rdma-core 55, and in later versions gives up a lock that end_poll gives up again. So each completion
+// is a start_poll and an end_poll of the provider's, under a lock in the CQ's unused comp_mask.
+
+enum { LOCKED = 1, OPEN = 2 };
+
+static int open_entry(struct ibv_cq_ex *cq, struct ibv_poll_cq_attr *attributes) {
+    int result = provider.cq.start_poll(cq, attributes);
+    __atomic_store_n(&cq->comp_mask, result ? LOCKED : LOCKED | OPEN, __ATOMIC_RELAXED);
+    return result;
+}
+
+static void close_entry(struct ibv_cq_ex *cq) {
+    if (LOAD(cq->comp_mask) != LOCKED)
+        provider.cq.end_poll(cq);
+}
+
+static int next_poll(struct ibv_cq_ex *cq) {
+    close_entry(cq);
+    return open_entry(cq, &(struct ibv_poll_cq_attr){0});
+}
+
+static void end_poll(struct ibv_cq_ex *cq) {
+    close_entry(cq);
+    __atomic_store_n(&cq->comp_mask, 0, __ATOMIC_RELEASE);
+}
+
+static int start_poll(struct ibv_cq_ex *cq, struct ibv_poll_cq_attr *attributes) {
     struct page *page = page_of(cq->handle);
     uint32_t seen = LOAD(page->progress);
     thread.streaming = false;
-    int result = provider_start_poll(cq, attributes);
+    while (!__sync_bool_compare_and_swap(&cq->comp_mask, 0, LOCKED))
+        syscall(SYS_sched_yield);
+    int result = open_entry(cq, attributes);
+    if (result)
+        end_poll(cq);
     if (result != ENOENT)
         thread.empty_polls = 0;
     else if (!idle(cq->context, page, seen))
@@ -145,40 +149,13 @@ static int start_poll(struct cq *cq, void *attributes) {
     return result;
 }
 
-static int req_notify_cq(struct cq *cq, int solicited_only) {
-    uint32_t how = solicited_only ? ARMED_SOLICITED : ARMED_ALL;
-    __atomic_fetch_or(&page_of(cq->handle)->armed[cq->handle % HANDLES], how, __ATOMIC_SEQ_CST);
-    return 0;
+void hook_extended_cq(struct ibv_cq_ex *cq) {
+    REPLACE(cq->end_poll, provider.cq.end_poll, end_poll);
+    REPLACE(cq->next_poll, provider.cq.next_poll, next_poll);
+    REPLACE(cq->start_poll, provider.cq.start_poll, start_poll);
 }
 
-static int post_recv(struct qp *qp, void *requests, void *bad) {
-    int result = provider.post_recv(qp, requests, bad);
-    __atomic_thread_fence(__ATOMIC_SEQ_CST);
-    if (has_bit(page_of(qp->handle)->flushing, qp->handle))
-        ring(qp->handle);
-    return result;
-}
-
-// REPLACE puts hook in slot. All contexts have one provider, so one saved function serves them.
-#define REPLACE(slot, saved, hook)                                                                           \
-    do {                                                                                                     \
-        __typeof__(slot) found = LOAD(slot);                                                                 \
-        if (found != hook && (!LOAD(saved) || LOAD(saved) == found)) {                                       \
-            STORE(saved, found);                                                                             \
-            STORE(slot, hook);                                                                               \
-        }                                                                                                    \
-    } while (0)
-
-static bool same_library(void *a, void *b) {
-    Dl_info of_a, of_b;
-    return a && dladdr(a, &of_a) && dladdr(b, &of_b) && of_a.dli_fbase == of_b.dli_fbase;
-}
-
-void watch(void *address) {
-    struct cq *cq = address;
-    REPLACE(cq->context->poll_cq, provider.poll_cq, poll_cq);
-    REPLACE(cq->context->req_notify_cq, provider.req_notify_cq, req_notify_cq);
-    REPLACE(cq->context->post_recv, provider.post_recv, post_recv);
-    if (same_library(cq->start_poll, provider.poll_cq))
-        REPLACE(cq->start_poll, provider_start_poll, start_poll);
+void hook_polls(struct ibv_context_ops *ops) {
+    REPLACE(ops->poll_cq, provider.ops.poll_cq, poll_cq);
+    REPLACE(ops->req_notify_cq, provider.ops.req_notify_cq, req_notify_cq);
 }

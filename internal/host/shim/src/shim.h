@@ -13,7 +13,7 @@
 
 // ---- The contract with the supervisor, mirrored in ../protocol.go and ../page.go ----
 
-enum op { OP_OPEN_VERBS, OP_OPEN_CM, OP_OPEN_PAGE, OP_WRITE, OP_IOCTL, OP_REFRESH };
+enum op { OP_OPEN_VERBS, OP_OPEN_CM, OP_OPEN_PAGE, OP_WRITE, OP_IOCTL, OP_REFRESH, OP_NOTE, OP_EXEC };
 
 // A request opens a connection. The descriptor that it concerns travels with it.
 struct request {
@@ -34,6 +34,25 @@ struct order {
     uint32_t kind;
     int32_t value;
     uint64_t address;
+};
+
+// A note tells a verbs context of something that has happened inside the program.
+enum note_kind {
+    NOTE_SEND_REFUSED,  // by the provider, with errno `value`; the request is at `address`
+    NOTE_BATCH_REFUSED, // the same for ibv_wr_complete
+    NOTE_RECV_REFUSED,
+    NOTE_SRQ_REFUSED,
+    NOTE_TIMESTAMPS, // a CQ wants them; the answer in `value` locates its ring
+};
+
+struct note {
+    uint32_t kind, handle;
+    uint64_t address, value;
+};
+
+// OP_EXEC tells of a program that is about to start. Each member is the address of a string, or 0.
+struct launch {
+    const char *name, *search, *preload; // the last two are PATH, if it counts, and the new LD_PRELOAD
 };
 
 // Permission bits that mark the two device files and their descriptors.
@@ -74,22 +93,32 @@ int open_device(const struct stat *stand_in, int flags);
 void ring(uint32_t qp_handle);
 void watch(void *cq);
 
+// The shim hooks libc's syscall, so its own system calls go straight to the kernel.
+long kernel(long number, ...);
+#define syscall(...) kernel(__VA_ARGS__)
+
 #define LOAD(x) __atomic_load_n(&(x), __ATOMIC_SEQ_CST)
 #define STORE(x, value) __atomic_store_n(&(x), value, __ATOMIC_SEQ_CST)
 
 // HOOK defines the exported function `name`, whatever libc's headers make of that name.
 #define HOOK(type, name, ...)                                                                                \
+    static void *next_##name __attribute__((unused));                                                        \
     __attribute__((visibility("default"))) type hook_##name(__VA_ARGS__) __asm__(#name);                     \
     type hook_##name(__VA_ARGS__)
 
+#define LIST(...) __VA_ARGS__
+
+// THREAD marks a variable of each thread. This model needs no allocation at its first use.
+#define THREAD __thread __attribute__((tls_model("initial-exec")))
+
 // NEXT is the function that a hook hides.
-#define NEXT(name)                                                                                           \
-    ({                                                                                                       \
-        static void *next;                                                                                   \
-        if (!LOAD(next))                                                                                     \
-            STORE(next, dlsym(RTLD_NEXT, #name));                                                            \
-        (__typeof__(&hook_##name))LOAD(next);                                                                \
-    })
+#define NEXT(name) ((__typeof__(&hook_##name))find_next(&next_##name, #name))
+
+static inline void *find_next(void **next, const char *name) {
+    if (!LOAD(*next))
+        STORE(*next, dlsym(RTLD_NEXT, name));
+    return LOAD(*next);
+}
 
 static inline struct page *page_of(uint32_t handle) { return LOAD(pages[handle / HANDLES % DEVICES]); }
 
