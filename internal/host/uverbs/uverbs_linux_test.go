@@ -98,10 +98,10 @@ func TestRingsAreRecycled(t *testing.T) {
 			t.Fatal("a new ring is not empty")
 		}
 		ask[destroyCQResponse](p, 20, handleQuery{Handle: handle})
-		if i > 0 && p.context.arena.used != used {
-			t.Fatalf("the arena grew from %d to %d bytes", used, p.context.arena.used)
+		if i > 0 && p.context.arena.unused.offset != used {
+			t.Fatalf("the arena grew from %d to %d bytes", used, p.context.arena.unused.offset)
 		}
-		used = p.context.arena.used
+		used = p.context.arena.unused.offset
 	}
 }
 
