@@ -85,15 +85,13 @@ func (l *apiLister) listType(o *types.TypeName) {
 // isHandle reports whether users can do nothing with a struct but through a pointer.
 func isHandle(t *types.Named, s *types.Struct) bool {
 	return types.NewMethodSet(t).Len() == 0 && types.NewMethodSet(types.NewPointer(t)).Len() > 0 &&
-		!hasExportedField(s)
+		!slices.ContainsFunc(slices.Collect(s.Fields()), func(f *types.Var) bool { return f.Exported() || f.Embedded() && !isDoor(f) })
 }
 
-// hasExportedField counts promoted fields too.
-func hasExportedField(s *types.Struct) bool {
-	return slices.ContainsFunc(slices.Collect(s.Fields()), func(f *types.Var) bool {
-		inner, isStruct := f.Type().Underlying().(*types.Struct)
-		return f.Exported() || f.Embedded() && (!isStruct || hasExportedField(inner))
-	})
+// isDoor reports whether a field is an inside.Door, which shows users nothing.
+func isDoor(f *types.Var) bool {
+	named, ok := types.Unalias(f.Type()).(*types.Named)
+	return ok && named.Obj().Pkg() != nil && shortPath(named.Obj().Pkg()) == "internal/base/inside"
 }
 
 // listFields lists the fields of s that can be selected on t, promoted ones too.
