@@ -62,9 +62,7 @@ func (r *requester) acknowledge(upTo seqNum) bool {
 
 // advance moves acked forward within one request.
 func (r *requester) advance(w *wqe, upTo seqNum) {
-	if r.acked < r.next {
-		r.noteAnswered(upTo, w.cost(r.acked, min(upTo, r.next), r.qp.attr.MTU))
-	}
+	r.noteAnswered(w, upTo)
 	r.acked, r.next = upTo, max(r.next, upTo)
 	r.retries, r.rnrRetries, r.timedOut, r.recovering, r.waitingRNR = 0, 0, false, false, false
 	r.restartTimer()

@@ -146,18 +146,26 @@ type timedPacket struct {
 
 // noteSent charges for the packet numbered seq.
 func (r *requester) noteSent(seq seqNum, cost int) {
-	if !r.timed.running {
+	if !r.timed.running || seq <= r.timed.seq { // an answer does not say which copy of a packet it is for
 		r.timed = timedPacket{true, seq, r.qp.device.now, r.peer.generation}
 	}
 	r.peer.spend(cost)
 	r.setInFlight(r.charge.amount + cost)
 }
 
-// noteAnswered gives back the cost of the packets that are now acknowledged, which are those before upTo.
-func (r *requester) noteAnswered(upTo seqNum, cost int) {
+// noteAnswered gives back the cost of a request's packets from acked to upTo.
+func (r *requester) noteAnswered(w *wqe, upTo seqNum) {
+	mtu, resent := r.qp.attr.MTU, min(upTo, r.next) // after a retry, those from next on are not charged
+	cost, abandoned := 0, 0
+	if r.acked < resent {
+		cost = w.cost(r.acked, resent, mtu)
+	}
+	if resent < upTo {
+		abandoned = w.cost(resent, upTo, mtu)
+	}
 	r.window.grow(cost)
-	r.peer.answered()
 	r.setInFlight(r.charge.amount - cost)
+	r.peer.answered(abandoned)
 	if t := &r.timed; t.running && t.seq < upTo {
 		t.running = false
 		r.peer.roundTripEnded(t)

@@ -163,6 +163,21 @@ func TestAnIncastOnAThrottledHostLosesNoQP(t *testing.T) {
 	}
 }
 
+// The pauses are longer than eight timeouts, so a QP that sent copies meanwhile would fail.
+func TestAPeerThatIsKnownToBeSlowCostsNoRetries(t *testing.T) {
+	c := newCrowd(t, 2)
+	c.hosts[1].awake = throttled
+	for range 4 {
+		c.start(c.hosts[0], c.hosts[1], roce.RequestWrite, 16<<10)
+	}
+	c.run(200 * time.Millisecond)
+	c.hosts[1].awake = func(now time.Duration) bool { return now%(700*time.Millisecond) < 10*time.Millisecond }
+	c.run(3 * time.Second)
+	if failed, _ := c.tally(); failed > 0 {
+		t.Errorf("%d QPs failed", failed)
+	}
+}
+
 func TestManyQPsToADeadPeerAllFailInTime(t *testing.T) {
 	c := newCrowd(t, 3)
 	c.hosts[1].awake = func(time.Duration) bool { return false }

@@ -28,6 +28,7 @@ type peer struct {
 	spent  int // by the first QP in line, whose turn may be held several times
 
 	ledger
+	abandoned int // the cost of packets that have timed out, and are probably still in the queue
 
 	probe, credit int // the size of the latest probe, and what is left of it
 	probeTimer    timers.Timer[*peer]
@@ -45,7 +46,7 @@ const (
 
 const (
 	minProbeWait    = 10 * time.Millisecond
-	maxProbeWait    = 250 * time.Millisecond
+	maxProbeWait    = 200 * time.Millisecond
 	maxProbe        = 1 << 28
 	roundTripMemory = time.Second
 )
@@ -148,7 +149,10 @@ func (d *Device) startProbes() {
 	}
 }
 
-func (p *peer) hasRoom(cost int) bool { return p.fits(cost, p.device.budget.limit) }
+func (p *peer) hasRoom(cost int) bool {
+	used := p.young + p.old + p.abandoned
+	return used == 0 || used+cost <= p.device.budget.limit
+}
 
 func (p *peer) admits(cost int) bool {
 	p.wanted = cost
@@ -162,10 +166,19 @@ func (p *peer) spend(cost int) {
 	}
 }
 
-// answered ends the probing.
-func (p *peer) answered() {
-	p.probe, p.credit = 0, 0
-	if p.device.probes.Stop(&p.probeTimer); p.state == peerHeld {
+// abandon takes the cost of packets that have timed out. If the peer is known to be slow they keep
+// their room, so that their QP waits for the late answers and spends no retries on copies.
+func (p *peer) abandon(cost int) {
+	if p.slowest > minProbeWait {
+		p.abandoned += cost
+	}
+}
+
+// answered ends the probing. The cost is that of the abandoned packets among those answered.
+func (p *peer) answered(abandoned int) {
+	p.probe, p.credit, p.abandoned = 0, 0, max(p.abandoned-abandoned, 0)
+	p.device.probes.Stop(&p.probeTimer)
+	if p.resumeIfRoom(); p.state == peerHeld {
 		p.hold()
 	}
 }
@@ -178,6 +191,7 @@ func (p *peer) roundTripEnded(t *timedPacket) {
 	}
 	if t.generation == p.generation {
 		p.age()
+		p.abandoned = 0
 		p.resumeIfRoom()
 	}
 }

@@ -91,6 +91,7 @@ func (r *requester) expire() {
 	}
 	r.qp.count(Timeouts, 1)
 	r.timedOut = true
+	r.peer.abandon(r.charge.amount)
 	r.retry("")
 }
 
@@ -134,7 +135,6 @@ func (qp *QP) explainSilence() string {
 func (r *requester) goBack() {
 	r.next, r.sending, r.repeatsEnd = r.acked, r.acking, r.high
 	r.reads, r.recovering, r.deadline = 0, true, wire.Never
-	r.timed.running = false
 	r.setInFlight(0)
 	r.window.shrink()
 	r.qp.touch()
