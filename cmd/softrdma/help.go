@@ -3,9 +3,12 @@ package main
 import (
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
+
+	"github.com/softrdma/softrdma/internal/base/spelling"
 )
 
 const introduction = `softrdma is an RDMA network card made of software. It speaks RoCEv2 over a UDP socket or a TAP
@@ -43,7 +46,6 @@ func addHelp(root *cobra.Command) {
 	root.PersistentFlags().BoolP("help", "h", false, "print this help")
 	root.SetHelpFunc(func(cmd *cobra.Command, _ []string) { writeHelp(cmd.OutOrStdout(), cmd) })
 	root.SetFlagErrorFunc(seeHelp)
-	root.SuggestionsMinimumDistance = 2
 	root.Args = func(_ *cobra.Command, args []string) error {
 		if len(args) > 0 {
 			return unknownCommand(root, args[0])
@@ -132,7 +134,18 @@ func seeHelp(cmd *cobra.Command, err error) error {
 }
 
 func unknownCommand(root *cobra.Command, name string) error {
-	meant := root.SuggestionsFor(name)
+	var names, meant []string
+	for _, cmd := range root.Commands() {
+		if cmd.IsAvailableCommand() {
+			names = append(names, cmd.Name())
+			if name != "" && strings.HasPrefix(cmd.Name(), strings.ToLower(name)) || slices.Contains(cmd.SuggestFor, name) {
+				meant = append(meant, cmd.Name())
+			}
+		}
+	}
+	if word, ok := spelling.Correct(strings.ToLower(name), names); ok && len(meant) == 0 {
+		meant = []string{word}
+	}
 	if root.Flags().Lookup(name) != nil {
 		meant = []string{"--" + name}
 	}

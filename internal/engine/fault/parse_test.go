@@ -13,13 +13,14 @@ import (
 	"github.com/softrdma/softrdma/wire"
 )
 
+// A mistake without a nearest rule must get no suggestion, because any would change its meaning.
 var mistakes = []struct{ rule, why, nearest string }{
 	{"dorp=2%", `"dorp" is no action or selector`, "drop=2%"},
 	{"loss=2%", `"loss" is no action or selector`, "drop=2%"},
 	{"drop=2", "drop takes a probability", "drop=2%"},
-	{"drop=1", "drop takes a probability", "drop=1%"},
-	{"drop=101%", "drop takes a probability", "drop=2%"},
-	{"drop=NaN", "drop takes a probability", "drop=2%"},
+	{"drop=1", "drop takes a probability", ""},
+	{"drop=101%", "drop takes a probability", ""},
+	{"drop=NaN", "drop takes a probability", ""},
 	{"drop 5%", `"5%" is no action or selector`, "drop,p=5%"},
 	{"drop,ack", `"ack" is no action or selector`, "drop,op=ack"},
 	{"drop,in", `"in" is no action or selector`, "drop,dir=in"},
@@ -32,29 +33,57 @@ var mistakes = []struct{ rule, why, nearest string }{
 	{"drop,op=ack,op=nak", "op is given twice", "drop,op=ack+nak"},
 	{"drop,op=ack,nak", `"nak" is no action or selector`, "drop,op=ack+nak"},
 	{"drop:5%", `"drop:5%" is no action or selector`, "drop=5%"},
-	{"drop=5%;dup=1%", "drop takes a probability", "drop=5%"},
+	{"drop=5%;dup=1%", "drop takes a probability", ""},
 	{"delay=2sec", "delay takes a time with its unit", "delay=2s"},
 	{"rate=10Gbps,queue=1MB", "rate takes a rate", "rate=10gbit,queue=1m"},
-	{"drop,nth=0", "nth takes a number from 1", "drop,nth=1"},
-	{"drop,psn=5-2", "psn takes a number from 0", "drop,psn=1"},
-	{"drop,peer=host", "peer takes an IP address", "drop,peer=198.18.0.2"},
-	{"delay=5", "delay takes a time with its unit", "delay=5ms"},
-	{"delay", "delay takes a time with its unit", "delay=5ms"},
-	{"delay=-1s", "delay takes a time with its unit", "delay=5ms"},
-	{"delay=1ms,jitter=2ms", "the jitter is more than the delay", "delay=1ms,jitter=1ms"},
-	{"jitter=1ms", "jitter goes only with delay", "delay=5ms,jitter=1ms"},
-	{"drop,gap=2", "gap goes only with reorder", "drop"},
-	{"rate=10", "rate takes a rate", "rate=10mbit"},
-	{"drop=1%,dup=1%", "dup needs a rule of its own", "drop=1%"},
-	{"drop=1%,p=2%", "the probability is given twice", "drop=1%"},
-	{"drop,nth=1,nth=2", "nth is given twice", "drop,nth=1"},
-	{"op=ack", "it has no action", "drop,op=ack"},
-	{"", "it has no action", "drop"},
-	{"rnr,dir=out", "rnr acts on packets that arrive", "rnr"},
-	{"down=0s", "the port must stay down", "down=200ms"},
-	{"down=1s,for=1s", "the time to stay down is given twice", "down=1s"},
-	{"drop,every=1s", "whose length is missing", "drop,for=100ms,every=1s"},
-	{"down=1s,every=1s", "every must be longer than the span", "down=1s,every=2s"},
+	{"drop=0,5%", "write a decimal point", "drop=0.5%"},
+	{"drop=0,005,op=akc", "write a decimal point", "drop=0.005,op=ack"},
+	{"delay=1,5ms", "write a decimal point", "delay=1.5ms"},
+	{"rate=1,000mbit", "write a decimal point", ""},
+	{"drop,nth=1,3", "a list needs a rule for each value", ""},
+	{"rate=100MB/s", "rate takes a rate", "rate=800mbit"},
+	{"rate=1.5 GBps", "rate takes a rate", "rate=12gbit"},
+	{"rate=1MiB/s", "rate takes a rate", "rate=8.388608mbit"},
+	{"rate=100Mb/s", "rate takes a rate", "rate=100mbit"},
+	{"rate=25G", "rate takes a rate", "rate=25gbit"},
+	{"rate=100mbps", "rate takes a rate", ""}, // bytes to tc, and bits to most people
+	{"rate=100MB", "rate takes a rate", ""},
+	{"rate=1gbit,queue=64kbit", "queue takes a size", ""},
+	{"rate=1gbit,queue=100packets", "queue takes a size", ""},
+	{"delay=5 ms", "delay takes a time", "delay=5ms"},
+	{"delay 5ms", "delay takes a time", "delay=5ms"},
+	{"delay=2min", "delay takes a time", "delay=2m"},
+	{"delay=2months", "delay takes a time", ""},
+	{"delay=5M", "delay takes a time", ""},
+	{"drop=0.5 %", `"%" is no action or selector`, "drop=0.5%"},
+	{"drop=5‰", "drop takes a probability", ""},
+	{"rnd=5%", `"rnd" is no action or selector`, ""},
+	{"drop,port=5", `"port" is no action or selector`, ""},
+	{"drop,after=1s,until=2s", `"until" is no action or selector`, ""},
+	{"drop,op=recv", "op takes kinds of packet", ""},
+	{"drop,op=nack", "op takes kinds of packet", "drop,op=nak"},
+	{"drop,op=IBV_WR_RDMA_WRITE_WITH_IMM", "op takes kinds of packet", "drop,op=write-only-imm+write-last-imm"},
+	{"drop,dir=up", "dir takes in, out or both", ""},
+	{"drop,nth=0", "nth takes a number from 1", ""},
+	{"drop,psn=5-2", "psn takes a number from 0", ""},
+	{"drop,peer=host", "peer takes an IP address", ""},
+	{"delay=5", "delay takes a time with its unit", ""},
+	{"delay", "delay takes a time with its unit", ""},
+	{"delay=-1s", "delay takes a time with its unit", ""},
+	{"delay=1ms,jitter=2ms", "the jitter is more than the delay", ""},
+	{"jitter=1ms", "jitter goes only with delay", ""},
+	{"drop,gap=2", "gap goes only with reorder", ""},
+	{"rate=10", "rate takes a rate", ""},
+	{"drop=1%,dup=1%", "dup needs a rule of its own", ""},
+	{"drop=1%,p=2%", "the probability is given twice", ""},
+	{"drop,nth=1,nth=2", "nth is given twice", ""},
+	{"op=ack", "it has no action", ""},
+	{"", "it has no action", ""},
+	{"rnr,dir=out", "rnr acts on packets that arrive", ""},
+	{"down=0s", "the port must stay down", ""},
+	{"down=1s,for=1s", "the time to stay down is given twice", ""},
+	{"drop,every=1s", "whose length is missing", ""},
+	{"down=1s,every=1s", "every must be longer than the span", ""},
 }
 
 func TestMistakesGetTheNearestRule(t *testing.T) {
@@ -69,6 +98,9 @@ func TestMistakesGetTheNearestRule(t *testing.T) {
 func suggestion(t *testing.T, err error) string {
 	const lead = "; did you mean "
 	text := err.Error()
+	if !strings.Contains(text, lead) || !strings.HasSuffix(text, `"?`) {
+		return ""
+	}
 	rule, quoteErr := strconv.Unquote(strings.TrimSuffix(text[strings.LastIndex(text, lead)+len(lead):], "?"))
 	if quoteErr != nil {
 		t.Fatalf("no suggestion in %q", text)
@@ -110,8 +142,8 @@ func TestManualCoversTheVocabulary(t *testing.T) {
 	}
 }
 
-// FuzzParse checks that a rule is either refused, in one printable line with a
-// suggestion that is valid, or accepted and safe to run.
+// FuzzParse checks that a rule is either refused, in one printable line whose
+// suggestion, if it has one, is valid, or accepted and safe to run.
 func FuzzParse(f *testing.F) {
 	for _, c := range mistakes {
 		f.Add(c.rule)
@@ -124,7 +156,7 @@ func FuzzParse(f *testing.F) {
 			if strings.ContainsFunc(err.Error(), func(c rune) bool { return !strconv.IsPrint(c) }) {
 				t.Fatalf("unprintable error %q", err)
 			}
-			if len(text) > maxRuleLength {
+			if suggestion(t, err) == "" {
 				return
 			}
 			if rules, err = Parse([]string{suggestion(t, err)}); err != nil {

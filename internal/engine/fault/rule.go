@@ -116,6 +116,17 @@ type Rule struct {
 // String returns the rule as it was written, less any spaces.
 func (r *Rule) String() string { return r.text }
 
+// LongestHold returns how long the rule's delay or queue can hold a packet back.
+func (r *Rule) LongestHold() time.Duration {
+	switch r.action {
+	case delay:
+		return r.time + r.jitter
+	case rate:
+		return time.Duration(r.queue * 8 * int64(time.Second) / r.rate)
+	}
+	return 0
+}
+
 // NeedsDevice reports whether the rule means something only at a device: it
 // has a direction, takes the port down or forces an outcome.
 func (r *Rule) NeedsDevice() bool { return r.onlyIn || r.onlyOut || r.action >= down }

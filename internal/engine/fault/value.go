@@ -21,7 +21,7 @@ var (
 )
 
 func byChance(a action) keyword {
-	return keyword{action: a, bare: true, wants: wantsChance, example: "2%", unit: "%", set: setChance}
+	return keyword{action: a, bare: true, wants: wantsChance, example: "2%", mend: mendChance, set: setChance}
 }
 
 // setChance refuses a plain 1, which could mean always or 1%.
@@ -36,7 +36,7 @@ func setChance(r *Rule, value string) bool {
 }
 
 func duration(k keyword, example string, field func(*Rule) *time.Duration) keyword {
-	k.wants, k.example, k.unit = "a time with its unit, up to 24h", example, strings.TrimLeft(example, "0123456789")
+	k.wants, k.example, k.mend = "a time with its unit, up to 24h", example, mendTime
 	k.set = func(r *Rule, value string) bool {
 		d, err := time.ParseDuration(value)
 		*field(r) = d

@@ -61,7 +61,7 @@ var hazards = map[string]model.Hazard{
 
 func hazardsOf(rules []string) (all model.Hazard) {
 	for _, rule := range rules {
-		for term := range strings.SplitSeq(rule, ",") {
+		for term := range strings.FieldsSeq(strings.NewReplacer(",", " ", "_", "-").Replace(strings.ToLower(rule))) {
 			word, value, _ := strings.Cut(term, "=")
 			all |= hazards[word]
 			if d, _ := time.ParseDuration(value); word == "delay" && d > minTimeout/32 {

@@ -6,14 +6,10 @@
 package sim
 
 import (
-	"cmp"
 	"encoding/json"
-	"fmt"
-	"io"
 	"strings"
 	"time"
 
-	"github.com/softrdma/softrdma/internal/engine/fault"
 	"github.com/softrdma/softrdma/internal/tool/sim/model"
 )
 
@@ -116,67 +112,20 @@ func (s Step) String() string {
 
 // Limits on a scenario.
 const (
-	maxFile    = 4 << 20
-	maxDevices = 16
-	maxPairs   = 64
-	maxSteps   = 2000
-	maxLargest = 256 << 10
-	maxSpans   = 4
-	maxInline  = 64
-	maxWait    = time.Minute
+	maxFile                  = 4 << 20
+	maxDevices               = 16
+	maxPairs                 = 64
+	maxSteps                 = 2000
+	maxLargest               = 256 << 10
+	maxSpans                 = 4
+	maxInline                = 64
+	minRate, maxRate   int64 = 1e9, 1e12 // on a slower link, the largest message outlasts the shortest timeout
+	minQueue, maxQueue       = 4200, 32 << 20
+	maxWait                  = time.Minute
 )
 
 // JSON returns the scenario as a file, with a line for each pair and step.
 func (s *Scenario) JSON() []byte {
 	text, _ := json.Marshal(s) // it has nothing that could fail
 	return []byte(strings.NewReplacer(`{"transport"`, "\n\t"+`{"transport"`, `{"do"`, "\n\t"+`{"do"`).Replace(string(text)) + "\n")
-}
-
-// Load reads what [Scenario.JSON] gave.
-func Load(r io.Reader) (*Scenario, error) {
-	s := new(Scenario)
-	decoder := json.NewDecoder(io.LimitReader(r, maxFile))
-	decoder.DisallowUnknownFields()
-	if err := decoder.Decode(s); err != nil {
-		return nil, fmt.Errorf("not a scenario of at most %d MiB: %w", maxFile>>20, err)
-	}
-	return s, s.check()
-}
-
-func within[T int | time.Duration](name string, value, low, high T) error {
-	if value < low || value > high {
-		return fmt.Errorf("the scenario's %s is %v: it must be from %v to %v", name, value, low, high)
-	}
-	return nil
-}
-
-// check refuses what would crash a run, exhaust the machine or mislead the model. The API refuses the rest.
-func (s *Scenario) check() error {
-	err := cmp.Or(
-		within("format", s.Version, 1, formatVersion), within("devices", s.Devices, 1, maxDevices),
-		within("largest", s.Largest, wordLen, maxLargest), within("latency_ns", s.Latency, time.Microsecond, minTimeout/32),
-		within("number of pairs", len(s.Pairs), 1, maxPairs), within("number of steps", len(s.Steps), 0, maxSteps),
-	)
-	for _, p := range s.Pairs {
-		if _, ok := transports[p.Transport]; !ok {
-			return fmt.Errorf("the scenario has the transport %q: it must be RC, UC or UD", p.Transport)
-		}
-		err = cmp.Or(err,
-			within("device number", p.Devices[0], 0, s.Devices-1), within("device number", p.Devices[1], 0, s.Devices-1),
-			within("send_depth", p.SendDepth, 1, maxSteps), within("timeout_ns", p.Timeout, minTimeout, time.Second),
-			within("retries", p.Retries, 0, 7), within("rnr_retries", p.RNRRetries, 0, 7), within("read_depth", p.ReadDepth, 1, 128))
-	}
-	for _, step := range s.Steps {
-		if _, err := fault.Parse(step.Rules); err != nil {
-			return err
-		}
-		if actions[step.Do] == nil {
-			return fmt.Errorf("the scenario has the unknown action %q", step.Do)
-		}
-		err = cmp.Or(err,
-			within("end", step.End, 0, 2*len(s.Pairs)-1), within("size", step.Size, 0, s.Largest),
-			within("offset", step.Offset, 0, s.Largest), within("extra_spans", step.ExtraSpans, 0, maxSpans-1),
-			within("time_ns", step.Time, 0, maxWait))
-	}
-	return err
 }

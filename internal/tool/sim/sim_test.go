@@ -92,6 +92,11 @@ func TestLoadRefusesBadScenarios(t *testing.T) {
 		`transport "XRC"`:        func(s *Scenario) { s.Pairs[0].Transport = "XRC" },
 		"end is -1":              func(s *Scenario) { s.Steps[0].End = -1 },
 		`unknown action "fly"`:   func(s *Scenario) { s.Steps[0].Do = "fly" },
+		"mtu is 1500":            func(s *Scenario) { s.Pairs[0].MTU = 1500 },
+		"a PSN is 16777216":      func(s *Scenario) { s.Pairs[0].PSNs[1] = 1 << 24 },
+		"rnr_delay_ns is 12":     func(s *Scenario) { s.Pairs[0].RNRDelay = 12 },
+		`flaw is "typo"`:         func(s *Scenario) { s.Steps[0].Flaw = "typo" },
+		"acts at a device":       func(s *Scenario) { s.Steps[0] = Step{Do: networkFaults, Rules: []string{"rnr"}} },
 		`did you mean "drop=2%"`: func(s *Scenario) { s.Steps[0].Rules = []string{"drop=2"} },
 	} {
 		s := Generate(1)
