@@ -117,23 +117,30 @@ var (
 
 // route returns the MAC that leads to dst. If that is not known, it has queued or dropped the packet.
 func (h *host) route(dst netip.Addr, packet []byte) (to mac, known bool) {
-	var err error
-	switch gateway := slices.IndexFunc(h.Gateways, sameFamily(dst)); {
-	case dst.IsMulticast() && !dst.Is4In6():
+	if dst.IsMulticast() && !dst.Is4In6() {
 		return groupMAC(dst), true
-	case !isHost(dst):
-		err = errNotHost
-	case h.owns(dst):
-		err = errOwnAddress
-	case onLink(h.Addrs, dst):
-		return h.resolve(dst, dst, packet)
-	case gateway >= 0:
-		return h.resolve(h.Gateways[gateway], dst, packet)
-	default:
-		err = errNoRoute
 	}
-	h.reports.Add(h.now, dst, err)
-	return mac{}, false
+	hop, err := h.nextHop(dst)
+	if err != nil {
+		h.reports.Add(h.now, dst, err)
+		return mac{}, false
+	}
+	return h.resolve(hop, dst, packet)
+}
+
+// nextHop returns the neighbour that leads to a unicast address.
+func (h *host) nextHop(dst netip.Addr) (netip.Addr, error) {
+	switch gateway := slices.IndexFunc(h.Gateways, sameFamily(dst)); {
+	case !isHost(dst):
+		return dst, errNotHost
+	case h.owns(dst):
+		return dst, errOwnAddress
+	case onLink(h.Addrs, dst):
+		return dst, nil
+	case gateway >= 0:
+		return h.Gateways[gateway], nil
+	}
+	return dst, errNoRoute
 }
 
 // receive takes a frame. It returns the IP packet inside if that is RoCEv2 for this host.

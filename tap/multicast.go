@@ -13,7 +13,7 @@ import (
 
 const (
 	// maxGroups is how many groups Join takes.
-	maxGroups = 512
+	maxGroups = 1024
 	// repeatAfter is when a join is reported for the second time, in case the first was lost.
 	repeatAfter = 500 * time.Millisecond
 	// minAnswerDelay bounds the rate of reports that a flood of queries can draw.

@@ -86,7 +86,7 @@ func TestJoinLimits(t *testing.T) {
 		b.mustJoin(group)
 		group = group.Next()
 	}
-	checkError(t, b.join(group), syscall.ENOBUFS, "512 groups")
+	checkError(t, b.join(group), syscall.ENOBUFS, "1024 groups")
 	b.leave(group4)
 	b.mustJoin(group)
 }

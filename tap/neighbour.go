@@ -58,7 +58,7 @@ type neighbours struct {
 var errTooManyQuestions = refusal.New(syscall.ENOBUFS, "%d other neighbours have yet to answer, which is the limit: try again in a few seconds", maxAsking)
 
 // resolve returns the MAC of the next hop to dst. If that is not known, it asks
-// for it and keeps a copy of the packet. A stale MAC stays in use while it is checked.
+// for it and keeps a copy of the packet, if any. A stale MAC stays in use while it is checked.
 func (h *host) resolve(hop, dst netip.Addr, packet []byte) (to mac, known bool) {
 	all := &h.neighbours
 	n, mayAsk := all.table[hop], len(all.asking) < maxAsking
@@ -76,6 +76,9 @@ func (h *host) resolve(hop, dst netip.Addr, packet []byte) (to mac, known bool) 
 	}
 	if n.known() {
 		return n.mac, true
+	}
+	if packet == nil {
+		return mac{}, false
 	}
 	if cost := len(packet) + wire.PacketCost; n.cost+cost <= maxQueue && all.queued+cost <= maxQueued {
 		n.queue, n.cost, all.queued = append(n.queue, slices.Clone(packet)), n.cost+cost, all.queued+cost

@@ -24,6 +24,7 @@ import (
 	"net/netip"
 	"time"
 
+	"github.com/softrdma/softrdma/internal/link/netif"
 	"github.com/softrdma/softrdma/wire"
 )
 
@@ -42,6 +43,9 @@ type Link struct {
 	device device
 	host   *host
 	arena  []byte
+
+	iface    *netif.Interface
+	searches searches
 }
 
 var _ wire.Link = (*Link)(nil)
@@ -76,7 +80,7 @@ func Open(config Config) (*Link, error) {
 		return nil, err
 	}
 	config.Name, config.MTU = info.Name, info.MTU
-	l := &Link{info: info, device: d, host: newHost(config, d.write), arena: make([]byte, arenaLen)}
+	l := &Link{info: info, device: d, host: newHost(config, d.write), arena: make([]byte, arenaLen), iface: netif.Open(info.Name)}
 	l.info.MAC = append(net.HardwareAddr(nil), l.host.mac[:]...)
 	for _, prefix := range config.Addrs {
 		l.info.Addrs = append(l.info.Addrs, prefix.Addr())
@@ -96,6 +100,7 @@ func (l *Link) enter() bool {
 }
 
 func (l *Link) exit() {
+	l.searches.pursue(l.host)
 	l.device.Schedule(l.host.due)
 	l.device.Exit()
 }
@@ -167,4 +172,7 @@ func (l *Link) Leave(group netip.Addr) error {
 
 // Close leaves all groups and releases the device. Send, Receive and Join then
 // return [net.ErrClosed].
-func (l *Link) Close() error { return l.device.close(l.host.stop) }
+func (l *Link) Close() error {
+	l.iface.Close()
+	return l.device.close(l.host.stop)
+}

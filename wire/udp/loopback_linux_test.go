@@ -107,7 +107,7 @@ func TestMulticastWithOnlyLoopback(t *testing.T) {
 			t.Fatal(leaver.Join(group))
 		}
 	}
-	checkError(t, leaver.Join(group.Next()), syscall.ENOBUFS, "512 groups")
+	checkError(t, leaver.Join(group.Next()), syscall.ENOBUFS, "1024 groups")
 }
 
 // An ICMP error fails the socket's next send, whoever that is for.

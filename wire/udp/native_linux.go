@@ -19,7 +19,7 @@ import (
 )
 
 // maxGroups bounds the descriptors that multicast takes, one for each group.
-const maxGroups = 512
+const maxGroups = 1024
 
 // sockets is the driver for Linux.
 //

@@ -28,6 +28,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/softrdma/softrdma/internal/link/netif"
 	"github.com/softrdma/softrdma/wire"
 )
 
@@ -50,6 +51,7 @@ type Config struct {
 type Link struct {
 	info   wire.LinkInfo
 	driver driver
+	iface  *netif.Interface
 }
 
 var (
@@ -145,7 +147,7 @@ func openOn(host []hostAddr, config Config, bind opener) (*Link, error) {
 		return nil, err
 	}
 	info.Name, info.MAC, info.Window = locals[0].iface.Name, locals[0].iface.HardwareAddr, window(d.buffer())
-	return &Link{info: info, driver: d}, nil
+	return &Link{info: info, driver: d, iface: openInterface(info)}, nil
 }
 
 // Info describes the link. Its name and MAC are those of the first address's interface.
@@ -187,4 +189,7 @@ func (l *Link) Leave(group netip.Addr) error {
 }
 
 // Close releases the sockets. Send, Receive and Join then return [net.ErrClosed].
-func (l *Link) Close() error { return l.driver.close() }
+func (l *Link) Close() error {
+	l.iface.Close()
+	return l.driver.close()
+}

@@ -373,3 +373,31 @@ func TestRefusalsNameTheCause(t *testing.T) {
 	}
 	p.must(passive.Accept(Params{Private: make([]byte, 196)}))
 }
+
+func TestManyGoodbyesLeaveNoFasterThanThePeerReads(t *testing.T) {
+	const connections = 2*farewellBatch + 4
+	dreqs := func(n int) string { return strings.Repeat("DREQ server:DISCONNECTED ", n) }
+	for name, silent := range map[string]bool{"a peer that answers": false, "a silent peer": true} {
+		t.Run(name, func(t *testing.T) {
+			p := newPair(t)
+			var ids []*ID
+			for range connections {
+				active, _ := p.established()
+				ids = append(ids, active)
+			}
+			for _, id := range ids {
+				id.Close()
+			}
+			if silent {
+				p.lose(wire.CMDRep, 1)
+				p.expect(farewellPatience-1, dreqs(farewellBatch)+"DREQ (DREP)")
+				p.expect(1, dreqs(connections-farewellBatch))
+			} else {
+				p.expect(0, strings.Repeat(dreqs(farewellBatch)+"DREQ DREP ", 2)+dreqs(4))
+			}
+			if p.client.Sending() {
+				t.Error("messages are still waiting")
+			}
+		})
+	}
+}

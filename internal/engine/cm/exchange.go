@@ -146,7 +146,7 @@ func (x *exchange) message(kind wire.CMKind) *wire.CMMessage {
 func (x *exchange) tell(msg *wire.CMMessage, next state) {
 	x.enter(next)
 	x.last = msg.Append(nil)
-	x.m.send(x.path, x.last)
+	x.sendLast()
 }
 
 // ask sends a message and repeats it until the state changes.
@@ -190,7 +190,7 @@ func (x *exchange) expire() {
 	case x.repeated < x.retries:
 		x.repeated++
 		x.m.counters.Repeats++
-		x.m.send(x.path, x.last)
+		x.sendLast()
 		x.after(x.interval + x.extension)
 	default:
 		x.giveUp()

@@ -71,8 +71,9 @@ type Manager struct {
 	timers  timers.Heap[*exchange]
 	unarmed []*exchange // their timers start at the next call that tells the time
 
-	outbox []datagram
-	psn    wire.PSN
+	outbox    []datagram
+	farewells farewells
+	psn       wire.PSN
 }
 
 type remoteKey struct {
@@ -96,6 +97,7 @@ type datagram struct {
 func New(cfg Config) *Manager {
 	m := &Manager{
 		cfg:       cfg,
+		farewells: farewells{byPeer: map[netip.Addr]*farewell{}},
 		addrs:     cfg.Addrs,
 		ids:       map[*ID]struct{}{},
 		unclaimed: map[*ID][]*ID{},
@@ -123,7 +125,7 @@ func (m *Manager) Deadline() time.Duration {
 	if len(m.outbox) > 0 || len(m.unarmed) > 0 {
 		return 0
 	}
-	return m.timers.Next()
+	return min(m.timers.Next(), m.farewells.deadline())
 }
 
 // Next runs the timers that are due and sets p to the next packet to send, if
@@ -133,6 +135,9 @@ func (m *Manager) Next(now time.Duration, p *wire.Packet) bool {
 	for len(m.outbox) == 0 && m.timers.Next() <= now {
 		m.timers.Pop().expire()
 		m.armTimers(now)
+	}
+	if len(m.outbox) == 0 {
+		m.releaseFarewells(now)
 	}
 	if len(m.outbox) == 0 {
 		m.outbox = nil

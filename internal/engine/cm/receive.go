@@ -28,7 +28,7 @@ func (m *Manager) Receive(p *wire.Packet) {
 		m.onLookup(path, &msg)
 	case msg.Kind == wire.CMSIDRRep:
 		m.onLookupAnswer(path, &msg)
-	default:
+	case !m.farewells.confirms(path, &msg):
 		m.dispatch(path, &msg)
 	}
 }
