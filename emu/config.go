@@ -2,9 +2,9 @@ package emu
 
 import (
 	"cmp"
-	"fmt"
 	"time"
 
+	"github.com/softrdma/softrdma/internal/engine/fabric"
 	"github.com/softrdma/softrdma/wire"
 )
 
@@ -41,6 +41,16 @@ type Config struct {
 	// Recorder, if set, is shown each packet once, as it enters the switch, with
 	// virtual time counted from the Unix epoch. It must not call the network.
 	Recorder wire.Recorder
+
+	// RealTime has the network follow package time, in place of a clock of its own. Use it for
+	// anything with goroutines or timeouts. Make the network inside [testing/synctest.Test], where
+	// that clock is virtual and a seed gives one outcome; elsewhere it runs in wall time.
+	// Patience does not apply, and the Recorder is given package time's times.
+	RealTime bool
+	// Lossless has a full queue pause the links that send to it, as priority flow control does,
+	// where it would drop their packets. Packets that a link has yet to receive count as queued.
+	// The default Queue is then what empties in 2 ms, from 64 KiB to 1 MiB.
+	Lossless bool
 }
 
 // ECN describes random early marking. An ECN-capable packet that finds Min bytes
@@ -51,35 +61,23 @@ type ECN struct {
 	Probability float64
 }
 
-const (
-	minLinkMTU = wire.MinMTU + wire.MaxOverhead
-	maxLinkMTU = 9216
-	maxQueue   = 32 << 20
-	maxLatency = time.Hour
-)
-
-// complete fills in the defaults and checks the rest.
-func (c *Config) complete() error {
+// complete fills in the defaults.
+func (c *Config) complete() {
 	c.Latency = cmp.Or(c.Latency, 5*time.Microsecond)
-	c.MTU = cmp.Or(c.MTU, 4200)
+	c.MTU = cmp.Or(c.MTU, fabric.DefaultMTU)
+	if c.Lossless {
+		c.Queue = cmp.Or(c.Queue, fabric.QueueFor(c.Rate))
+	}
 	c.Queue = cmp.Or(c.Queue, 1<<20)
 	c.Patience = cmp.Or(c.Patience, 2*time.Second)
-	switch e := c.ECN; {
-	case c.Latency < 0 || c.Latency > maxLatency:
-		return fmt.Errorf("emu: Latency is %v: it must be from 0 to %v", c.Latency, maxLatency)
-	case c.MTU < minLinkMTU || c.MTU > maxLinkMTU:
-		return fmt.Errorf("emu: MTU is %d: it must be from %d to %d", c.MTU, minLinkMTU, maxLinkMTU)
-	case c.Queue < c.MTU || c.Queue > maxQueue:
-		return fmt.Errorf("emu: Queue is %d: it must be from the MTU, %d, to %d", c.Queue, c.MTU, maxQueue)
-	case e != ECN{} && (e.Min < 0 || e.Max < max(e.Min, 1) || !(e.Probability >= 0 && e.Probability <= 1)):
-		return fmt.Errorf("emu: ECN is %+v: it needs 0 <= Min <= Max, Max > 0 and a Probability from 0 to 1", e)
+	if c.RealTime {
+		c.Patience = NoPatience
 	}
-	return checkRate(c.Rate)
 }
 
-func checkRate(rate int64) error {
-	if rate != 0 && (rate < 1e3 || rate > 1e12) {
-		return fmt.Errorf("emu: the rate is %d: it must be from 1e3 to 1e12 bits a second, or 0 for no limit", rate)
+func (c *Config) forSwitch(epoch time.Time) fabric.Config {
+	return fabric.Config{
+		Seed: c.Seed, Faults: c.Faults, Latency: c.Latency, MTU: c.MTU, Rate: c.Rate, Queue: c.Queue, ECN: fabric.ECN(c.ECN),
+		Lossless: c.Lossless, Stable: c.RealTime, Recorder: c.Recorder, Epoch: epoch,
 	}
-	return nil
 }

@@ -1,90 +1,87 @@
 package emu
 
 import (
-	"math"
-	"math/bits"
 	"time"
 
 	"github.com/softrdma/softrdma/internal/base/timers"
+	"github.com/softrdma/softrdma/internal/engine/fabric"
+	"github.com/softrdma/softrdma/wire"
 )
 
-type eventKind uint8
-
-const (
-	stepEngine  eventKind = iota // link's engine has work
-	reachSwitch                  // a packet from link has crossed its cable
-	reachLink                    // a packet has arrived at link
-	releaseHeld                  // a packet that a fault held back is due
-)
-
-// An event is something that happens at a time. One that carries a packet owns its buffer.
+// An event is a step of a link's engine, or else an action of [Network.After]. The switch keeps the packets' events.
 type event struct {
-	timer timers.Timer[*event]
-	kind  eventKind
-	link  *Link
-	data  []byte
+	timer  timers.Timer[*event]
+	stamp  fabric.Stamp
+	link   *Link
+	action func()
 }
-
-// An eventQueue holds what is yet to happen. Events of one time run in the order of their scheduling.
-type eventQueue struct {
-	heap  timers.Heap[*event]
-	steps int // how many are of kind stepEngine
-}
-
-func (q *eventQueue) empty() bool         { return q.heap.Len() == 0 }
-func (q *eventQueue) next() time.Duration { return q.heap.Next() }
-
-// onlySteps reports whether no packet is on its way.
-func (q *eventQueue) onlySteps() bool { return q.steps == q.heap.Len() }
 
 // schedule adds the event, or brings it forward. It never puts one off.
-func (q *eventQueue) schedule(e *event, at time.Duration) {
-	if !e.timer.Pending() && e.kind == stepEngine {
-		q.steps++
+func (n *Network) schedule(e *event, at time.Duration) {
+	if !e.timer.Pending() || at < e.timer.At() {
+		e.stamp = n.fabric.Stamp()
+		n.events.Schedule(&e.timer, e, at)
 	}
-	q.heap.Schedule(&e.timer, e, at)
 }
 
-func (q *eventQueue) remove(e *event) {
-	if e.timer.Pending() && e.kind == stepEngine {
-		q.steps--
+// idle reports whether nothing is left to happen.
+func (n *Network) idle() bool { return n.events.Len() == 0 && n.fabric.Idle() }
+
+// next returns the time of the first event, or [wire.Never].
+func (n *Network) next() time.Duration { return min(n.events.Next(), n.fabric.Deadline()) }
+
+// run releases the lock while the event's engine or action is at work.
+func (n *Network) run(e *event) {
+	if e.link != nil {
+		n.step(e.link)
+		return
 	}
-	q.heap.Stop(&e.timer)
+	n.mu.Unlock()
+	defer n.mu.Lock()
+	e.action()
 }
 
-func (q *eventQueue) pop() *event {
-	e := q.heap.Pop()
-	if e.kind == stepEngine {
-		q.steps--
+func (n *Network) step(l *Link) {
+	received := l.received
+	next, unready := n.callEngine(l.engine)
+	if l.dead {
+		return
 	}
-	return e
-}
-
-// A pool keeps spare packets by size. Class c holds a payload of 128<<c bytes with its headers.
-type pool [8][]*event
-
-const headroom = 128
-
-func sizeClass(length int) int { return bits.Len(uint(max(length-headroom-1, 0) / 128)) }
-
-// get returns an event with a copy of the packet.
-func (p *pool) get(packet []byte) *event {
-	class := sizeClass(len(packet))
-	last := len(p[class]) - 1
-	if last < 0 {
-		return &event{data: append(make([]byte, 0, headroom+128<<class), packet...)}
+	n.setUnready(l, unready)
+	if l.port.Arrived(fabric.RoCE) > 0 && l.received != received {
+		n.schedule(&l.step, n.Now())
 	}
-	e := p[class][last]
-	p[class] = p[class][:last]
-	e.data = append(e.data[:0], packet...)
-	return e
+	l.stepAt(next)
 }
 
-func (p *pool) put(e *event) {
-	e.link = nil
-	class := sizeClass(cap(e.data))
-	p[class] = append(p[class], e)
+func (n *Network) callEngine(engine wire.Engine) (next time.Duration, unready bool) {
+	n.mu.Unlock()
+	defer n.mu.Lock()
+	return engine.Step(), n.config.Patience > 0 && engine.Unready()
 }
 
-// later adds two times that are not negative, and stops at the largest.
-func later(t, d time.Duration) time.Duration { return t + min(d, math.MaxInt64-t) }
+// After has the network call action once d has passed in the network's time, at a moment when no
+// packet moves and no device works. Actions of one time run in the order of their calls of After.
+// The result cancels the action, and reports whether that was in time.
+//
+// An action may change the network, its links and its devices, and post work. It must not poll or
+// wait, since the network stands still until it returns: to do that, start a goroutine.
+func (n *Network) After(d time.Duration, action func()) (stop func() bool) {
+	if action == nil {
+		panic("emu: After was given no action")
+	}
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	e := &event{action: action}
+	if at := fabric.Later(n.Now(), max(d, 0)); at != wire.Never {
+		n.schedule(e, at)
+		n.rouse()
+	}
+	return func() bool {
+		n.mu.Lock()
+		defer n.mu.Unlock()
+		pending := e.timer.Pending()
+		n.events.Stop(&e.timer)
+		return pending
+	}
+}

@@ -5,92 +5,80 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
-	"net"
 	"net/netip"
-	"slices"
+	"sync"
 	"time"
 
 	"github.com/softrdma/softrdma/internal/base/wake"
+	"github.com/softrdma/softrdma/internal/engine/fabric"
 	"github.com/softrdma/softrdma/wire"
 )
 
-const (
-	// An engine with softBacklog packets on their way is not stepped for its own
-	// sake until they have arrived, as a full transmit ring would stop it.
-	softBacklog = 4096
-	// maxBacklog bounds a link's packets on their way, and those that wait to be received.
-	maxBacklog = 16384
-)
-
 var (
-	errNoHost  = errors.New("no link of the emulated network has that address")
-	errNotIP   = errors.New("emu: a link carries only IP packets")
-	errBacklog = fmt.Errorf("emu: %d packets of this link are on their way: let virtual time pass", maxBacklog)
-	errClosed  = fmt.Errorf("emu: the link is closed: %w", net.ErrClosed)
+	errBacklog = fmt.Errorf("emu: %w: let virtual time pass", fabric.ErrBacklog)
+	errClosed  = named(fabric.ErrClosed)
 )
 
 // A Link is a cable to the network's switch. It is a [wire.Link] whose
-// [wire.LinkInfo] has a scheduler, so a device on it runs in virtual time.
+// [wire.LinkInfo] has a scheduler, so a device on it runs in the network's time.
 type Link struct {
-	network *Network
-	info    wire.LinkInfo
-	signal  wake.Signal // has a blocked Wait look again
+	network        *Network
+	port           *fabric.Port
+	info           wire.LinkInfo
+	number, starts int
+	signal         wake.Signal // has a blocked Wait look again
+	orders         sync.Mutex  // has the switch and the device take Down, Up and Kill in the same order
 
 	// The network's lock guards the rest.
-	random  rand.PCG
-	closed  bool
-	woken   bool // Wake was called and no Wait has ended since
-	side    int
-	groups  []netip.Addr
-	engine  wire.Engine
-	step    event
+	random   rand.PCG
+	down     bool
+	dead     bool // killed or closed
+	replaced bool // by Start
+	woken    bool // Wake was called and no Wait has ended since
+	engine   wire.Engine
+	step     event
+	received uint64
+
+	// In virtual time.
 	unready bool      // what the engine said after its latest step
 	giveUp  time.Time // when patience with that ends; zero until a timer is held back
 
-	rate     int64
-	upIdle   time.Duration // when the last packet will have left for the switch
-	downIdle time.Duration // when the switch's queue for this link will be empty
-	backlog  int           // packets sent that have yet to reach the switch
-	inbox    []*event
-	read     int      // of inbox
-	lent     []*event // what the latest Receive returned
-	received uint64
-	stats    Stats
+	// In a bubble.
+	polledAt time.Duration
+	polls    int // that found nothing, at that instant
 }
 
 var _ wire.Link = (*Link)(nil)
 
 // Stats describe a link and its port on the switch.
 type Stats struct {
-	Sent      uint64 // packets that the link sent
-	Delivered uint64 // packets that arrived at the link
-	Marked    uint64 // packets for the link that its queue marked with ECN
-	Dropped   uint64 // packets for the link that found no room
-	Queued    int    // bytes that wait in the switch for the link now
+	Sent      uint64        // packets that the link sent
+	Delivered uint64        // packets that arrived at the link
+	Marked    uint64        // packets for the link that its queue marked with ECN
+	Dropped   uint64        // packets for the link that found no room
+	Queued    int           // bytes that wait in the switch for the link now
+	Paused    time.Duration // how long a lossless switch has held the link's packets back
 }
 
 // Info describes the link.
 func (l *Link) Info() wire.LinkInfo { return l.info }
 
-// Stats returns the link's present figures.
+// Stats returns the link's present figures. They go on counting across [Link.Start].
 func (l *Link) Stats() Stats {
 	l.network.mu.Lock()
 	defer l.network.mu.Unlock()
-	stats := l.stats
-	stats.Queued = l.queued(l.network.Now())
-	return stats
+	s := l.port.Stats(l.network.Now())
+	return Stats{Sent: s.Sent, Delivered: s.Delivered, Marked: s.Marked, Dropped: s.Dropped, Queued: s.Queued, Paused: s.Paused}
 }
 
 // SetRate gives the link a rate other than [Config.Rate], for packets that have yet to reach it.
 // Its device is not told, and so still sends no faster than [Config.Rate].
 func (l *Link) SetRate(bitsPerSecond int64) error {
-	if err := checkRate(bitsPerSecond); err != nil {
-		return err
-	}
-	l.network.mu.Lock()
-	defer l.network.mu.Unlock()
-	l.rate = bitsPerSecond
-	return nil
+	n := l.network
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	defer n.rouse()
+	return named(l.port.SetRate(n.Now(), bitsPerSecond))
 }
 
 // Send puts copies of the packets on their way. Its error is about the first that could not go.
@@ -98,57 +86,31 @@ func (l *Link) Send(packets [][]byte) error {
 	n := l.network
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	if l.closed {
+	if l.dead {
 		return errClosed
 	}
 	var first error
+	now := n.Now()
 	for _, packet := range packets {
-		if err := l.send(packet); first == nil {
+		if err := l.port.Offer(now, fabric.RoCE, packet); first == nil {
 			first = err
 		}
 	}
 	n.rouse()
+	if errors.Is(first, fabric.ErrBacklog) {
+		return errBacklog
+	}
 	return first
 }
 
-func (l *Link) send(packet []byte) error {
-	n := l.network
-	dst := wire.Destination(packet)
+// notice takes the switch's word that a packet has arrived or a pause has ended. The link is nil once its port has closed.
+func (l *Link) notice(fabric.Notice) {
 	switch {
-	case !dst.IsValid():
-		return errNotIP
-	case len(packet) > l.info.MTU:
-		return &wire.SendError{Dst: dst, Err: fmt.Errorf(
-			"a packet of %d bytes exceeds the network's MTU of %d: lower the path MTU or raise emu.Config.MTU", len(packet), l.info.MTU)}
-	case l.backlog >= maxBacklog:
-		return errBacklog
-	}
-	l.stats.Sent++
-	l.upIdle = later(max(l.upIdle, n.Now()), l.timeFor(packet))
-	e := n.pool.get(packet)
-	e.kind, e.link = reachSwitch, l
-	l.backlog++
-	n.events.schedule(e, later(l.upIdle, n.config.Latency/2))
-	if !dst.IsMulticast() && n.hosts[dst] == nil {
-		return &wire.SendError{Dst: dst, Err: errNoHost}
-	}
-	return nil
-}
-
-// arrive takes a packet from the switch.
-func (l *Link) arrive(e *event) {
-	n := l.network
-	if l.closed || len(l.inbox)-l.read >= maxBacklog {
-		l.stats.Dropped++
-		n.pool.put(e)
-		return
-	}
-	l.stats.Delivered++
-	l.inbox = append(l.inbox, e)
-	if l.engine == nil {
-		l.notify()
-	} else {
-		n.events.schedule(&l.step, n.Now())
+	case l == nil:
+	case l.engine == nil:
+		l.signal.Set()
+	default:
+		l.network.schedule(&l.step, l.network.Now())
 	}
 }
 
@@ -157,46 +119,46 @@ func (l *Link) Receive(packets [][]byte) (int, error) {
 	n := l.network
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	if l.closed {
+	if l.dead {
 		return 0, errClosed
 	}
-	for _, e := range l.lent {
-		n.pool.put(e)
-	}
-	count := min(len(packets), len(l.inbox)-l.read)
-	l.lent = append(l.lent[:0], l.inbox[l.read:l.read+count]...)
-	for i, e := range l.lent {
-		packets[i] = e.data
-	}
+	count := l.port.Receive(n.Now(), fabric.RoCE, packets)
 	l.received += uint64(count)
-	if l.read += count; l.read >= len(l.inbox)-l.read {
-		l.inbox, l.read = slices.Delete(l.inbox, 0, l.read), 0
+	if n.config.Lossless {
+		n.rouse() // the queue may have room for a paused sender
 	}
 	return count, nil
 }
 
 // Wait runs the network until a packet is there to receive, Wake or Close is
-// called, or the timeout has passed in virtual time. With [wire.Never] it blocks
+// called, or the timeout has passed in the network's time. With [wire.Never] it blocks
 // when no event is left. It is for a link without a device.
 func (l *Link) Wait(timeout time.Duration) {
 	n := l.network
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	if timeout != wire.Never {
+	switch end := fabric.Later(n.Now(), max(timeout, 0)); {
+	case n.pump != nil:
+		for !l.stirred() && n.Now() < end {
+			n.mu.Unlock()
+			if timeout != wire.Never {
+				timeout = end - n.Now()
+			}
+			n.pump.sleep(l.signal, timeout)
+			n.mu.Lock()
+		}
+	case timeout != wire.Never:
 		n.advance(timeout, l)
-	}
-	for timeout == wire.Never && !l.stirred() {
-		_ = n.wait(context.Background(), l.signal) // only a context's end is an error
+	default:
+		for !l.stirred() {
+			_ = n.wait(context.Background(), l.signal) // only a context's end is an error
+		}
 	}
 	l.woken = false
 }
 
 // stirred reports whether Wait should return.
-func (l *Link) stirred() bool { return l.woken || l.closed || len(l.inbox) > l.read }
-
-func (l *Link) notify() {
-	l.signal.Set()
-}
+func (l *Link) stirred() bool { return l.woken || l.dead || l.port.Arrived(fabric.RoCE) > 0 }
 
 // Wake has the link's engine stepped at the present time. Without an engine it
 // ends the current Wait or, if there is none, the next.
@@ -206,77 +168,37 @@ func (l *Link) Wake() {
 	defer n.mu.Unlock()
 	if l.engine == nil {
 		l.woken = true
-		l.notify()
+		l.signal.Set()
 		return
 	}
 	l.stepAt(n.Now())
 	n.rouse()
 }
 
-// stepAt has the engine stepped no later than at, or than the end of a long backlog.
+// stepAt has the engine stepped no later than at. An engine with a long backlog is not
+// stepped for its own sake until that has arrived, as a full transmit ring would stop it.
 func (l *Link) stepAt(at time.Duration) {
-	n := l.network
-	if l.backlog >= softBacklog {
-		at = max(at, later(l.upIdle, n.config.Latency))
-	}
-	if at != wire.Never && !l.closed {
-		n.events.schedule(&l.step, max(at, n.Now()))
+	if at = max(at, l.port.ClearAt()); at != wire.Never && !l.dead {
+		l.network.schedule(&l.step, max(at, l.network.Now()))
 	}
 }
 
 // Join starts the reception of a multicast group. Joining it again changes nothing.
 func (l *Link) Join(group netip.Addr) error {
-	n := l.network
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	switch group = group.Unmap(); {
-	case l.closed:
+	l.network.mu.Lock()
+	defer l.network.mu.Unlock()
+	if l.dead {
 		return errClosed
-	case !group.IsMulticast():
-		return fmt.Errorf("emu: cannot join %v: it is not a multicast address", group)
-	case !slices.Contains(l.groups, group):
-		l.groups = append(l.groups, group)
-		n.groups[group] = append(n.groups[group], l)
 	}
-	return nil
+	return named(l.port.Join(group))
 }
 
 // Leave ends the reception of a multicast group, if the link had joined it.
 func (l *Link) Leave(group netip.Addr) error {
 	l.network.mu.Lock()
 	defer l.network.mu.Unlock()
-	l.leave(group.Unmap())
-	return nil
-}
-
-func (l *Link) leave(group netip.Addr) {
-	groups := l.network.groups
-	l.groups = slices.DeleteFunc(l.groups, func(g netip.Addr) bool { return g == group })
-	groups[group] = slices.DeleteFunc(groups[group], func(member *Link) bool { return member == l })
-	if len(groups[group]) == 0 {
-		delete(groups, group)
+	if !l.dead {
+		l.port.Leave(group)
 	}
-}
-
-// Close unplugs the link and frees its addresses. Packets that it has sent still arrive.
-func (l *Link) Close() error {
-	n := l.network
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	if l.closed {
-		return nil
-	}
-	l.closed = true
-	for _, addr := range l.info.Addrs {
-		delete(n.hosts, addr)
-	}
-	for len(l.groups) > 0 {
-		l.leave(l.groups[0])
-	}
-	n.events.remove(&l.step)
-	n.setUnready(l, false)
-	l.engine, l.inbox, l.read, l.lent = nil, nil, 0, nil
-	l.notify()
-	n.rouse()
 	return nil
 }

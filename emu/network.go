@@ -3,16 +3,15 @@ package emu
 import (
 	"errors"
 	"fmt"
-	"math/rand/v2"
 	"net"
 	"net/netip"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
 
+	"github.com/softrdma/softrdma/internal/base/timers"
 	"github.com/softrdma/softrdma/internal/base/wake"
-	"github.com/softrdma/softrdma/internal/engine/fault"
+	"github.com/softrdma/softrdma/internal/engine/fabric"
 	"github.com/softrdma/softrdma/wire"
 )
 
@@ -20,189 +19,120 @@ import (
 // and holds nothing that needs closing.
 type Network struct {
 	config Config
-	clock  atomic.Int64 // written under mu
+	clock  atomic.Int64 // virtual time, written under mu
+	pump   *pump        // nil unless the network follows package time
 
 	// A device calls in with its own lock held, so mu is never held across a call to an engine.
 	mu     sync.Mutex
-	events eventQueue
-	pool   pool
+	fabric *fabric.Switch
+	events timers.Heap[*event]
 	driver
 
-	hosts    map[netip.Addr]*Link
-	groups   map[netip.Addr][]*Link // members, in the order that they joined
-	made     int                    // links, ever
+	links    map[*fabric.Port]*Link // the latest of each open port
+	made     int                    // links, ever, but for those of Start
 	lastHost uint32                 // the number in the latest address handed out
-	sides    int                    // partitions, ever
-	healed   int                    // sides up to this one are joined again
-
-	faults     *fault.Injector
-	faultsDue  event
-	offered    [1][]byte
-	passed     [][]byte
-	recordDrop func(packet []byte, note string)
-	unflushed  bool
-	marking    *rand.Rand
 }
 
 // New returns a network with no links, at time 0.
 func New(config Config) (*Network, error) {
-	if err := config.complete(); err != nil {
-		return nil, err
-	}
-	rules, err := parseFaults(config.Faults)
-	if err != nil {
-		return nil, err
-	}
-	n := &Network{
-		config:    config,
-		hosts:     make(map[netip.Addr]*Link),
-		groups:    make(map[netip.Addr][]*Link),
-		faults:    fault.New(rules, config.Seed),
-		faultsDue: event{kind: releaseHeld},
-		marking:   rand.New(rand.NewPCG(config.Seed, 0)),
-	}
+	config.complete()
+	n := &Network{config: config, links: make(map[*fabric.Port]*Link)}
 	n.turn.L = &n.mu
-	n.recordDrop = n.record
+	epoch := time.Unix(0, 0)
+	if config.RealTime {
+		n.pump = newPump(n)
+		epoch = n.pump.start
+	}
+	var err error
+	if n.fabric, err = fabric.New(config.forSwitch(epoch)); err != nil {
+		return nil, named(err)
+	}
 	return n, nil
 }
 
 // Link plugs in a new link with the given addresses. Without any, it gets the
 // next free ones in 198.18.0.0/15 and fd00:18::/64: the first link has
-// 198.18.0.1 and fd00:18::1.
+// 198.18.0.1 and fd00:18::1. The addresses of a link that has been killed may be given again.
 func (n *Network) Link(addrs ...netip.Addr) (*Link, error) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	addrs, err := n.claim(addrs)
-	if err != nil {
-		return nil, err
+	for _, addr := range addrs {
+		if old := n.links[n.fabric.Owner(addr)]; old != nil && old.dead {
+			n.unplug(old.port)
+		}
 	}
-	l := &Link{network: n, rate: n.config.Rate, signal: wake.NewSignal()}
-	l.info = wire.LinkInfo{
-		Name:      fmt.Sprint("emu", n.made),
-		Addrs:     addrs,
-		MTU:       n.config.MTU,
-		Rate:      n.config.Rate,
-		Scheduler: scheduler{l},
+	if len(addrs) == 0 {
+		if addrs = n.nextFree(); addrs == nil {
+			return nil, errors.New("emu: every address in 198.18.0.0/15 is in use: close a link, or give addresses")
+		}
+	}
+	var port *fabric.Port
+	port, err := n.fabric.Plug(addrs, func(notice fabric.Notice) { n.links[port].notice(notice) })
+	if err != nil {
+		return nil, named(err)
 	}
 	n.made++
-	l.info.MAC = net.HardwareAddr{2, 0x18, byte(n.made >> 24), byte(n.made >> 16), byte(n.made >> 8), byte(n.made)}
-	l.random.Seed(n.config.Seed, uint64(n.made)*0x9e3779b97f4a7c15)
-	l.step = event{kind: stepEngine, link: l}
-	for _, addr := range addrs {
-		n.hosts[addr] = l
-	}
-	return l, nil
+	return n.newLink(port, n.made, 0), nil
 }
 
-// claim returns a new link's own list of addresses.
-func (n *Network) claim(wanted []netip.Addr) ([]netip.Addr, error) {
-	if len(wanted) == 0 {
-		return n.nextFree()
+// newLink makes the link that has a port after so many restarts.
+func (n *Network) newLink(port *fabric.Port, number, starts int) *Link {
+	l := &Link{network: n, port: port, number: number, starts: starts, signal: wake.NewSignal()}
+	l.info = wire.LinkInfo{
+		Name:      fmt.Sprint("emu", number-1),
+		Addrs:     port.Addrs(),
+		MAC:       net.HardwareAddr{2, 0x18, byte(number >> 24), byte(number >> 16), byte(number >> 8), byte(number)},
+		MTU:       n.config.MTU,
+		Rate:      n.config.Rate,
+		Scheduler: virtualScheduler{scheduler{l}},
 	}
-	var addrs []netip.Addr
-	for _, addr := range wanted {
-		switch addr = addr.Unmap(); {
-		case !addr.IsValid() || addr.IsUnspecified() || addr.IsMulticast() || addr.Zone() != "":
-			return nil, fmt.Errorf("emu: a link cannot have the address %q: give a unicast address with no zone, or none", addr)
-		case n.hosts[addr] != nil || slices.Contains(addrs, addr):
-			return nil, fmt.Errorf("emu: the address %v is in use: give another, or none", addr)
-		}
-		addrs = append(addrs, addr)
+	l.random.Seed(n.config.Seed, (uint64(starts)<<32|uint64(number))*0x9e3779b97f4a7c15)
+	l.step.link = l
+	if n.pump != nil {
+		l.info.Scheduler = realScheduler{scheduler{l}}
+		l.step.timer.SetRank(number)
 	}
-	return addrs, nil
+	n.links[port] = l
+	return l
 }
 
-func (n *Network) nextFree() ([]netip.Addr, error) {
+func (n *Network) unplug(port *fabric.Port) {
+	port.Close(n.Now())
+	delete(n.links, port)
+	n.rouse()
+}
+
+func (n *Network) nextFree() []netip.Addr {
 	const hosts = 1<<17 - 2
 	for range hosts {
 		n.lastHost = n.lastHost%hosts + 1
 		hi, mid, lo := byte(n.lastHost>>16), byte(n.lastHost>>8), byte(n.lastHost)
 		v4 := netip.AddrFrom4([4]byte{198, 18 + hi, mid, lo})
 		v6 := netip.AddrFrom16([16]byte{0xfd, 0, 0, 0x18, 13: hi, mid, lo})
-		if n.hosts[v4] == nil && n.hosts[v6] == nil {
-			return []netip.Addr{v4, v6}, nil
+		if n.fabric.Owner(v4) == nil && n.fabric.Owner(v6) == nil {
+			return []netip.Addr{v4, v6}
 		}
 	}
-	return nil, errors.New("emu: every address in 198.18.0.0/15 is in use: close a link, or give addresses")
-}
-
-// Now returns the virtual time since the network was made.
-func (n *Network) Now() time.Duration { return time.Duration(n.clock.Load()) }
-
-// SetFaults replaces the switch's fault rules; with none, the faults stop. The
-// new rules count time, PSNs and matches from now. Packets that the old rules
-// delayed still arrive. After an error the old rules stay.
-//
-// The switch has no inside and no QPs, so rules with a direction, "down" and the
-// forced outcomes are refused here: give those to a device.
-func (n *Network) SetFaults(rules ...string) error {
-	parsed, err := parseFaults(rules)
-	if err != nil {
-		return err
-	}
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	n.faults.Replace(n.Now(), parsed)
 	return nil
 }
 
-func parseFaults(rules []string) ([]fault.Rule, error) {
-	parsed, err := fault.Parse(rules)
-	if err != nil {
-		return nil, fmt.Errorf("emu: %w", err)
+// Now returns the network's time since it was made.
+func (n *Network) Now() time.Duration {
+	if n.pump != nil {
+		return n.pump.now()
 	}
-	for i := range parsed {
-		if parsed[i].NeedsDevice() {
-			return nil, fmt.Errorf("emu: fault rule %q acts at a device, not in the switch: "+
-				"give it to the device when you open it, or select a direction with src= or dst=", rules[i])
-		}
-	}
-	return parsed, nil
+	return time.Duration(n.clock.Load())
 }
 
-// A FaultCount says how many packets a rule has acted on.
-type FaultCount struct {
-	Rule  string
-	Fired uint64
-}
-
-// FaultCounts returns a count for each of the present rules, in their order.
-func (n *Network) FaultCounts() []FaultCount {
+// Advance runs the network for d of its time, whether or not an application is ready.
+// With [wire.Never] it runs until no event is left, which is never if a sender
+// retries without end. With [Config.RealTime] it sleeps meanwhile.
+func (n *Network) Advance(d time.Duration) {
+	if n.pump != nil {
+		n.pump.advance(d)
+		return
+	}
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	var counts []FaultCount
-	for _, c := range n.faults.Counts() {
-		counts = append(counts, FaultCount(c))
-	}
-	return counts
-}
-
-// Partition cuts the links off from all others until [Network.Heal]. They still
-// reach each other. Each call makes a new side, and a link is on the latest that named it.
-// Partition panics if a link belongs to another network.
-func (n *Network) Partition(links ...*Link) {
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	n.sides++
-	for _, l := range links {
-		if l.network != n {
-			panic("emu: Partition was given a link of another network")
-		}
-		l.side = n.sides
-	}
-}
-
-// Heal ends all partitions.
-func (n *Network) Heal() {
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	n.healed = n.sides
-}
-
-// sideOf returns 0 for a link on the main side, and for a source that is no link.
-func (n *Network) sideOf(l *Link) int {
-	if l == nil || l.side <= n.healed {
-		return 0
-	}
-	return l.side
+	n.advance(d, nil)
 }

@@ -33,8 +33,17 @@ func (d *Device) CreateCQ(size int) (*CQ, error) {
 	return remember(d, d.cqs, b, cq), nil
 }
 
-// Poll moves completions into done, oldest first, and returns how many. It never blocks.
+// Poll moves completions into done, oldest first, and returns how many. It never blocks,
+// except that in a synctest bubble a loop that spins on it lets the clock move.
 func (cq *CQ) Poll(done []Completion) (int, error) {
+	n, err := cq.poll(done)
+	if pacer := cq.device.pacer; n == 0 && err == nil && pacer != nil {
+		pacer.Idle()
+	}
+	return n, err
+}
+
+func (cq *CQ) poll(done []Completion) (int, error) {
 	cq.mu.Lock()
 	defer cq.mu.Unlock()
 	cq.scratch = slices.Grow(cq.scratch[:0], len(done))[:len(done)]
@@ -47,12 +56,13 @@ func (cq *CQ) Poll(done []Completion) (int, error) {
 
 // Wait is Poll that blocks until there is at least one completion or the context ends.
 // Test its error with [errors.Is]: to a deadline it may add what holds a request up.
+// On a device that has failed it gives EIO once the queue is empty.
 func (cq *CQ) Wait(ctx context.Context, done []Completion) (int, error) {
 	if len(done) == 0 {
 		return 0, refusal.Invalid("wait for completions: the slice has no room for one")
 	}
 	for {
-		if n, err := cq.Poll(done); n > 0 || err != nil {
+		if n, err := cq.poll(done); n > 0 || err != nil {
 			return n, err
 		}
 		if err := cq.backend.Wait(ctx); err != nil {

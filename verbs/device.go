@@ -4,7 +4,6 @@ import (
 	"net/netip"
 	"slices"
 	"sync"
-	"syscall"
 
 	"github.com/softrdma/softrdma/internal/backend"
 	"github.com/softrdma/softrdma/internal/backend/ibverbs"
@@ -36,6 +35,7 @@ type Options struct {
 type Device struct {
 	deviceDoor
 	backend backend.Device
+	pacer   backend.Pacer // nil for a system device
 	info    backend.Info
 
 	// The open objects that an event can name.
@@ -78,6 +78,7 @@ func newDevice(b backend.Device) *Device {
 		backend: b, info: b.Info(),
 		qps: make(map[backend.QP]*QP), cqs: make(map[backend.CQ]*CQ), srqs: make(map[backend.SRQ]*SRQ),
 	}
+	d.pacer, _ = b.(backend.Pacer)
 	d.deviceDoor = inside.New(deviceInside{d})
 	return d
 }
@@ -111,33 +112,6 @@ func (d *Device) PortUp() (bool, error) { return d.backend.PortUp() }
 // Close closes the device and all its objects. Requests in progress end without
 // completions. Call it before the program exits: it sends the ACKs that are still owed.
 func (d *Device) Close() error { return d.backend.Close() }
-
-// A FaultCount says how many packets a fault rule has acted on.
-type FaultCount struct {
-	Rule  string
-	Fired uint64
-}
-
-// SetFaults replaces the rules of [Options.Faults]; with none, the faults stop.
-// After an error the old rules stay. A system device has no faults to set.
-func (d *Device) SetFaults(rules ...string) error {
-	engine, ok := d.backend.(*soft.Engine)
-	if !ok {
-		return refusal.New(syscall.EOPNOTSUPP, "only a device made of software can inject faults")
-	}
-	return engine.SetFaults(rules)
-}
-
-// FaultCounts returns a count for each of the present rules, also after Close.
-func (d *Device) FaultCounts() []FaultCount {
-	var counts []FaultCount
-	if engine, ok := d.backend.(*soft.Engine); ok {
-		for _, c := range engine.FaultCounts() {
-			counts = append(counts, FaultCount(c))
-		}
-	}
-	return counts
-}
 
 func remember[K comparable, V any](d *Device, objects map[K]V, key K, object V) V {
 	d.mu.Lock()

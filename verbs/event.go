@@ -40,6 +40,7 @@ type Event struct {
 // NextEvent waits for an asynchronous event. One that is already there is
 // returned even if the context has ended, so an ended context makes it a poll.
 // Events of closed objects are left out, and only the latest 4,096 are kept.
+// After [EventDeviceFatal] has been returned, the error is EIO.
 func (d *Device) NextEvent(ctx context.Context) (Event, error) {
 	for {
 		e, err := d.backend.NextEvent(ctx)

@@ -33,6 +33,9 @@ func (i deviceInside) PollEvent() (Event, bool, error) {
 	}
 }
 
+// Poll is [CQ.Poll] for a caller that does not spin.
+func (i cqInside) Poll(done []Completion) (int, error) { return i.cq.poll(done) }
+
 // PollEvent is [CQ.WaitEvent] without the wait.
 func (i cqInside) PollEvent() (bool, error) { return i.cq.backend.PollEvent() }
 

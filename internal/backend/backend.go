@@ -32,6 +32,14 @@ type Device interface {
 	Close() error
 }
 
+// A Pacer is a [Device] whose time may be that of a synctest bubble, which moves only while every goroutine sleeps.
+type Pacer interface {
+	// Idle ends a call of the application's that has polled in vain. It may sleep, so the caller must hold no mutex.
+	Idle()
+	// Sleep blocks until it can receive from done or the context ends, while somebody else keeps the device going.
+	Sleep(ctx context.Context, done <-chan struct{}) error
+}
+
 // Info describes a device.
 type Info struct {
 	Name  string
@@ -139,4 +147,11 @@ type QP interface {
 	Detach(group netip.Addr) error
 	Counters() (roce.Counters, error)
 	Close() error
+}
+
+// A Watchable is a [QP] that can tell of its failure without a completion or an event being taken.
+type Watchable interface {
+	// Watch has failed called once, when the QP has entered ERR and its completions can be polled. The status
+	// is that of the request at fault, or else Flushed. The call obeys the rules for a [CMEvent].
+	Watch(failed func(status roce.Status, why string)) (stop func())
 }

@@ -12,7 +12,8 @@ import (
 const (
 	defaultMessageSize = 4096
 	defaultDepth       = 32
-	defaultBacklog     = 128
+	defaultBacklog     = 1 << 14
+	maxHandshakes      = 128 // that a listener's Accept has under way
 	maxMessageSize     = 1 << 30
 )
 
@@ -45,8 +46,8 @@ type Config struct {
 	// side's RNRRetries limits the sends of the other.
 	Options verbs.ConnectOptions
 
-	// Backlog is how many requests a listener holds, up to 1024. Further peers
-	// try again for a while. The default is 128.
+	// Backlog is how many requests a listener holds. Further peers try again for
+	// a while. The default is the limit, 16,384; a system device holds at most 1,024.
 	Backlog int
 }
 
@@ -79,7 +80,7 @@ func (c *Config) complete(device *verbs.Device) (*Config, error) {
 		refusal.InRange("MessageSize", out.MessageSize, 1, maxMessageSize),
 		refusal.InRange("Depth", out.Depth, 1, device.Info().MaxQueueDepth),
 		refusal.InRange("MessageSize times Depth, in MiB", int(int64(out.MessageSize)*int64(out.Depth)>>20), 0, maxMessageSize>>20),
-		refusal.InRange("Backlog", out.Backlog, 1, core.MaxBacklog),
+		refusal.InRange("Backlog", out.Backlog, 1, defaultBacklog),
 	)
 }
 

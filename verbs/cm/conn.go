@@ -1,12 +1,14 @@
 package cm
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"net/netip"
-	"sync"
 	"sync/atomic"
 
+	"github.com/softrdma/softrdma/internal/base/wake"
 	"github.com/softrdma/softrdma/roce"
 	"github.com/softrdma/softrdma/verbs"
 )
@@ -30,7 +32,11 @@ type Conn struct {
 	group         netip.Addr
 	destination   atomic.Pointer[destination]
 
-	mu      sync.Mutex // held while resources are made or released
+	life    context.Context // ends with the session, or with the QP's failure as its cause
+	expire  context.CancelCauseFunc
+	unwatch func()
+
+	mu      wake.Lock // held while resources are made or released
 	regions regions
 	closed  bool
 
@@ -61,14 +67,26 @@ func (c *Conn) Register(buf []byte, access verbs.Access) (*verbs.MR, error) {
 }
 
 // Wait blocks until the connection is over, and returns nil if the peer disconnected.
+// A connection is also over when its QP has failed, for instance with [verbs.RetryExceeded].
 func (c *Conn) Wait(ctx context.Context) error {
-	if err := c.session.connector.Wait(ctx, c.session.ended); err != nil {
+	if err := c.session.connector.Wait(ctx, c.life.Done()); err != nil {
 		return err
 	}
-	if err := c.session.cause(); !errors.Is(err, ErrDisconnected) {
+	if err := c.cause(); !errors.Is(err, ErrDisconnected) {
 		return err
 	}
 	return nil
+}
+
+// cause returns why the connection is over, or nil.
+func (c *Conn) cause() error { return cmp.Or(c.session.cause(), context.Cause(c.life)) }
+
+// failed takes the back end's word that the QP is in ERR, under the rules for events.
+func (c *Conn) failed(status roce.Status, why string) {
+	c.expire(fmt.Errorf("QP %d has failed: %w: %s", c.qp.Number(), verbs.Status(status), why))
+	if c.q != nil {
+		c.q.noteEnd(c)
+	}
 }
 
 // Close disconnects and releases all that the endpoint made. It does not wait
@@ -84,6 +102,9 @@ func (c *Conn) Close() error {
 	var errs []error
 	if c.session != nil {
 		c.session.end(verbs.ErrClosed)
+	}
+	if c.unwatch != nil {
+		c.unwatch()
 	}
 	if c.started.Load() || c.q != nil && c.qp != nil {
 		errs = append(errs, c.qp.SetState(verbs.StateError))

@@ -18,10 +18,11 @@ import (
 // A Listener receives the requests for one port.
 type Listener struct {
 	listenerDoor
-	device  *verbs.Device
-	config  *Config
-	session *session
-	addr    netip.AddrPort
+	device   *verbs.Device
+	config   *Config
+	session  *session
+	addr     netip.AddrPort
+	parallel int // the most handshakes that Accept has under way
 
 	mu         sync.Mutex // taken under the back end's locks
 	requests   []*Request
@@ -45,6 +46,9 @@ func Listen(device *verbs.Device, addr netip.AddrPort, config *Config) (*Listene
 }
 
 func (l *Listener) listen(addr netip.AddrPort, config *Config) (err error) {
+	if l.parallel = maxHandshakes; config != nil && config.Backlog != 0 {
+		l.parallel = config.Backlog
+	}
 	if l.config, err = config.complete(l.device); err != nil {
 		return err
 	}
@@ -78,8 +82,8 @@ func (l *Listener) enqueue(id backend.CMID, params core.Params) func(backend.CME
 // Addr returns the address that the listener is bound to.
 func (l *Listener) Addr() netip.AddrPort { return l.addr }
 
-// Accept returns the next connection. While it waits it answers up to Backlog
-// requests at once, so a peer that stalls or vanishes in mid-handshake delays no other.
+// Accept returns the next connection. While it waits it answers 128 requests at once, or
+// as many as a Backlog that was set, so a peer that stalls or vanishes in mid-handshake delays no other.
 func (l *Listener) Accept(ctx context.Context) (*Conn, error) {
 	for {
 		var c *Conn
@@ -165,12 +169,12 @@ func (l *Listener) await(ctx context.Context, found func() bool) error {
 func (l *Listener) takeRequest(forHandshake bool) *Request {
 	for {
 		l.mu.Lock()
-		if len(l.requests) == 0 || forHandshake && len(l.handshakes) >= l.config.Backlog {
+		if len(l.requests) == 0 || forHandshake && len(l.handshakes) >= l.parallel {
 			l.mu.Unlock()
 			return nil
 		}
 		r := l.requests[0]
-		l.requests = slices.Delete(l.requests, 0, 1)
+		l.requests[0], l.requests = nil, l.requests[1:]
 		l.mu.Unlock()
 		if r.session.cause() == nil {
 			r.session.id.Claim()

@@ -34,7 +34,7 @@ type operations struct {
 
 // newOperation needs mu.
 func (q *queues) newOperation(c *Conn) *operation {
-	o := &operation{id: uint64(q.depth) + q.issued, conn: c}
+	o := &operation{id: q.firstSend() + q.issued, conn: c}
 	q.issued++
 	q.running[o.id] = o
 	c.sending++

@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 
+	"github.com/softrdma/softrdma/internal/backend"
+	"github.com/softrdma/softrdma/internal/base/inside"
 	"github.com/softrdma/softrdma/internal/base/wake"
 	"github.com/softrdma/softrdma/verbs"
 )
@@ -14,6 +16,7 @@ import (
 type poller struct {
 	polling   bool
 	interrupt context.CancelFunc // ends the wait of the one who polls
+	pacer     backend.Pacer      // nil for a system device
 	changed   wake.Broadcast     // wakes the others
 	batch     [16]verbs.Completion
 }
@@ -75,6 +78,9 @@ func (q *queues) sleep(ctx context.Context) error {
 	changed := q.changed.Next()
 	q.mu.Unlock()
 	defer q.mu.Lock()
+	if q.pacer != nil {
+		return q.pacer.Sleep(ctx, changed)
+	}
 	return wake.Await(ctx, changed)
 }
 
@@ -116,7 +122,7 @@ func (q *queues) collect(fetch func([]verbs.Completion) (int, error)) (err error
 // drain sorts all that was in the CQ when it began, however fast more comes.
 func (q *queues) drain() error {
 	for left := q.cq.Size(); left > 0; {
-		n, err := q.cq.Poll(q.batch[:])
+		n, err := inside.Of(q.cq).Poll(q.batch[:])
 		if q.sort(q.batch[:n]); n == 0 {
 			return err
 		}
@@ -128,7 +134,7 @@ func (q *queues) drain() error {
 // mark makes a change that may end a connection's messages. It needs mu.
 func (q *queues) mark(c *Conn, change func()) {
 	wasOver := c.over()
-	if change(); !wasOver && q.srq != nil {
+	if change(); !wasOver && q.shared {
 		q.finished = append(q.finished, c)
 	}
 }
@@ -142,6 +148,7 @@ func (q *queues) sort(done []verbs.Completion) {
 		c := q.conns[d.QPN]
 		if c != nil && c.failure == nil && d.Status != verbs.Success {
 			q.mark(c, func() { c.failure = d.Err() })
+			c.expire(c.failure)
 		}
 		switch o := q.running[d.ID]; {
 		case o != nil:
@@ -149,12 +156,12 @@ func (q *queues) sort(done []verbs.Completion) {
 			if q.retire(o); o.abandoned {
 				idle = append(idle, o.buffer)
 			}
-		case d.ID >= uint64(q.depth): // a send of a connection that has been removed
+		case d.ID >= q.firstSend(): // a send of a connection that has been removed
 		case c != nil && d.Op == verbs.OpRecvWrite && d.Status == verbs.Success:
 			q.inbox = append(q.inbox, message{from: c, slot: int(d.ID)})
 		case c != nil && d.Status == verbs.Success:
 			q.inbox = append(q.inbox, message{c, int(d.ID), d.Len, d.SrcQPN})
-		case q.srq != nil:
+		case q.shared:
 			unused = append(unused, int(d.ID))
 		}
 	}

@@ -6,6 +6,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/softrdma/softrdma/internal/backend"
+	"github.com/softrdma/softrdma/internal/base/inside"
 	"github.com/softrdma/softrdma/verbs"
 )
 
@@ -20,8 +22,9 @@ const (
 type queues struct {
 	pd          *verbs.PD
 	cq          *verbs.CQ
-	srq         *verbs.SRQ
-	receives    *verbs.MR // depth slots, each with room for a GRH and a message
+	shared      bool
+	slots       *slots
+	datagrams   *slots // nil until srqFor needs them
 	depth       int
 	messageSize int
 	mtu         int
@@ -63,15 +66,11 @@ func newQueues(device *verbs.Device, config *Config, shared bool) (*queues, erro
 	if err != nil {
 		return nil, err
 	}
-	q := &queues{pd: pd, depth: config.Depth, messageSize: config.MessageSize, mtu: device.Info().MTU, conns: map[uint32]*Conn{}}
+	q := &queues{pd: pd, shared: shared, depth: config.Depth, messageSize: config.MessageSize, mtu: device.Info().MTU, conns: map[uint32]*Conn{}}
 	q.running, q.buffers = map[uint64]*operation{}, map[*verbs.MR]struct{}{}
+	q.pacer, _ = inside.Of(device).Backend().(backend.Pacer)
 	if q.cq, err = device.CreateCQ(q.depth + sendDepth); err == nil {
-		q.receives, err = pd.Register(make([]byte, q.depth*q.slotSize()), verbs.LocalWrite)
-	}
-	if err == nil && shared {
-		if q.srq, err = pd.CreateSRQ(verbs.SRQConfig{Depth: q.depth, Spans: 1}); err == nil {
-			err = q.postReceives(q.srq)
-		}
+		q.slots, err = newSlots(pd, 0, q.depth, q.messageSize, shared)
 	}
 	if err != nil {
 		_ = q.close() // err says more
@@ -80,47 +79,58 @@ func newQueues(device *verbs.Device, config *Config, shared bool) (*queues, erro
 	return q, nil
 }
 
-func (q *queues) slotSize() int     { return verbs.GRHLen + q.messageSize }
-func (q *queues) slot(i int) []byte { return q.receives.Bytes()[i*q.slotSize():][:q.slotSize()] }
+// The ID of a receive is its slot. Those of the datagrams' slots follow the others, and the IDs of sends lie above both.
+func (q *queues) firstSend() uint64 { return 2 * uint64(q.depth) }
 
-// The ID of a receive is its slot, and the IDs of sends lie above those.
-func (q *queues) receive(slot int) verbs.RecvRequest {
-	return verbs.Recv(q.receives.Slice(slot*q.slotSize(), (slot+1)*q.slotSize())).WithID(uint64(slot))
-}
-
-type receiver interface {
-	PostRecv(...verbs.RecvRequest) (int, error)
-}
-
-func (q *queues) postReceives(to receiver) error {
-	requests := make([]verbs.RecvRequest, q.depth)
-	for slot := range requests {
-		requests[slot] = q.receive(slot)
+func (q *queues) slotsOf(slot int) *slots {
+	if slot < q.depth {
+		return q.slots
 	}
-	_, err := to.PostRecv(requests...)
-	return err
+	return q.datagrams
 }
 
 // repost can fail only for a queue that is closed, which needs no receives.
 func (q *queues) repost(c *Conn, slot int) {
-	if q.srq != nil {
-		_, _ = q.srq.PostRecv(q.receive(slot))
+	if s := q.slotsOf(slot); s.srq != nil {
+		_, _ = s.srq.PostRecv(s.receive(slot))
 	} else {
-		_, _ = c.qp.PostRecv(q.receive(slot))
+		_, _ = c.qp.PostRecv(s.receive(slot))
 	}
+}
+
+// srqFor returns the SRQ for a new QP, or nil. Anybody can send to a UD QP, and a datagram that is too long
+// for its receive would break it, so shared UD QPs get receives of their own where messages are short.
+func (q *queues) srqFor(transport verbs.Transport) (srq *verbs.SRQ, err error) {
+	if !q.shared || transport != verbs.UD || q.messageSize >= q.mtu {
+		return q.slots.srq, nil
+	}
+	if q.datagrams == nil {
+		if q.datagrams, err = newSlots(q.pd, q.depth, q.depth, q.mtu, true); err != nil {
+			return nil, err
+		}
+	}
+	return q.datagrams.srq, nil
 }
 
 // add makes a connection's QP.
 func (q *queues) add(c *Conn) (err error) {
 	q.members.Lock()
 	defer q.members.Unlock()
-	if need := q.depth + (q.count+1)*sendDepth; need > q.cq.Size() {
+	srq, err := q.srqFor(c.config.Transport)
+	if err != nil {
+		return err
+	}
+	receives := q.depth
+	if q.datagrams != nil {
+		receives *= 2
+	}
+	if need := receives + (q.count+1)*sendDepth; need > q.cq.Size() {
 		if err := q.cq.Resize(max(need, min(2*need, q.pd.Device().Info().MaxCQSize))); err != nil {
 			return err
 		}
 	}
 	c.qp, err = q.pd.CreateQP(verbs.QPConfig{
-		Transport: c.config.Transport, SendCQ: q.cq, SRQ: q.srq, SendDepth: sendDepth, RecvDepth: q.depth, RecvSpans: 1,
+		Transport: c.config.Transport, SendCQ: q.cq, SRQ: srq, SendDepth: sendDepth, RecvDepth: q.depth, RecvSpans: 1,
 	})
 	if err == nil {
 		q.count++
@@ -134,7 +144,7 @@ func (q *queues) remove(c *Conn) error {
 	if c.qp == nil {
 		return nil
 	}
-	if q.srq != nil {
+	if q.shared {
 		// Destroying a QP may discard its completions, and with them the SRQ's buffers.
 		q.update(func() { c.drained, c.published, q.ending = false, false, append(q.ending, c) })
 		ctx, cancel := context.WithTimeout(context.Background(), flushPatience)
@@ -184,12 +194,7 @@ func (q *queues) close() error {
 	for mr := range buffers {
 		errs = append(errs, mr.Close())
 	}
-	if q.srq != nil {
-		errs = append(errs, q.srq.Close())
-	}
-	if q.receives != nil {
-		errs = append(errs, q.receives.Close())
-	}
+	errs = append(errs, q.slots.close(), q.datagrams.close())
 	if q.cq != nil {
 		errs = append(errs, q.cq.Close())
 	}

@@ -19,8 +19,7 @@ import (
 type session struct {
 	connector backend.Connector
 	id        backend.CMID
-	changed   wake.Signal   // set at every event; a listener shares it with its requests
-	ended     chan struct{} // closed when err is set
+	changed   wake.Signal // set at every event; a listener shares it with its requests
 
 	mu     sync.Mutex
 	events []backend.CMEvent // of the handshake, not yet taken
@@ -29,7 +28,7 @@ type session struct {
 }
 
 func newSession(connector backend.Connector) *session {
-	return &session{connector: connector, changed: wake.NewSignal(), ended: make(chan struct{})}
+	return &session{connector: connector, changed: wake.NewSignal()}
 }
 
 // open returns a session with a new ID.
@@ -70,7 +69,6 @@ func (s *session) end(err error) {
 	if s.onEnd != nil {
 		s.onEnd()
 	}
-	close(s.ended)
 	s.changed.Set()
 }
 

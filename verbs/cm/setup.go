@@ -1,8 +1,12 @@
 package cm
 
 import (
+	"context"
+
+	"github.com/softrdma/softrdma/internal/backend"
 	"github.com/softrdma/softrdma/internal/base/inside"
 	"github.com/softrdma/softrdma/internal/base/refusal"
+	"github.com/softrdma/softrdma/internal/base/wake"
 	core "github.com/softrdma/softrdma/internal/engine/cm"
 	"github.com/softrdma/softrdma/roce"
 	"github.com/softrdma/softrdma/verbs"
@@ -10,7 +14,8 @@ import (
 
 // newConn makes an endpoint whose QP has its receives posted and awaits a peer.
 func newConn(device *verbs.Device, config *Config) (*Conn, error) {
-	c := &Conn{config: config, qp: config.QP}
+	c := &Conn{config: config, qp: config.QP, mu: wake.NewLock()}
+	c.life, c.expire = context.WithCancelCause(context.Background())
 	c.connDoor = inside.New(connInside{c})
 	if err := c.prepare(device); err != nil {
 		_ = c.Close() // err says more
@@ -57,8 +62,8 @@ func (c *Conn) prepare(device *verbs.Device) (err error) {
 	if err := c.leaveReset(); err != nil {
 		return err
 	}
-	if c.q != nil && c.q.srq == nil {
-		return c.q.postReceives(c.qp)
+	if c.q != nil && !c.q.shared {
+		return c.q.slots.post(c.qp)
 	}
 	return nil
 }
@@ -85,8 +90,13 @@ func (c *Conn) leaveReset() error {
 // attach gives the endpoint its ID.
 func (c *Conn) attach(s *session) {
 	c.session = s
-	if c.q != nil {
-		s.whenEnded(func() { c.q.noteEnd(c) })
+	s.whenEnded(func() {
+		if c.expire(nil); c.q != nil {
+			c.q.noteEnd(c)
+		}
+	})
+	if qp, ok := inside.Of(c.qp).Backend().(backend.Watchable); ok {
+		c.unwatch = qp.Watch(c.failed)
 	}
 	if c.config.Transport != verbs.UD {
 		s.id.Guard(inside.Of(c.qp).Backend())

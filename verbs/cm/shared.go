@@ -13,7 +13,8 @@ import (
 // Shared is one PD, one CQ and one SRQ for any number of connections, which
 // name it in [Config.Shared]. Their receive buffers then cost the same however
 // many they are, and one goroutine can serve them all. A message that nobody
-// receives keeps a buffer from the others.
+// receives keeps a buffer from the others. UD connections receive datagrams
+// up to the MTU whatever the message size, in as many buffers again if that is smaller.
 type Shared struct {
 	q       *queues
 	regions regions // guarded by q.members

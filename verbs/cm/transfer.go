@@ -4,11 +4,13 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"io"
 	"syscall"
 
+	"github.com/softrdma/softrdma/internal/backend"
 	"github.com/softrdma/softrdma/internal/base/refusal"
 	"github.com/softrdma/softrdma/verbs"
 )
@@ -16,8 +18,8 @@ import (
 var errOwnQP = refusal.Invalid("the connection uses your own QP: post to that and poll its CQ")
 
 // Send delivers one message to the peer's Recv. On RC it returns once the peer's
-// device has the message, and on UC and UD once it has left. Here as in Write,
-// Read and Do, work that has started goes on when the context ends.
+// device has the message, and on UC and UD once it has left. Here as in the
+// other transfers, work that has started goes on when the context ends.
 func (c *Conn) Send(ctx context.Context, message []byte) error {
 	if err := c.checkMessage(message); err != nil {
 		return err
@@ -55,6 +57,27 @@ func (c *Conn) Read(ctx context.Context, buf []byte, from verbs.Remote) error {
 	return c.transfer(ctx, "read", nil, buf, func(s verbs.Span) verbs.SendRequest { return verbs.Read(s, from) })
 }
 
+// FetchAdd adds to an aligned 64-bit word in the peer's memory, atomically, and returns the word's
+// earlier value. Only RC can, and the peer's region needs [verbs.RemoteAtomic].
+func (c *Conn) FetchAdd(ctx context.Context, word verbs.Remote, add uint64) (old uint64, err error) {
+	return c.atomic(ctx, "fetch and add", func(s verbs.Span) verbs.SendRequest { return verbs.FetchAdd(s, word, add) })
+}
+
+// CompareSwap sets a word in the peer's memory to swap if it equals compare, which
+// was so if the result is compare. Otherwise it is like [Conn.FetchAdd].
+func (c *Conn) CompareSwap(ctx context.Context, word verbs.Remote, compare, swap uint64) (old uint64, err error) {
+	return c.atomic(ctx, "compare and swap", func(s verbs.Span) verbs.SendRequest { return verbs.CompareSwap(s, word, compare, swap) })
+}
+
+func (c *Conn) atomic(ctx context.Context, name string, request func(verbs.Span) verbs.SendRequest) (uint64, error) {
+	if t := c.config.Transport; t != verbs.RC {
+		return 0, refusal.Invalid("%s: an atomic needs a response, and on %v the peer never responds: connect with RC", name, t)
+	}
+	var old [8]byte
+	err := c.transfer(ctx, name, nil, old[:], request)
+	return binary.NativeEndian.Uint64(old[:]), err
+}
+
 // transfer runs a request on a buffer of its own, so that the device never
 // touches the caller's memory, not even after the context has ended.
 func (c *Conn) transfer(ctx context.Context, name string, out, in []byte, request func(verbs.Span) verbs.SendRequest) error {
@@ -78,7 +101,7 @@ func (c *Conn) transfer(ctx context.Context, name string, out, in []byte, reques
 	return nil
 }
 
-// Do posts a request and waits for its completion: an atomic, immediate data,
+// Do posts a request and waits for its completion: immediate data, a flush,
 // or a transfer without a copy, from a region of [Conn.Register]. It sets the
 // request's ID, has it signaled and, on UD, sets its destination.
 func (c *Conn) Do(ctx context.Context, request verbs.SendRequest) (verbs.Completion, error) {
@@ -194,6 +217,8 @@ func (c *Conn) whyOver() error {
 	switch {
 	case c.removed:
 		return verbs.ErrClosed
+	case errors.Is(cause, backend.ErrKilled):
+		return cause
 	case c.failure != nil && (cause == nil || !errors.Is(c.failure, verbs.Flushed)):
 		if errors.Is(c.failure, verbs.LocalLengthError) {
 			return fmt.Errorf("the peer sent a message of more than %d bytes: give both ends the same Config.MessageSize (%w)", c.q.messageSize, verbs.LocalLengthError)
@@ -202,13 +227,16 @@ func (c *Conn) whyOver() error {
 	case errors.Is(cause, ErrDisconnected):
 		return io.EOF
 	}
-	return cause
+	return c.cause()
 }
 
 // open copies a message out, and gives its buffer back to the device.
 func (q *queues) open(m message) ([]byte, error) {
 	defer q.repost(m.from, m.slot)
-	data := q.slot(m.slot)[:m.length]
+	if err := m.from.session.cause(); errors.Is(err, backend.ErrKilled) {
+		return nil, err // a crashed host reads no more messages
+	}
+	data := q.slotsOf(m.slot).bytes(m.slot)[:m.length]
 	if m.from.config.Transport != verbs.UD {
 		return bytes.Clone(data), nil
 	}

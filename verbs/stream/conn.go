@@ -18,6 +18,12 @@ import (
 // linger bounds the wait of Close, for a peer whose device answers and whose program has stopped.
 const linger = 30 * time.Second
 
+// The gaps between the probes of a writer that has no room double from the first to the last.
+const (
+	firstProbe = time.Second
+	lastProbe  = time.Minute
+)
+
 // A Conn is a [net.Conn] over one QP.
 type Conn struct {
 	link    *cm.Conn
@@ -28,7 +34,7 @@ type Conn struct {
 	peer    hello
 	stopped chan struct{} // closed when the pump has ended
 
-	writing sync.Mutex // keeps the bytes of one Write together
+	writing wake.Lock // keeps the bytes of one Write together
 
 	mu                          sync.Mutex
 	changed                     wake.Broadcast
@@ -42,7 +48,7 @@ type Conn struct {
 func (c *Conn) Read(p []byte) (int, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	err := c.await(&c.readDeadline, func() bool { return len(p) == 0 || c.read < c.arrived || c.peerEnded || c.broken != nil })
+	err := c.await(&c.readDeadline, time.Time{}, func() bool { return len(p) == 0 || c.read < c.arrived || c.peerEnded || c.broken != nil })
 	switch {
 	case err != nil:
 		return 0, c.opError("read", err)
@@ -66,7 +72,7 @@ func (c *Conn) Write(p []byte) (int, error) {
 	defer c.mu.Unlock()
 	n := 0
 	for first := true; first || n < len(p); first = false {
-		err := c.await(&c.writeDeadline, func() bool { return len(p) == 0 || c.writable() > 0 || c.ending || c.broken != nil })
+		err := c.awaitRoom(func() bool { return len(p) == 0 || c.writable() > 0 || c.ending || c.broken != nil })
 		switch {
 		case err != nil:
 			return n, c.opError("write", err)
@@ -134,7 +140,8 @@ func (c *Conn) LocalAddr() net.Addr { return Addr{c.link.LocalAddr()} }
 // RemoteAddr returns the peer's [Addr].
 func (c *Conn) RemoteAddr() net.Addr { return Addr{c.link.RemoteAddr()} }
 
-// SetDeadline sets both deadlines. They are in wall time, also on an emulated network.
+// SetDeadline sets both deadlines. They are in the time of package time, which
+// an emulated network shares only with emu.Config.RealTime.
 func (c *Conn) SetDeadline(t time.Time) error {
 	return cmp.Or(c.SetReadDeadline(t), c.SetWriteDeadline(t))
 }
@@ -156,20 +163,38 @@ func (c *Conn) setDeadline(deadline *time.Time, t time.Time) error {
 	return nil
 }
 
-// await and sleep need mu.
-func (c *Conn) await(deadline *time.Time, ready func() bool) error {
+// awaitRoom, await and sleep need mu.
+//
+// A writer that waits for room has nothing in flight, and so would never learn that its peer
+// has vanished. As TCP does for a closed window, it sends a probe now and then.
+func (c *Conn) awaitRoom(ready func() bool) error {
+	for gap := firstProbe; ; gap = min(2*gap, lastProbe) {
+		if err := c.await(&c.writeDeadline, time.Now().Add(gap), ready); err != nil || ready() {
+			return err
+		}
+		c.probe()
+	}
+}
+
+// await returns no error when ready reports true, or at the time until, unless that is zero.
+func (c *Conn) await(deadline *time.Time, until time.Time, ready func() bool) error {
 	for {
 		switch {
 		case c.closed:
 			return net.ErrClosed
-		case !deadline.IsZero() && !time.Now().Before(*deadline):
+		case passed(*deadline):
 			return os.ErrDeadlineExceeded
-		case ready():
+		case ready() || passed(until):
 			return nil
+		case until.IsZero() || !deadline.IsZero() && deadline.Before(until):
+			c.sleep(*deadline)
+		default:
+			c.sleep(until)
 		}
-		c.sleep(*deadline)
 	}
 }
+
+func passed(t time.Time) bool { return !t.IsZero() && !time.Now().Before(t) }
 
 func (c *Conn) sleep(deadline time.Time) {
 	changed := c.changed.Next()

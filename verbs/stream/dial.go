@@ -3,10 +3,12 @@ package stream
 import (
 	"cmp"
 	"context"
+	"errors"
 	"net"
 	"net/netip"
 
 	"github.com/softrdma/softrdma/internal/base/refusal"
+	"github.com/softrdma/softrdma/internal/base/wake"
 	"github.com/softrdma/softrdma/verbs"
 	"github.com/softrdma/softrdma/verbs/cm"
 )
@@ -33,7 +35,10 @@ type Config struct {
 	Options verbs.ConnectOptions
 }
 
-func (c *Config) complete() (Config, error) {
+func (c *Config) complete(device *verbs.Device) (Config, error) {
+	if device == nil {
+		return Config{}, refusal.Invalid("there is no device: open one with verbs.Open")
+	}
 	out := *cmp.Or(c, &Config{})
 	out.Window = cmp.Or(out.Window, defaultWindow)
 	return out, refusal.InRange("Window", out.Window, minWindow, maxWindow)
@@ -46,18 +51,28 @@ type Addr struct{ netip.AddrPort }
 // Network returns "rdma".
 func (Addr) Network() string { return network }
 
-// Dial connects to a [Listener]. The context bounds only this call.
-func Dial(ctx context.Context, device *verbs.Device, addr netip.AddrPort, config *Config) (*Conn, error) {
-	complete, err := config.complete()
+// Dial connects to a [Listener]. The context bounds only this call. As in package net, the error is a [*net.OpError].
+func Dial(ctx context.Context, device *verbs.Device, addr netip.AddrPort, config *Config) (c *Conn, err error) {
+	complete, err := config.complete(device)
+	if err == nil {
+		c, err = establish(device, complete, func(c *cm.Config) (*cm.Conn, error) {
+			link, err := cm.Dial(ctx, device, addr, c)
+			return link, bare(err)
+		})
+	}
 	if err != nil {
 		return nil, &net.OpError{Op: "dial", Net: network, Addr: Addr{addr}, Err: err}
 	}
-	return establish(device, complete, func(c *cm.Config) (*cm.Conn, error) { return cm.Dial(ctx, device, addr, c) })
+	return c, nil
 }
+
+// bare takes the call and the address off an error of package cm, since a [net.OpError] gives
+// those again, and looks for a timeout only in the error that it holds directly.
+func bare(err error) error { return cmp.Or(errors.Unwrap(err), err) }
 
 // establish makes a connection around one side of the handshake.
 func establish(device *verbs.Device, config Config, handshake func(*cm.Config) (*cm.Conn, error)) (*Conn, error) {
-	c := &Conn{stopped: make(chan struct{})}
+	c := &Conn{writing: wake.NewLock(), stopped: make(chan struct{})}
 	err := c.allocate(device, config.Window)
 	if err == nil {
 		own := hello{Magic: magic, Window: uint32(config.Window), Ring: c.in.Remote(0)}

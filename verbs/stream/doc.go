@@ -15,6 +15,7 @@
 // with an empty WRITE, and another marks the end of the stream.
 //
 // As with TCP and no keep-alive, an idle connection does not notice that its
-// peer has vanished. Unlike with TCP, no kernel sends what is left after the
+// peer has vanished, but a Write that waits for room does.
+// Unlike with TCP, no kernel sends what is left after the
 // program ends, so Close waits until the peer's device has it all.
 package stream

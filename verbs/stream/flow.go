@@ -5,6 +5,7 @@ import (
 	"errors"
 	"syscall"
 
+	"github.com/softrdma/softrdma/internal/backend"
 	"github.com/softrdma/softrdma/verbs"
 )
 
@@ -43,10 +44,21 @@ func (c *Conn) transmit() {
 		default:
 			return
 		}
-		c.inFlight++
-		if _, err := c.qp.PostSend(verbs.Write(data, c.peer.Ring.Add(at)).WithImm(uint32(n)).WithID(uint64(n))); err != nil {
-			c.fail(err)
-		}
+		c.post(data, at, n)
+	}
+}
+
+// probe hands back no room, for the sake of the acknowledgement. It needs mu.
+func (c *Conn) probe() {
+	if c.inFlight == 0 {
+		c.post(verbs.Span{}, 0, noticeRoom)
+	}
+}
+
+func (c *Conn) post(data verbs.Span, at int, n notice) {
+	c.inFlight++
+	if _, err := c.qp.PostSend(verbs.Write(data, c.peer.Ring.Add(at)).WithImm(uint32(n)).WithID(uint64(n))); err != nil {
+		c.fail(err)
 	}
 }
 
@@ -129,6 +141,9 @@ func (c *Conn) takeNotice(n notice) bool {
 func (c *Conn) fail(err error) {
 	if errors.Is(err, verbs.Flushed) {
 		err = syscall.ECONNRESET
+	}
+	if errors.Is(err, backend.ErrKilled) { // a crashed host reads no more
+		c.read, c.peerEnded = c.arrived, false
 	}
 	if c.broken == nil {
 		c.broken = err

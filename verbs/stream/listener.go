@@ -26,13 +26,13 @@ type Listener struct {
 
 // Listen listens on an address as [cm.Listen] does.
 func Listen(device *verbs.Device, addr netip.AddrPort, config *Config) (*Listener, error) {
-	complete, err := config.complete()
+	complete, err := config.complete(device)
 	if err != nil {
 		return nil, &net.OpError{Op: "listen", Net: network, Addr: Addr{addr}, Err: err}
 	}
 	inner, err := cm.Listen(device, addr, &cm.Config{Options: complete.Options})
 	if err != nil {
-		return nil, err
+		return nil, &net.OpError{Op: "listen", Net: network, Addr: Addr{addr}, Err: bare(err)}
 	}
 	l := &Listener{inner: inner, accepted: make(chan *Conn)}
 	l.ctx, l.stop = context.WithCancelCause(context.Background())

@@ -27,6 +27,10 @@ type engineID struct {
 	qp      *engineQP
 	report  func(backend.CMEvent)
 	request func(backend.CMID, cm.Params) func(backend.CMEvent)
+
+	// A listener holds the requests beyond the manager's longest backlog itself.
+	room     int       // for how many more
+	listener *engineID // that holds this request
 }
 
 // NewID makes an ID of the engine's connection manager.
@@ -100,6 +104,9 @@ func (e *Engine) failIDs() {
 }
 
 func (e *Engine) failure() error {
+	if e.nic.Killed() {
+		return backend.ErrKilled
+	}
 	if err := e.nic.Failure(); err != nil {
 		return refusal.New(syscall.EIO, "%v", err)
 	}
@@ -114,6 +121,10 @@ func (i *engineID) handle(e cm.Event) {
 		_ = i.id.ResolveRoute() // the ID is in the one state that allows it
 	case cm.ConnectRequest:
 		child := i.engine.adopt(e.ID)
+		if i.room > 0 {
+			i.room, child.listener = i.room-1, i
+			e.ID.Claim()
+		}
 		child.report = i.request(child, e.Params)
 	case cm.AddrError, cm.Unreachable:
 		if e.Err != nil {
@@ -143,18 +154,25 @@ func (i *engineID) end(e backend.CMEvent) {
 
 func (i *engineID) Listen(addr netip.AddrPort, backlog int, request func(backend.CMID, cm.Params) func(backend.CMEvent)) error {
 	return i.do(func() error {
-		i.request = request
+		i.request, i.room = request, max(backlog-cm.MaxBacklog, 0)
 		err := i.id.Bind(addr)
 		if _, taken := errors.AsType[*cm.PortError](err); taken {
 			return refusal.New(syscall.EADDRINUSE, "%v", err) // as package net has it, whichever errno Linux gives
 		} else if err != nil {
 			return err
 		}
-		return i.id.Listen(backlog)
+		return i.id.Listen(backlog - i.room)
 	})
 }
 
-func (i *engineID) Claim() { _ = i.do(func() error { i.id.Claim(); return nil }) }
+func (i *engineID) Claim() { _ = i.do(func() error { i.id.Claim(); i.makeRoom(); return nil }) }
+
+func (i *engineID) makeRoom() {
+	if i.listener != nil {
+		i.listener.room++
+		i.listener = nil
+	}
+}
 
 func (i *engineID) Resolve(src netip.Addr, dst netip.AddrPort) error {
 	return i.do(func() error { return i.id.ResolveAddr(netip.AddrPortFrom(src, 0), dst) })
@@ -213,6 +231,7 @@ func (i *engineID) Close() error { return i.close(func() error { i.release(); re
 
 func (i *engineID) release() {
 	i.closed = true
+	i.makeRoom()
 	i.engine.ids.open.Remove(i.entry)
 	i.id.Close()
 	if i.qp != nil {

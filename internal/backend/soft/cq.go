@@ -50,7 +50,11 @@ func (e *Engine) CreateCQ(size int) (backend.CQ, error) {
 	}
 	cq := &engineCQ{engineObject: engineObject{engine: e}, size: size, ready: wake.NewSignal(), notified: wake.NewSignal()}
 	cq.senders = make(map[*engineQP]struct{})
-	if err := e.do(func() error { e.cqs[cq] = struct{}{}; return nil }); err != nil {
+	if err := e.do(func() error {
+		e.cqs[cq] = struct{}{}
+		cq.pollable.Store(e.failed.Load())
+		return nil
+	}); err != nil {
 		return nil, err
 	}
 	return cq, nil
@@ -64,6 +68,9 @@ type cqFeed struct {
 
 func (f *cqFeed) Push(c *roce.Completion) bool {
 	cq := f.cq
+	if c.Status != roce.Success {
+		f.qp.suspect(c.Status)
+	}
 	if cq.entries.Len() == cq.size && !cq.overran {
 		cq.overran = true
 		cq.engine.raise(backend.Event{Kind: roce.EventCQError, CQ: cq, Why: backend.ErrOverrun.Error()})
@@ -111,7 +118,7 @@ func (cq *engineCQ) Poll(out []roce.Completion) (n int, err error) {
 	if cq.entries.Len() > 0 || cq.overran {
 		cq.ready.Set()
 	} else {
-		cq.pollable.Store(false)
+		cq.pollable.Store(cq.engine.failed.Load())
 	}
 	if n == 0 && cq.entries.Len() == 0 && cq.overran {
 		return 0, backend.ErrOverrun
@@ -120,7 +127,7 @@ func (cq *engineCQ) Poll(out []roce.Completion) (n int, err error) {
 }
 
 func (cq *engineCQ) Wait(ctx context.Context) error {
-	err := cq.engine.nic.Wait(ctx, cq.ready)
+	err := cq.engine.await(ctx, cq.ready, func() bool { return cq.entries.Len() == 0 })
 	if errors.Is(err, context.DeadlineExceeded) {
 		return cq.explainTimeout(err)
 	}
@@ -169,7 +176,7 @@ func (cq *engineCQ) WaitEvent(ctx context.Context) error {
 		if found, err := cq.PollEvent(); found || err != nil {
 			return err
 		}
-		if err := cq.engine.nic.Wait(ctx, cq.notified); err != nil {
+		if err := cq.engine.await(ctx, cq.notified, func() bool { return cq.events == 0 }); err != nil {
 			return err
 		}
 	}

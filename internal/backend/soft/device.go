@@ -2,7 +2,9 @@
 package soft
 
 import (
+	"cmp"
 	"context"
+	"sync/atomic"
 
 	"github.com/softrdma/softrdma/internal/backend"
 	"github.com/softrdma/softrdma/internal/base/ring"
@@ -17,12 +19,14 @@ const maxCQSize = 1 << 22
 
 // An Engine is a [backend.Device] made of software. The NIC's lock guards it and all its objects.
 type Engine struct {
-	nic     *nic.NIC
-	info    backend.Info
-	events  ring.Ring[backend.Event]
-	evented wake.Signal
-	cqs     map[*engineCQ]struct{}
-	ids     engineIDs
+	nic      *nic.NIC
+	info     backend.Info
+	events   ring.Ring[backend.Event]
+	evented  wake.Signal
+	cqs      map[*engineCQ]struct{}
+	ids      engineIDs
+	failed   atomic.Bool
+	suspects []*engineQP // watched QPs that may have entered ERR
 }
 
 // Open starts a device on a link.
@@ -30,7 +34,7 @@ func Open(link wire.Link, faults []string, seed uint64, recorder wire.Recorder) 
 	e := &Engine{evented: wake.NewSignal(), cqs: make(map[*engineCQ]struct{})}
 	n, err := nic.Open(link, nic.Config{
 		Faults: faults, Seed: seed, Recorder: recorder,
-		OnEvent: e.raiseForDevice,
+		OnEvent: e.raiseForDevice, AfterCommit: e.reviewSuspects,
 	})
 	if err != nil {
 		return nil, err
@@ -56,6 +60,10 @@ func (o *engineObject) lock() error {
 	if n.Lock(); o.closed || n.Closed() {
 		n.Unlock()
 		return backend.ErrClosed
+	}
+	if n.Killed() {
+		n.Unlock()
+		return backend.ErrKilled
 	}
 	return nil
 }
@@ -112,6 +120,24 @@ func (e *Engine) SetFaults(rules []string) error {
 	return e.do(func() error { return e.nic.SetFaults(rules) })
 }
 
+// AddFault adds one fault rule.
+func (e *Engine) AddFault(rule string) error {
+	return e.do(func() error { return e.nic.AddFault(rule) })
+}
+
+// RemoveFault removes one fault rule.
+func (e *Engine) RemoveFault(rule string) error {
+	return e.do(func() error { return e.nic.RemoveFault(rule) })
+}
+
+// Idle and Sleep make an engine a [backend.Pacer].
+func (e *Engine) Idle() { e.nic.Idle() }
+
+// Sleep waits without keeping the device going.
+func (e *Engine) Sleep(ctx context.Context, done <-chan struct{}) error {
+	return e.nic.Sleep(ctx, done)
+}
+
 // FaultCounts says how often each rule has fired, also once the device is closed.
 func (e *Engine) FaultCounts() []fault.Count {
 	e.nic.Lock()
@@ -122,7 +148,9 @@ func (e *Engine) FaultCounts() []fault.Count {
 func (e *Engine) raiseForDevice(kind roce.EventKind) {
 	e.raise(backend.Event{Kind: kind})
 	if kind == roce.EventDeviceFatal {
+		e.failed.Store(true)
 		e.failIDs()
+		e.wakeAll()
 	}
 }
 
@@ -157,7 +185,7 @@ func (e *Engine) NextEvent(ctx context.Context) (backend.Event, error) {
 		if event, found, err := e.PollEvent(); found || err != nil {
 			return event, err
 		}
-		if err := e.nic.Wait(ctx, e.evented); err != nil {
+		if err := e.await(ctx, e.evented, func() bool { return e.events.Len() == 0 }); err != nil {
 			return backend.Event{}, err
 		}
 	}
@@ -169,9 +197,28 @@ func (e *Engine) Close() error {
 	err := e.nic.Close()
 	e.nic.Lock()
 	defer e.nic.Unlock()
+	e.wakeAll()
+	return err
+}
+
+func (e *Engine) wakeAll() {
 	e.evented.Set()
 	for cq := range e.cqs {
 		cq.wakeAll()
 	}
-	return err
+}
+
+// await waits for the signal of a queue, after which the caller looks at the queue again.
+// Nothing more will come from a device that has failed, so there an empty queue is an error.
+func (e *Engine) await(ctx context.Context, signal wake.Signal, empty func() bool) error {
+	if !e.failed.Load() {
+		return e.nic.Wait(ctx, signal)
+	}
+	signal.Set() // for another waiter
+	return e.do(func() error {
+		if !empty() {
+			return nil
+		}
+		return cmp.Or(ctx.Err(), e.failure())
+	})
 }

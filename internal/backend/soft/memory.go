@@ -75,6 +75,7 @@ func (m *engineMR) Close() error { return m.close(m.mr.Close) }
 
 func (m *engineMR) Load(to []byte, offset int) error {
 	m.engine.nic.Poll() // the caller may be spinning
+	m.engine.nic.Idle()
 	return m.do(func() error { copy(to, m.buf[offset:]); return nil })
 }
 

@@ -20,6 +20,7 @@ type engineQP struct {
 	slots *int
 	// onFirstPacket, if set, takes the place of the event that a request has reached the QP in RTR.
 	onFirstPacket func()
+	watch
 }
 
 func (p *enginePD) CreateQP(config backend.QPConfig) (backend.QP, error) {
@@ -62,6 +63,7 @@ func (q *engineQP) raise(kind roce.EventKind) {
 		q.onFirstPacket()
 		return
 	}
+	q.suspect(roce.Flushed)
 	q.engine.raise(backend.Event{Kind: kind, QP: q, Why: q.qp.Why()})
 }
 
@@ -84,6 +86,10 @@ func (q *engineQP) modify(attr roce.QPAttr, mask roce.AttrMask) error {
 	if q.qp.State() == roce.StateReset {
 		q.slots = new(int)
 	}
+	if q.qp.State() != roce.StateError {
+		q.status = roce.Success
+	}
+	q.suspect(roce.Flushed)
 	return err
 }
 

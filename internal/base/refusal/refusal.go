@@ -17,6 +17,9 @@ type refusal struct {
 func (r *refusal) Error() string { return r.text }
 func (r *refusal) Unwrap() error { return r.cause }
 
+// Timeout lets a [net.OpError] that holds the error tell whether it is a timeout.
+func (r *refusal) Timeout() bool { return errors.Is(r.cause, syscall.ETIMEDOUT) }
+
 // New returns an error that reads as the sentence alone and wraps cause, which is usually a [syscall.Errno].
 func New(cause error, format string, args ...any) error {
 	return &refusal{cause, fmt.Sprintf(format, args...)}

@@ -53,3 +53,16 @@ func Await(ctx context.Context, done <-chan struct{}) error {
 		return ctx.Err()
 	}
 }
+
+// A Lock is a mutex that may be held across a wait. A goroutine that waits for a [sync.Mutex]
+// keeps the clock of a synctest bubble from moving, and so the holder's wait from ending.
+type Lock chan struct{}
+
+// NewLock returns a lock that is free.
+func NewLock() Lock { return make(Lock, 1) }
+
+// Lock waits until the lock is free, and takes it.
+func (l Lock) Lock() { l <- struct{}{} }
+
+// Unlock frees the lock.
+func (l Lock) Unlock() { <-l }

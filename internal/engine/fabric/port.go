@@ -225,3 +225,15 @@ func (p *Port) Close(now time.Duration) {
 	p.s.ports = slices.DeleteFunc(p.s.ports, func(other *Port) bool { return other == p })
 	p.Detach(now)
 }
+
+// Reopen undoes Close, Detach and SetDown. It fails if another port has taken one of the addresses.
+func (p *Port) Reopen(now time.Duration) error {
+	if p.closed {
+		if err := p.s.claim(p); err != nil {
+			return err
+		}
+	}
+	p.closed, p.detached = false, false
+	p.SetDown(now, false)
+	return nil
+}

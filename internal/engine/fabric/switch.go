@@ -75,20 +75,37 @@ func (s *Switch) Plug(addrs []netip.Addr, notify func(Notice)) (*Port, error) {
 		switch addr = addr.Unmap(); {
 		case !addr.IsValid() || addr.IsUnspecified() || addr.IsMulticast() || addr.Zone() != "":
 			return nil, fmt.Errorf("a link cannot have the address %q: give a unicast address with no zone, or none", addr)
-		case s.hosts[addr] != nil || slices.Contains(p.addrs, addr):
-			return nil, fmt.Errorf("the address %v is in use: give another, or none", addr)
+		case slices.Contains(p.addrs, addr):
+			return nil, errInUse(addr)
 		}
 		p.addrs = append(p.addrs, addr)
 	}
-	for _, addr := range p.addrs {
-		s.hosts[addr] = p
+	if err := s.claim(p); err != nil {
+		return nil, err
 	}
 	if s.made++; s.config.Stable {
 		p.rank = s.made
 	}
 	p.admission, p.resumption = event{kind: admitWaiting, to: p}, event{kind: resumeSender, from: p}
-	s.ports = append(s.ports, p)
 	return p, nil
+}
+
+// claim gives a port its addresses.
+func (s *Switch) claim(p *Port) error {
+	for _, addr := range p.addrs {
+		if s.hosts[addr] != nil {
+			return errInUse(addr)
+		}
+	}
+	for _, addr := range p.addrs {
+		s.hosts[addr] = p
+	}
+	s.ports = append(s.ports, p)
+	return nil
+}
+
+func errInUse(addr netip.Addr) error {
+	return fmt.Errorf("the address %v is in use: give another, or none", addr)
 }
 
 // Owner returns the port that has an address, or nil.

@@ -115,7 +115,11 @@ func (n *NIC) Wait(ctx context.Context, done <-chan struct{}) error {
 	if n.scheduler != nil {
 		return n.scheduler.Wait(ctx, done)
 	}
-	for end := n.Now() + spinTime; n.Now() < end; n.Poll() {
+	if ctx.Err() != nil { // the wait is a poll
+		n.Poll()
+		return wake.Await(ctx, done)
+	}
+	for end := n.Now() + spinTime; n.Now() < end && ctx.Err() == nil; n.Poll() {
 		select {
 		case <-done:
 			return nil
@@ -125,22 +129,3 @@ func (n *NIC) Wait(ctx context.Context, done <-chan struct{}) error {
 	n.Resume()
 	return wake.Await(ctx, done)
 }
-
-// scheduled is the device as a [wire.Scheduler] sees it.
-type scheduled struct{ *NIC }
-
-func (s scheduled) Step() time.Duration {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.wakesAt = max(s.step(false), s.Now())
-	return s.wakesAt
-}
-
-func (s scheduled) Unready() bool {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.unready = !s.closed && s.turnsPeerAway()
-	return s.unready
-}
-
-func (n *NIC) turnsPeerAway() bool { return n.engine.Unready() || n.manager.Unready() }

@@ -67,7 +67,13 @@ func (n *NIC) SetDown(down bool) {
 
 // Kill fails the device as a power cut would: it sends nothing more, not even from Close,
 // and all its work is flushed. The owner must still call Close.
-func (n *NIC) Kill() { n.fail(errKilled) }
+func (n *NIC) Kill() {
+	n.killed = true
+	n.fail(errKilled)
+}
+
+// Killed reports whether Kill has been called.
+func (n *NIC) Killed() bool { return n.killed }
 
 // Unplug is Kill for a device that is pulled out of a host that lives on.
 func (n *NIC) Unplug() { n.fail(errUnplugged) }
@@ -79,7 +85,9 @@ func (n *NIC) changeFaults(change func(now time.Duration) error) error {
 		if seed == 0 {
 			seed = n.random()
 		}
-		n.injector = fault.New(nil, seed)
+		if n.injector = fault.New(nil, seed); n.follower != nil {
+			n.injector.SeparateFlows()
+		}
 	}
 	n.faults = n.injector
 	now := n.Now()

@@ -33,6 +33,8 @@ type Config struct {
 	Explain func(string)
 	// BeforeStep and AfterStep bracket every step.
 	BeforeStep, AfterStep func()
+	// AfterCommit follows every step and every use of the lock, when all completions are published.
+	AfterCommit func()
 }
 
 // A NIC is one device on one link.
@@ -41,6 +43,7 @@ type NIC struct {
 	link      wire.Link
 	info      wire.LinkInfo
 	scheduler wire.Scheduler // nil in wall time
+	follower  follower       // nil unless the scheduler follows package time
 	gate      gate           // nil if the link never holds the device back
 	start     time.Time
 
@@ -56,6 +59,7 @@ type NIC struct {
 	held       bool // by the gate, at the latest attempt to send
 	linkBroken bool
 	failure    error // why the device is dead
+	killed     bool
 	closed     bool
 	unready    bool          // as the scheduler was last told
 	wakesAt    time.Duration // when somebody takes the next step without being told to
@@ -79,6 +83,9 @@ func Open(link wire.Link, config Config) (*NIC, error) {
 	}
 	if n.scheduler != nil {
 		n.start, n.random = time.Unix(0, 0), n.scheduler.Uint64
+		if n.follower, _ = n.scheduler.(follower); n.follower != nil {
+			n.start = n.follower.Epoch()
+		}
 	} else {
 		var seed [32]byte
 		_, _ = crand.Read(seed[:]) // never fails
@@ -135,6 +142,9 @@ func (n *NIC) Lock() { n.mu.Lock() }
 // Unlock publishes completions, sees to it that any new work gets done, and releases the lock.
 func (n *NIC) Unlock() {
 	n.engine.Commit()
+	if n.config.AfterCommit != nil {
+		n.config.AfterCommit()
+	}
 	next := n.deadline()
 	// A scheduler holds its timers back until a step shows that the application has acted.
 	early := (next < n.wakesAt || n.unready && !n.turnsPeerAway()) && !n.closed

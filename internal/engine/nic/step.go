@@ -44,6 +44,9 @@ func (n *NIC) step(byPoller bool) time.Duration {
 	if n.faults != nil && n.faults.Idle() {
 		n.faults = nil
 	}
+	if n.config.AfterCommit != nil {
+		n.config.AfterCommit()
+	}
 	if n.config.AfterStep != nil {
 		n.config.AfterStep()
 	}

@@ -35,6 +35,9 @@ func (n *NIC) transmitBatch(now time.Duration) {
 		b.management = b.managed.Append(b.management)
 		n.route(b.management[start:len(b.management):len(b.management)])
 	}
+	if n.follower != nil {
+		sortByDestination(b.remote)
+	}
 	n.sendRemote(now)
 	n.sendLocal(now)
 }

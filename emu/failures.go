@@ -1,0 +1,168 @@
+package emu
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/softrdma/softrdma/internal/engine/fabric"
+)
+
+// The failures that a test can order. They have the names of softrdma ctl's commands.
+
+// SetFaults replaces the switch's fault rules; with none, the faults stop. The
+// new rules count time, PSNs and matches from now. Packets that the old rules
+// delayed still arrive. After an error the old rules stay.
+//
+// The switch has no inside and no QPs, so rules with a direction, "down" and the
+// forced outcomes are refused here: give those to a device.
+func (n *Network) SetFaults(rules ...string) error {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	return named(n.fabric.SetFaults(n.Now(), rules))
+}
+
+// AddFault adds one rule to the switch's. The rule counts time and matches from now, and the others keep their counts.
+func (n *Network) AddFault(rule string) error {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	return named(n.fabric.AddFault(n.Now(), rule))
+}
+
+// RemoveFault removes one of the switch's rules, and fails if there is none with those terms. The others keep their counts.
+func (n *Network) RemoveFault(rule string) error {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	return named(n.fabric.RemoveFault(n.Now(), rule))
+}
+
+// A FaultCount says how many packets a rule has acted on.
+type FaultCount struct {
+	Rule  string
+	Fired uint64
+}
+
+// FaultCounts returns a count for each of the present rules, in their order.
+func (n *Network) FaultCounts() []FaultCount {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	var counts []FaultCount
+	for _, c := range n.fabric.FaultCounts() {
+		counts = append(counts, FaultCount(c))
+	}
+	return counts
+}
+
+// Partition cuts the links off from all others until [Network.Heal]. They still
+// reach each other. Each call makes a new side, and a link is on the latest that named it.
+// Partition panics if a link belongs to another network.
+func (n *Network) Partition(links ...*Link) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	side := make([]*fabric.Port, len(links))
+	for i, l := range links {
+		if l.network != n {
+			panic("emu: Partition was given a link of another network")
+		}
+		side[i] = l.port
+	}
+	n.fabric.Partition(side...)
+}
+
+// Heal ends all partitions.
+func (n *Network) Heal() {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	n.fabric.Heal()
+}
+
+// A device is an engine that can be told what has befallen its link.
+type device interface {
+	SetDown(down bool)
+	Kill()
+}
+
+// Down takes the port down until [Link.Up], as when a cable is pulled. Every packet from and
+// for the link is lost. Its device gets the port's event, and keeps its QPs until their retries run out.
+func (l *Link) Down() { l.setDown(true) }
+
+// Up brings the port up again. The link's device gets the port's event.
+func (l *Link) Up() { l.setDown(false) }
+
+func (l *Link) setDown(down bool) {
+	n := l.network
+	l.orders.Lock()
+	defer l.orders.Unlock()
+	n.mu.Lock()
+	d, ok := l.engine.(device)
+	if !l.dead {
+		l.down = down
+		l.port.SetDown(n.Now(), down)
+		n.rouse()
+	}
+	n.mu.Unlock()
+	if ok {
+		d.SetDown(down)
+	}
+}
+
+// Kill crashes the link's host, as a power cut would. The device says no goodbye, and its peers
+// hear nothing more: only their own timeouts tell them. Every call on the device and its objects
+// fails, those that are waiting too, with an error that matches verbs.ErrClosed and syscall.EIO.
+//
+// The link keeps its addresses, even if it is closed, until [Link.Start] or [Network.Link] takes them over.
+func (l *Link) Kill() { l.end(false) }
+
+// Close is Kill that also frees the link's addresses, so that a device which sends to them is told
+// that no link has them. Packets that the link has sent still arrive. A device closes its own link.
+func (l *Link) Close() error {
+	l.end(true)
+	return nil
+}
+
+func (l *Link) end(unplug bool) {
+	n := l.network
+	l.orders.Lock()
+	defer l.orders.Unlock()
+	n.mu.Lock()
+	d, ok := l.engine.(device)
+	if !l.dead {
+		l.dead, l.engine = true, nil
+		n.events.Stop(&l.step.timer)
+		n.setUnready(l, false)
+		if unplug {
+			n.unplug(l.port)
+		} else {
+			l.port.Detach(n.Now())
+		}
+		l.signal.Set()
+		n.rouse()
+	}
+	n.mu.Unlock()
+	if ok {
+		d.Kill()
+	}
+}
+
+// Start powers the host of a killed or closed link on again. It returns a new link, for a new device,
+// with the same addresses and rate, on the same side of any partition, and with its port up.
+func (l *Link) Start() (*Link, error) {
+	n := l.network
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if !l.dead || l.replaced {
+		return nil, errors.New("emu: only a link that has been killed or closed can be started, and only once: use the link that Start returned")
+	}
+	if err := l.port.Reopen(n.Now()); err != nil {
+		return nil, named(err)
+	}
+	l.replaced = true
+	return n.newLink(l.port, l.number, l.starts+1), nil
+}
+
+// named says which package an error is from.
+func named(err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("emu: %w", err)
+}

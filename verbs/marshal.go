@@ -1,0 +1,84 @@
+package verbs
+
+import (
+	"encoding/binary"
+	"net/netip"
+
+	"github.com/softrdma/softrdma/internal/base/refusal"
+	"github.com/softrdma/softrdma/wire"
+)
+
+// The lengths of the binary forms, which are big-endian and will never change.
+const (
+	// RemoteLen covers the address in 8 bytes and the key in 4.
+	RemoteLen = 12
+	// EndpointLen covers the address as a GID in 16 bytes, the QPN and the PSN in 4 each, and the MTU in 2.
+	EndpointLen = 26
+)
+
+// AppendBinary appends [RemoteLen] bytes. It never fails.
+func (r Remote) AppendBinary(b []byte) ([]byte, error) {
+	return binary.BigEndian.AppendUint32(binary.BigEndian.AppendUint64(b, r.Addr), r.Key), nil
+}
+
+// MarshalBinary returns [RemoteLen] bytes to send to a peer. It never fails.
+func (r Remote) MarshalBinary() ([]byte, error) { return r.AppendBinary(nil) }
+
+// UnmarshalBinary reads what MarshalBinary made. Zeros may follow, as they do in a connection's private data.
+func (r *Remote) UnmarshalBinary(b []byte) error {
+	if err := checkLength("a Remote", b, RemoteLen); err != nil {
+		return err
+	}
+	*r = Remote{Addr: binary.BigEndian.Uint64(b), Key: binary.BigEndian.Uint32(b[8:])}
+	return nil
+}
+
+// AppendBinary appends [EndpointLen] bytes. An address loses its zone, which means nothing to a peer.
+func (e Endpoint) AppendBinary(b []byte) ([]byte, error) {
+	if err := e.check(); err != nil {
+		return b, err
+	}
+	gid := e.Addr.As16()
+	b = binary.BigEndian.AppendUint32(append(b, gid[:]...), e.QPN)
+	b = binary.BigEndian.AppendUint32(b, uint32(e.PSN))
+	return binary.BigEndian.AppendUint16(b, uint16(e.MTU)), nil
+}
+
+// MarshalBinary returns [EndpointLen] bytes to send to a peer.
+func (e Endpoint) MarshalBinary() ([]byte, error) { return e.AppendBinary(nil) }
+
+// UnmarshalBinary reads what MarshalBinary made. Zeros may follow, as they do in a connection's private data.
+func (e *Endpoint) UnmarshalBinary(b []byte) error {
+	if err := checkLength("an Endpoint", b, EndpointLen); err != nil {
+		return err
+	}
+	read := Endpoint{QPN: binary.BigEndian.Uint32(b[16:]), PSN: wire.PSN(binary.BigEndian.Uint32(b[20:])), MTU: int(binary.BigEndian.Uint16(b[24:]))}
+	if gid := [16]byte(b); gid != [16]byte{} {
+		read.Addr = netip.AddrFrom16(gid).Unmap()
+	}
+	if err := read.check(); err != nil {
+		return err
+	}
+	*e = read
+	return nil
+}
+
+func (e Endpoint) check() error {
+	if e.QPN > wire.MulticastQPN || e.PSN > wire.MaxPSN || e.MTU < 0 || e.MTU > wire.MaxMTU {
+		return refusal.Invalid("QPN %d, PSN %d and MTU %d make no Endpoint: the first two have 24 bits, and an MTU is at most %d",
+			e.QPN, uint32(e.PSN), e.MTU, wire.MaxMTU)
+	}
+	return nil
+}
+
+func checkLength(what string, b []byte, want int) error {
+	if len(b) < want {
+		return refusal.Invalid("%s takes %d bytes, and there are only %d: pass all that MarshalBinary made", what, want, len(b))
+	}
+	for _, c := range b[want:] {
+		if c != 0 {
+			return refusal.Invalid("%s takes %d bytes, and other data follows it here: pass only the first %[2]d of the %[3]d", what, want, len(b))
+		}
+	}
+	return nil
+}
