@@ -171,7 +171,7 @@ func callThree(t *testing.T, config emu.Config, deviceFaults []string) (outcome 
 		for i := range logs {
 			server := newHost(t, network)
 			server.echo()
-			from, to := join(client.endOf(300<<10), server.endOf(300<<10), nil)
+			from, to := join(client.endOf(30<<10), server.endOf(30<<10), nil)
 			note := func(err error) { logs[i] += fmt.Sprintln(network.Now(), err == nil) }
 			wg.Go(func() {
 				<-start
