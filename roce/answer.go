@@ -2,6 +2,7 @@ package roce
 
 import (
 	"encoding/binary"
+	"math/bits"
 
 	"github.com/softrdma/softrdma/wire"
 )
@@ -59,9 +60,18 @@ func (r *responder) executeAnswered(p *wire.Packet) rejection {
 	return rejected
 }
 
+// roundDepth rounds a READ depth up to a power of two. rxe and ConnectX do so at both ends,
+// so a peer that has agreed to 3 READs sends 4, and may ask for any of the 4 again.
+func roundDepth(depth uint8) int {
+	if depth == 0 {
+		return 0
+	}
+	return 1 << bits.Len8(depth-1)
+}
+
 // makeRoom forgets the oldest answers. A peer within its READ depth has had those.
 func (r *responder) makeRoom(code wire.Opcode) rejection {
-	depth := int(r.qp.attr.PeerReadDepth)
+	depth := roundDepth(r.qp.attr.PeerReadDepth)
 	for r.answers.Len() >= max(depth, 1) && r.answers.Front().delivered {
 		r.answers.Pop()
 	}

@@ -66,10 +66,14 @@ func (qp *QP) sendCNP() {
 		qp.pacer.owesCNP = false
 		p := qp.newPacket(wire.CNP, 0)
 		p.MigReq, p.BECN = false, true
+		p.TrafficClass = cnpDSCP<<2 | p.TrafficClass&wire.ECNCongested
 		qp.count(CNPsSent, 1)
 		qp.emit(p, 0, nil)
 	}
 }
+
+// cnpDSCP is what a ConnectX gives its CNPs, whatever the QP's class, so that they pass the congested queue.
+const cnpDSCP = 48
 
 // slowDown answers a CNP.
 func (qp *QP) slowDown() {

@@ -47,7 +47,10 @@ func (r *responder) executeDatagram(p *wire.Packet, packet []byte, condition Con
 	}
 	if r.room < uint64(GRHLen+len(p.Payload)) {
 		why := fmt.Sprintf("a datagram of %d bytes needs %d more for its GRH, but the receive has %d in all", len(p.Payload), GRHLen, r.room)
-		return rejection{DropReceiveFailed, LocalLengthError, why}
+		if qp.config.SRQ == nil {
+			return rejection{cause: DropReceiveFailed, why: why}
+		}
+		return rejection{DropReceiveFailed, LocalLengthError, why} // a receive cannot go back into an SRQ
 	}
 	r.message++
 	r.offset = 0

@@ -65,6 +65,7 @@ type Device struct {
 	// Scratch space, here so that nothing is allocated for a packet.
 	in, out    wire.Packet
 	completion Completion
+	trimmed    SendRequest
 	extents    []extent
 	word       [atomicLen]byte
 	segment    [1]Segment

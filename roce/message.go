@@ -55,7 +55,11 @@ func (r *responder) placeWrite(p *wire.Packet) rejection {
 	c := claim{t.RKey, t.Addr + r.offset, left, RemoteWrite}
 	extents, why := qp.locateRemote(c, int(n))
 	if why != "" {
-		return accessDenied(c.explain(why))
+		rejected := accessDenied(c.explain(why))
+		if p.Opcode.Has(wire.HasImm) && qp.config.Transport == wire.RC && r.holdReceive().cause == accepted {
+			rejected.status = LocalAccessError // of the receive that the message would have used
+		}
+		return rejected
 	}
 	if p.Opcode.Has(wire.HasImm) {
 		if rejected := r.holdReceive(); rejected.cause != accepted {

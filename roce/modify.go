@@ -28,12 +28,12 @@ func (qp *QP) Modify(a QPAttr, mask AttrMask) error {
 	}
 	next := qp.attr
 	next.copy(&a, mask)
-	err := qp.checkTransition(&a, mask)
-	if err == nil {
-		err = qp.checkValues(&next, mask)
-	}
+	doubts, err := qp.check(&a, &next, mask)
 	if err != nil {
 		return fmt.Errorf("modify QP %d to %v: %w", qp.number, a.State, err)
+	}
+	for _, d := range doubts {
+		qp.explain(fmt.Sprintf("took a value that is probably a mistake: %v; %s", d.fault, d.effect))
 	}
 	qp.attr = next
 	qp.apply(mask)
@@ -41,62 +41,68 @@ func (qp *QP) Modify(a QPAttr, mask AttrMask) error {
 	return nil
 }
 
-func (qp *QP) checkTransition(a *QPAttr, mask AttrMask) error {
-	switch from := qp.attr.State; {
+// check judges a modification, given the attributes that the QP would have after it. It
+// completes the path in next, and returns the doubtful values that the QP tolerates.
+func (qp *QP) check(a, next *QPAttr, mask AttrMask) (doubts []doubt, err error) {
+	d, from := qp.device, qp.attr.State
+	switch {
 	case qp.closed:
-		return refusal.Invalid("the QP is closed")
+		return nil, refusal.Invalid("the QP is closed")
 	case a.State == StateReset || a.State == StateError:
-	case qp.device.failure != "":
-		return refusal.New(syscall.EIO, "%s", qp.device.failure)
+	case d.failure != "":
+		return nil, refusal.New(syscall.EIO, "%s", d.failure)
 	case from == StateError:
-		return refusal.Invalid("it is in ERR, which only RESET leaves (%s)", qp.why)
+		return nil, refusal.Invalid("it is in ERR, which only RESET leaves (%s)", qp.why)
 	}
-	return a.Check(qp.config.Transport, qp.attr.State, mask)
+	if doubts, err = a.review(qp.config.Transport, from, mask); err != nil {
+		return nil, err
+	}
+	doubts = append(doubts, d.doubts(a, mask)...)
+	if len(doubts) > 0 && !qp.config.Lenient {
+		return nil, doubts[0].fault
+	}
+	return doubts, d.checkValues(next, mask)
 }
 
 // Check says whether the specification lets a QP go from a state to a.State with the
 // attributes in the mask. It knows no device, and so none of a device's limits.
 func (a *QPAttr) Check(t wire.Transport, from State, mask AttrMask) error {
+	doubts, err := a.review(t, from, mask)
+	if len(doubts) > 0 {
+		return doubts[0].fault
+	}
+	return err
+}
+
+// review is Check, but keeps apart what Linux would let pass.
+func (a *QPAttr) review(t wire.Transport, from State, mask AttrMask) ([]doubt, error) {
 	required, optional, ok := transition(t, from, a.State)
 	switch extra := mask &^ (required | optional); {
 	case !ok && from == StateError:
-		return refusal.Invalid("it is in ERR, which only RESET leaves")
+		return nil, refusal.Invalid("it is in ERR, which only RESET leaves")
 	case !ok:
-		return refusal.Invalid("there is no such transition from %v: the usual order is RESET, INIT, RTR, RTS", from)
+		return nil, refusal.Invalid("there is no such transition from %v: the usual order is RESET, INIT, RTR, RTS", from)
 	case required&^mask != 0:
-		return refusal.Invalid("%v needs %v too", t, required&^mask)
+		return nil, refusal.Invalid("%v needs %v too", t, required&^mask)
 	case extra&^attrsOf(t) != 0:
-		return refusal.Invalid("%v does not take %v: leave that out", t, extra&^attrsOf(t))
+		return nil, refusal.Invalid("%v does not take %v: leave that out", t, extra&^attrsOf(t))
 	case extra != 0:
-		return refusal.Invalid("the transition from %v does not take %v: leave that out", from, extra)
-	case mask&AttrCurrentState != 0 && a.CurrentState != from:
-		return refusal.Invalid("CUR_STATE says %v, but the QP is in %v", a.CurrentState, from)
+		return nil, refusal.Invalid("the transition from %v does not take %v: leave that out", from, extra)
+	case mask&AttrCurrentState != 0 && a.CurrentState != from && !(from.hasSent() && a.CurrentState.hasSent()):
+		return nil, wrongCurrentState(a.CurrentState, from)
+	case mask&AttrMTU != 0 && (a.MTU < wire.MinMTU || a.MTU > wire.MaxMTU || bits.OnesCount(uint(a.MTU)) != 1):
+		return nil, refusal.Invalid("PATH_MTU is %d: it must be 256, 512, 1024, 2048 or 4096", a.MTU)
+	case mask&AttrTimeout != 0 && a.Timeout > maxTimerCode:
+		return nil, refusal.InRange("TIMEOUT", int(a.Timeout), 0, maxTimerCode)
 	}
-	var selected QPAttr
-	selected.copy(a, mask)
-	return selected.checkRanges(mask)
+	return a.doubts(from, mask), nil
 }
 
-func (a *QPAttr) checkRanges(mask AttrMask) error {
-	switch {
-	case a.Path.Dst.IsMulticast():
-		return refusal.Invalid("%v is a multicast address, which only UD can send to", a.Path.Dst)
-	case mask&AttrMTU != 0 && (a.MTU < wire.MinMTU || a.MTU > wire.MaxMTU || bits.OnesCount(uint(a.MTU)) != 1):
-		return refusal.Invalid("PATH_MTU is %d: it must be 256, 512, 1024, 2048 or 4096", a.MTU)
-	case a.DestQPN > wire.MulticastQPN:
-		return refusal.Invalid("DEST_QPN is %#x: a QP number has 24 bits", a.DestQPN)
-	}
-	return cmp.Or(
-		refusal.InRange("TIMEOUT", int(a.Timeout), 0, 31),
-		refusal.InRange("RETRY_CNT", int(a.RetryCount), 0, 7),
-		refusal.InRange("RNR_RETRY", int(a.RNRRetry), 0, 7),
-		refusal.InRange("MIN_RNR_TIMER", int(a.MinRNRTimer), 0, 31),
-	)
-}
+// hasSent reports whether a QP in the state has reached RTS and has not failed as a whole.
+func (s State) hasSent() bool { return s >= StateRTS && s < StateError }
 
 // checkValues holds the attributes that the QP would have against the device, and completes their path.
-func (qp *QP) checkValues(a *QPAttr, mask AttrMask) (err error) {
-	d := qp.device
+func (d *Device) checkValues(a *QPAttr, mask AttrMask) (err error) {
 	if mask&AttrPath != 0 {
 		if a.Path, err = d.Route(a.Path); err != nil {
 			return err
@@ -104,14 +110,9 @@ func (qp *QP) checkValues(a *QPAttr, mask AttrMask) (err error) {
 	}
 	switch {
 	case mask&attrAltPath != 0:
-		return refusal.New(syscall.EOPNOTSUPP, "ALT_PATH is not supported: the device has one port")
-	case a.MTU > d.mtu:
-		return refusal.Invalid("PATH_MTU is %d, but the link's MTU of %d carries at most %d: lower the one or raise the other",
-			a.MTU, d.config.Link.MTU, d.mtu)
+		return refusal.Invalid("ALT_PATH is not supported: RoCE has no alternate paths")
 	case mask&AttrPort != 0 && a.Port != 1:
 		return refusal.Invalid("PORT is %d: the device has only port 1", a.Port)
-	case a.PKeyIndex != 0:
-		return refusal.Invalid("PKEY_INDEX is %d: RoCE has only index 0", a.PKeyIndex)
 	}
 	return cmp.Or(
 		refusal.InRange("MAX_QP_RD_ATOMIC", int(a.ReadDepth), 0, MaxReadDepth),
@@ -151,6 +152,7 @@ func (qp *QP) apply(mask AttrMask) {
 	if qp.config.Transport == wire.UD {
 		a.MTU = qp.device.mtu
 	}
+	a.DestQPN &= wire.MulticastQPN
 	if mask&AttrPath != 0 {
 		qp.ip = qp.device.header(&a.Path, qp.number, a.DestQPN)
 		if qp.ip.TrafficClass&wire.ECNCongested == 0 {

@@ -27,6 +27,8 @@ type side struct {
 	completions []roce.Completion
 	events      []roce.EventKind
 	explained   []string
+	lenient     bool               // of its next QP
+	tune        func(*roce.QPAttr) // changes the attributes with which it connects
 }
 
 func (s *side) Read(segments []roce.Segment) int {
@@ -75,11 +77,14 @@ func ok(t *testing.T, err error) {
 const everything = roce.LocalWrite | roce.RemoteWrite | roce.RemoteRead | roce.RemoteAtomic
 
 func newSide(t *testing.T, addr netip.Addr) *side {
+	return newSideWith(t, addr, roce.Config{Link: wire.LinkInfo{MTU: 4200}})
+}
+
+func newSideWith(t *testing.T, addr netip.Addr, config roce.Config) *side {
 	s := &side{t: t, badFrom: 1 << 40}
 	var err error
-	s.device, err = roce.NewDevice(roce.Config{
-		Link: wire.LinkInfo{Addrs: []netip.Addr{addr}, MTU: 4200}, Random: rand.New(rand.NewPCG(1, uint64(addr.As4()[3]))).Uint64,
-	})
+	config.Link.Addrs, config.Random = []netip.Addr{addr}, rand.New(rand.NewPCG(1, uint64(addr.As4()[3]))).Uint64
+	s.device, err = roce.NewDevice(config)
 	ok(t, err)
 	s.pd = s.device.AllocPD()
 	s.mr, err = s.pd.Register(roce.Region{Memory: s, Length: 1 << 40, Access: everything})
@@ -92,7 +97,7 @@ func newSide(t *testing.T, addr netip.Addr) *side {
 func (s *side) newQP() {
 	var err error
 	s.qp, err = s.pd.CreateQP(roce.QPConfig{
-		SendDepth: 8, SendSpans: 2, SignalAll: true, SendSink: s, RecvSink: s, Receives: s,
+		SendDepth: 8, SendSpans: 2, SignalAll: true, Lenient: s.lenient, SendSink: s, RecvSink: s, Receives: s,
 		OnEvent: func(e roce.EventKind) { s.events = append(s.events, e) },
 		Explain: func(text string) { s.explained = append(s.explained, text) },
 	})
@@ -105,6 +110,9 @@ func (s *side) connectWith(peer *side, addr netip.Addr, retries uint8) {
 	a := roce.QPAttr{
 		State: roce.StateInit, Port: 1, Access: everything, Path: roce.Path{Dst: addr}, MTU: 4096, DestQPN: peer.qp.Number(),
 		Timeout: 14, RetryCount: retries, RNRRetry: 7, ReadDepth: 4, PeerReadDepth: 4,
+	}
+	if s.tune != nil {
+		s.tune(&a)
 	}
 	for _, mask := range []roce.AttrMask{
 		roce.AttrPort | roce.AttrPKeyIndex | roce.AttrAccess,

@@ -23,6 +23,9 @@ type wqe struct {
 // PostSend copies a request into the send queue. Keys are checked later, when its turn comes.
 func (qp *QP) PostSend(r *SendRequest) error {
 	c := &qp.config
+	if c.Lenient && (r.Op == RequestFetchAdd || r.Op == RequestCompareSwap) && totalLength(r.Spans) > atomicLen {
+		r = qp.trimAtomic(r)
+	}
 	length, err := r.Check(c.Transport, c.SendSpans, c.MaxInline)
 	switch {
 	case err != nil:
@@ -45,6 +48,25 @@ func (qp *QP) PostSend(r *SendRequest) error {
 	w.Spans, w.Data = spans, data
 	qp.requester.admit(w)
 	return nil
+}
+
+// trimAtomic returns the request with only the 8 bytes of its buffer that take the result.
+func (qp *QP) trimAtomic(r *SendRequest) *SendRequest {
+	if !qp.toldOfAtomic {
+		qp.toldOfAtomic = true
+		qp.explain(fmt.Sprintf("has a %v with a buffer of %d bytes, which is probably a mistake: the result takes the first %d",
+			r.Op, totalLength(r.Spans), atomicLen))
+	}
+	trimmed := &qp.device.trimmed
+	spans := trimmed.Spans[:0]
+	for i, left := 0, uint32(atomicLen); left > 0; i++ {
+		s := r.Spans[i]
+		s.Length = min(s.Length, left)
+		spans, left = append(spans, s), left-s.Length
+	}
+	*trimmed = *r
+	trimmed.Spans = spans
+	return trimmed
 }
 
 // PostBroken queues a request that can only fail, with [LocalQPError], when its turn comes. It

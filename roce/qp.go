@@ -17,6 +17,9 @@ type QPConfig struct {
 	SendSpans int
 	MaxInline int
 	SignalAll bool
+	// Lenient makes the QP take what the specification rules out and Linux accepts, such as a
+	// retry count above 7. Explain hears of each such value.
+	Lenient bool
 
 	SendSink, RecvSink CompletionSink
 	// The QP takes its receives from SRQ if that is set, and otherwise from Receives.
@@ -49,8 +52,9 @@ type QP struct {
 	groups    int
 	waitsAt   *peer // in whose line the requester stands
 
-	closed  bool
-	overran bool
+	closed       bool
+	overran      bool
+	toldOfAtomic bool
 	// Membership of the device's lists, which outlasts a reset.
 	touched, unready, responding bool
 }

@@ -141,9 +141,7 @@ func (r *requester) begin(w *wqe) bool {
 		problem = qp.invalidate(w.Invalidate, false)
 	case w.op.fetches && qp.attr.ReadDepth == 0:
 		status, problem = LocalQPError, "the QP was connected with a READ depth (MAX_QP_RD_ATOMIC) of 0"
-	case w.op.fetches:
-		status = LocalProtectionError
-		_, problem = qp.pd.locate(w.Spans, 0, uint64(w.length), LocalWrite)
+	case w.op.fetches: // as on adapters, its keys are needed only when the response comes
 	case len(w.Spans) > 1: // the first packet checks a single span whole
 		status = LocalProtectionError
 		_, problem = qp.pd.locate(w.Spans, 0, uint64(w.length), 0)

@@ -90,7 +90,7 @@ func (r *responder) receiveReliable(p *wire.Packet, condition Condition) Counter
 		}
 	case DropNoReceive:
 		r.nakSent = true
-		r.owe(wire.RNRNak(qp.attr.MinRNRTimer))
+		r.owe(wire.RNRNak(qp.attr.MinRNRTimer & maxTimerCode))
 		qp.markUnready()
 	default:
 		r.refuse(p, seq, rejected)
@@ -131,6 +131,9 @@ func (r *responder) dropMessage(p *wire.Packet, rejected rejection) Counter {
 	case accepted:
 		return accepted
 	case DropReceiveFailed:
+		if rejected.status == Success { // the receive stays for the next message
+			break
+		}
 		if rejected.status != LocalLengthError {
 			r.refuse(p, r.expected, rejected)
 			return rejected.cause

@@ -59,7 +59,7 @@ func (r *requester) impliedNak() {
 
 func (r *requester) waitForReceiver(timerCode uint8) {
 	r.rnrRetries++
-	if limit := int(r.qp.attr.RNRRetry); limit != rnrForever && r.rnrRetries > limit {
+	if limit := int(r.qp.attr.RNRRetry); limit < rnrForever && r.rnrRetries > limit {
 		r.halt(RNRRetryExceeded, fmt.Sprintf("%s of PSN %v, and the peer had no receive posted: post it sooner or raise the RNR retry count",
 			sends(r.rnrRetries), psnOf(r.acked)))
 		return
@@ -122,6 +122,8 @@ func (qp *QP) explainSilence() string {
 		}
 	}
 	switch counts := &qp.counters.values; {
+	case qp.attr.MTU > qp.device.mtu:
+		return text + fmt.Sprintf(": the path MTU is %d, and the link carries at most %d", qp.attr.MTU, qp.device.mtu)
 	case counts[DropGhostResponse] > 0:
 		return text + " but for PSNs that were never sent: the two ends disagree on the starting PSN"
 	case counts[DropWrongAddress] > 0:

@@ -1,6 +1,7 @@
 package roce
 
 import (
+	"slices"
 	"time"
 
 	"github.com/softrdma/softrdma/wire"
@@ -70,8 +71,14 @@ func (d *Device) Transmit(now time.Duration) [][]byte {
 		}
 	}
 	b.gather()
+	b.packets = slices.DeleteFunc(b.packets, d.exceedsLink)
 	d.Commit()
 	return b.packets
+}
+
+// exceedsLink reports whether a packet is too long to leave, as those of a lenient QP can be.
+func (d *Device) exceedsLink(packet []byte) bool {
+	return len(packet) > d.config.Link.MTU && !d.Owns(wire.Destination(packet))
 }
 
 func (d *Device) serveResponder() bool {

@@ -55,7 +55,8 @@ func TestADatagramNeedsRoomForItsGRH(t *testing.T) {
 	a, b := newRig(t).pair(verbs.UD)
 	b.postRecv(1, 0, 100)
 	a.datagram(verbs.Path{Dst: b.qp.Endpoint().Addr}, b.qp.Number(), testQKey, 100)
-	refused(t, b.expect(b.recvCQ, 1, verbs.LocalLengthError).Err(), verbs.LocalLengthError, "GRH")
+	a.datagram(verbs.Path{Dst: b.qp.Endpoint().Addr}, b.qp.Number(), testQKey, 60)
+	b.received(1, 100) // the first was dropped, and left the receive to the second
 }
 
 func TestAnOversizeDatagramIsNotSent(t *testing.T) {

@@ -40,7 +40,7 @@ func NewPipe(mode uint32) (*Pipe, *os.File, error) {
 func (p *Pipe) Send(record []byte) bool {
 	_, err := unix.Write(p.fd, record)
 	if errors.Is(err, unix.EAGAIN) {
-		_, _ = unix.FcntlInt(uintptr(p.fd), unix.F_SETPIPE_SZ, maxPipe) // the next write tells
+		p.resize(maxPipe) // the next write tells
 		_, err = unix.Write(p.fd, record)
 	}
 	return !errors.Is(err, unix.EAGAIN)
@@ -54,30 +54,46 @@ func (p *Pipe) Unread() int {
 
 // Withdraw removes the unread records of a given size that match, and returns their number.
 func (p *Pipe) Withdraw(size int, match func(record []byte) bool) int {
-	unread := p.Unread()
-	if unread == 0 {
-		return 0
-	}
-	reader, err := reopen(p.fd, unix.O_RDONLY|unix.O_NONBLOCK)
-	if err != nil {
-		return 0
-	}
-	defer unix.Close(reader)
-	all := make([]byte, unread)
-	n, _ := unix.Read(reader, all) // fails if the program was quicker
-	var kept []byte
-	withdrawn := 0
-	for record := range slices.Chunk(all[:max(n, 0)], size) {
-		if len(record) == size && match(record) {
-			withdrawn++
-		} else {
-			kept = append(kept, record...)
-		}
-	}
+	kept, withdrawn := sift(p.takeBack(), size, match)
 	if len(kept) > 0 {
 		p.Send(kept)
 	}
 	return withdrawn
+}
+
+// sift removes the records that match, in place.
+func sift(records []byte, size int, match func(record []byte) bool) (kept []byte, removed int) {
+	kept = records[:0]
+	for record := range slices.Chunk(records, size) {
+		if len(record) == size && match(record) {
+			removed++
+		} else {
+			kept = append(kept, record...)
+		}
+	}
+	return kept, removed
+}
+
+// takeBack empties the pipe, and returns what it held.
+func (p *Pipe) takeBack() []byte {
+	unread := p.Unread()
+	if unread == 0 {
+		return nil
+	}
+	reader, err := reopen(p.fd, unix.O_RDONLY|unix.O_NONBLOCK)
+	if err != nil {
+		return nil
+	}
+	defer unix.Close(reader)
+	all := make([]byte, unread)
+	n, _ := unix.Read(reader, all) // fails if the program was quicker
+	return all[:max(n, 0)]
+}
+
+// resize reports whether Linux let the pipe have a new capacity.
+func (p *Pipe) resize(size int) bool {
+	_, err := unix.FcntlInt(uintptr(p.fd), unix.F_SETPIPE_SZ, size)
+	return err == nil
 }
 
 // Wait blocks until no process has the program's end open, or until Close.
@@ -90,14 +106,7 @@ func (p *Pipe) Wait() {
 // Abandoned reports whether Wait would return at once.
 func (p *Pipe) Abandoned() bool { return p.fd < 0 || readerless(p.fd) }
 
-func readerless(fd int) bool {
-	fds := []unix.PollFd{{Fd: int32(fd)}}
-	for {
-		if _, err := unix.Poll(fds, 0); !errors.Is(err, unix.EINTR) {
-			return fds[0].Revents&unix.POLLERR != 0
-		}
-	}
-}
+func readerless(fd int) bool { return ready(fd, 0)&unix.POLLERR != 0 }
 
 // Close ends the pipe: the program reads what is queued, and then the end of the file. Later
 // records are dropped.

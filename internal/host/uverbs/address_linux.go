@@ -1,6 +1,7 @@
 package uverbs
 
 import (
+	"fmt"
 	"net/netip"
 	"slices"
 	"syscall"
@@ -90,6 +91,12 @@ func (c *call) createAH(in *createAH, out *handleOnly) error {
 		DGID: in.DGID, FlowLabel: in.FlowLabel, GIDIndex: in.GIDIndex, HopLimit: in.HopLimit,
 		TrafficClass: in.TrafficClass, Global: in.Global, Port: in.Port,
 	})
+	if err == nil && path.Dst.Unmap().IsMulticast() && path.Dst.Unmap().Is4() != path.Src.Is4() {
+		// Linux resolves no group's address, so it does not notice. rxe then sends to its own host.
+		c.explain(fmt.Sprintf("the group %v and the source %v (GID index %d) differ in family, so no member will get the datagrams",
+			path.Dst.Unmap(), path.Src, in.GIDIndex))
+		path.Dst = path.Src
+	}
 	var ah *roce.AH
 	if err == nil {
 		ah, err = pd.CreateAH(path)

@@ -2,8 +2,8 @@ package uverbs
 
 import (
 	"encoding/binary"
-	"fmt"
 	"os"
+	"runtime"
 	"syscall"
 
 	"github.com/softrdma/softrdma/internal/base/refusal"
@@ -15,7 +15,6 @@ import (
 const (
 	maxContexts = 2048    // each has a thread that waits for its last close
 	maxObjects  = 1 << 20 // PDs, SRQs or address handles of one context
-	maxChannels = 1 << 12 // of one context
 
 	largestArena, smallestArena = 16 << 30, 1 << 20
 )
@@ -26,10 +25,10 @@ type Context struct {
 	page   *Page // which holds the tables of QPs and CQs
 	owner  string
 	arena  arena
-	events *devfile.Pipe // nil until the program asks for it
+	events *devfile.Events // nil until the program asks for it
 	closed bool
 
-	channels map[devfile.ID]*devfile.Pipe
+	channels map[devfile.ID]*devfile.Events
 	pds      devfile.Table[roce.PD]
 	mrs      devfile.Table[region]
 	mws      devfile.Table[roce.MW]
@@ -48,8 +47,8 @@ func (d *Device) Open(owner string, pageID uint32) (*os.File, error) {
 		return nil, err
 	}
 	x := &Context{
-		device: d, owner: owner, arena: arena{Shared: memory, free: map[uint32][]extent{}},
-		channels: map[devfile.ID]*devfile.Pipe{},
+		device: d, owner: owner, arena: newArena(memory),
+		channels: map[devfile.ID]*devfile.Events{},
 	}
 	if err := d.adopt(x, pageID); err != nil {
 		memory.Close()
@@ -59,7 +58,7 @@ func (d *Device) Open(owner string, pageID uint32) (*os.File, error) {
 	go func() {
 		memory.Wait()
 		d.nic.Lock()
-		x.close()
+		x.close(d.letOthersIn)
 		d.nic.Unlock()
 		memory.Close()
 	}()
@@ -87,31 +86,46 @@ func (d *Device) Context(file devfile.ID) *Context {
 	return d.contexts[file]
 }
 
-// close destroys the objects, each after those that use it.
-func (x *Context) close() {
+// closeBatch is how many objects a closing context destroys between two pauses.
+const closeBatch = 256
+
+// close destroys the objects, each after those that use it. It calls pause now and then, which may release the lock.
+func (x *Context) close(pause func()) {
 	if x.closed {
 		return
 	}
 	x.closed = true
+	x.arena.abandon()
+	count := 0
+	step := func() {
+		if count++; count%closeBatch == 0 {
+			pause()
+		}
+	}
 	for qp := range x.page.qps.All() {
 		if qp.context == x {
 			qp.detachAll()
 			_ = qp.destroy() // only its groups could have held it
+			step()
 		}
 	}
 	for cq := range x.page.cqs.All() {
 		if cq.context == x {
 			cq.destroy()
+			step()
 		}
 	}
 	for mw := range x.mws.All() {
 		mw.Close()
+		step()
 	}
 	for mr := range x.mrs.All() {
 		_ = mr.Close() // only its windows could have held it
+		step()
 	}
 	for _, channel := range x.channels {
 		channel.Close()
+		step()
 	}
 	if x.events != nil {
 		x.events.Close()
@@ -120,72 +134,26 @@ func (x *Context) close() {
 	x.page.release()
 }
 
-func (x *Context) explain(text string) { x.device.config.Explain(x.owner + ": " + text) }
+// letOthersIn releases the lock for a moment, in the middle of long work.
+func (d *Device) letOthersIn() {
+	d.nic.Unlock()
+	runtime.Gosched()
+	d.nic.Lock()
+}
+
+func (x *Context) explain(text string) {
+	if !x.closed {
+		x.device.config.Explain(x.owner + ": " + text)
+	}
+}
 
 func (c *call) getContext(_ *uint64, out *getContextResponse) (err error) {
 	if c.events != nil {
 		return refusal.Invalid("this descriptor has a context already")
 	}
-	c.events, c.descriptor, err = devfile.NewPipe(0o600)
+	c.events, c.descriptor, err = devfile.NewEvents(binary.Size(asyncEvent{}))
 	out.CompVectors = compVectors
 	return err
-}
-
-func (c *call) createChannel(_ *uint64, _ *handleOnly) error {
-	if len(c.channels) >= maxChannels {
-		return full("completion channels", maxChannels)
-	}
-	channel, theirs, err := devfile.NewPipe(0o600)
-	if err != nil {
-		return fmt.Errorf("create completion channel: %w", err)
-	}
-	x := c.Context
-	x.channels[channel.ID], c.descriptor = channel, theirs
-	go func() {
-		channel.Wait()
-		x.device.nic.Lock()
-		defer x.device.nic.Unlock()
-		delete(x.channels, channel.ID)
-		channel.Close()
-	}()
-	return nil
-}
-
-// A subject is an object that has events. Its destruction tells the library how many of them the
-// program has read, and the library waits until as many are acknowledged.
-type subject struct {
-	context *Context
-	user    uint64 // the program's name for it
-	raised  uint32
-}
-
-func (s *subject) raise(e roce.EventKind) {
-	if s.context.send(s.context.events, devfile.Encode(asyncEvent{Element: s.user, Kind: uint32(e)})) {
-		s.raised++
-	}
-}
-
-// retire withdraws the events that are unread, and returns the number of the others.
-func (s *subject) retire() uint32 {
-	return s.withdraw(s.context.events, binary.Size(asyncEvent{}), s.raised)
-}
-
-func (s *subject) withdraw(from *devfile.Pipe, size int, sent uint32) (read uint32) {
-	if sent == 0 {
-		return 0
-	}
-	return sent - uint32(from.Withdraw(size, func(event []byte) bool { return binary.NativeEndian.Uint64(event) == s.user }))
-}
-
-func (x *Context) send(to *devfile.Pipe, event []byte) bool {
-	if to == nil {
-		return false
-	}
-	sent := to.Send(event)
-	if !sent {
-		x.explain("an event is lost, because too many are waiting to be read")
-	}
-	return sent
 }
 
 // find returns the object with a handle.

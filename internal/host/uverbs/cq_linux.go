@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"encoding/binary"
 	"fmt"
+	"runtime"
 	"syscall"
 
 	"github.com/softrdma/softrdma/internal/base/refusal"
@@ -15,16 +16,18 @@ import (
 const (
 	maxCQE         = 1<<22 - 1
 	maxCQs         = shim.Handles - 1
-	compVectors    = 8 // they differ in nothing, but programs spread their CQs over them
 	completionSize = 48
 )
+
+// compVectors differ in nothing, but programs spread their CQs over them. rxe has one for each processor.
+var compVectors = uint32(max(8, runtime.NumCPU()))
 
 // A cq is a completion queue.
 type cq struct {
 	subject
 	handle   uint32
 	ring     ring
-	channel  *devfile.Pipe // or nil
+	channel  *devfile.Events // or nil
 	users    int
 	notified uint32 // events sent to the channel
 
@@ -111,7 +114,7 @@ func (c *call) destroyCQ(in *handleQuery, out *destroyCQResponse) error {
 	if cq.users > 0 {
 		return refusal.New(syscall.EBUSY, "destroy CQ: %d work queues still use it: destroy their QPs first", cq.users)
 	}
-	*out = destroyCQResponse{cq.withdraw(cq.channel, 8, cq.notified), cq.retire()}
+	*out = destroyCQResponse{cq.withdraw(cq.channel, cq.notified), cq.retire()}
 	cq.destroy()
 	return nil
 }

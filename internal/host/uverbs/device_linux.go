@@ -75,7 +75,7 @@ func (d *Device) GIDs() []netip.Addr { return slices.Clone(d.gids) }
 func (d *Device) Close() error {
 	d.nic.Lock()
 	for _, x := range d.contexts {
-		x.close()
+		x.close(func() {})
 	}
 	d.nic.Unlock()
 	return d.nic.Close()

@@ -2,12 +2,10 @@ package uverbs
 
 import (
 	"cmp"
-	"fmt"
 	"net/netip"
 	"syscall"
 
 	"github.com/softrdma/softrdma/internal/base/refusal"
-	"github.com/softrdma/softrdma/internal/base/size"
 	"github.com/softrdma/softrdma/internal/host/devfile"
 	"github.com/softrdma/softrdma/internal/host/shim"
 	"github.com/softrdma/softrdma/roce"
@@ -30,6 +28,7 @@ type qp struct {
 	caps           qpCaps
 	signalAll      bool
 	path           qpPath // as the program gave it
+	migration      uint8  // which means nothing on RoCE, but is kept
 	sendCQ, recvCQ *cq
 	sends          ring
 	freed          uint32 // the oldest send slot that no completion has covered
@@ -62,8 +61,9 @@ func (caps qpCaps) grant(hasSRQ bool) (qpCaps, error) {
 		atMost(action, "max_recv_sge", caps.RecvSGE, roce.MaxSpans),
 		atMost(action, "max_inline_data", caps.Inline, roce.MaxInline),
 	)
-	caps.SendWR, caps.SendSGE = roundUp(caps.SendWR), max(caps.SendSGE, 1)
-	caps.Inline = max(caps.Inline, caps.SendSGE*spanSize) // the two share their room
+	// SGEs and inline data share their room, so asking for either grants the other too.
+	caps.SendWR, caps.SendSGE = roundUp(caps.SendWR), max(caps.SendSGE, min(caps.Inline/spanSize, roce.MaxSpans), 1)
+	caps.Inline = max(caps.Inline, caps.SendSGE*spanSize)
 	if !hasSRQ {
 		caps.RecvWR, caps.RecvSGE = roundUp(caps.RecvWR), max(caps.RecvSGE, 1)
 	}
@@ -74,7 +74,7 @@ func (c *call) createQP(in *createQP, out *createQPResponse) error {
 	a := &in.Attr
 	transport, known := transports[a.Type]
 	if !known {
-		return refusal.New(syscall.EOPNOTSUPP, "create QP: the device has RC, UC and UD, and not type %d", a.Type)
+		return refuseType(a.Type)
 	}
 	if c.page.qps.Len() >= maxQPs {
 		return full("QPs", maxQPs)
@@ -82,12 +82,12 @@ func (c *call) createQP(in *createQP, out *createQPResponse) error {
 	qp := &qp{subject: subject{context: c.Context, user: a.User}, signalAll: a.SignalAll}
 	var errs [5]error
 	var shared *srq
-	qp.caps, errs[0] = a.Caps.grant(a.HasSRQ)
+	qp.caps, errs[4] = a.Caps.grant(a.HasSRQ)
 	qp.pd, errs[1] = find(&c.pds, "PD", a.PD)
 	qp.sendCQ, errs[2] = c.findCQ(a.SendCQ)
 	qp.recvCQ, errs[3] = c.findCQ(a.RecvCQ)
 	if a.HasSRQ {
-		shared, errs[4] = find(&c.srqs, "SRQ", a.SRQ)
+		shared, errs[0] = find(&c.srqs, "SRQ", a.SRQ)
 	}
 	if err := cmp.Or(errs[:]...); err != nil {
 		return err
@@ -106,16 +106,24 @@ func (c *call) createQP(in *createQP, out *createQPResponse) error {
 	return nil
 }
 
+// refuseType tells the types that Linux knows from those that it does not.
+func refuseType(t uint8) error {
+	const rawPacket, xrcSend, xrcRecv, driver = 8, 9, 10, 0xff
+	errno := syscall.EINVAL
+	if t == rawPacket || t == xrcSend || t == xrcRecv || t == driver {
+		errno = syscall.EOPNOTSUPP
+	}
+	return refusal.New(errno, "create QP: the device has RC, UC and UD, and not type %d", t)
+}
+
 func (qp *qp) open(transport wire.Transport, shared *srq) (err error) {
 	x, caps := qp.context, qp.caps
 	config := roce.QPConfig{
 		Transport: transport, SendDepth: int(caps.SendWR), SendSpans: int(caps.SendSGE), MaxInline: int(caps.Inline),
-		SignalAll: qp.signalAll, SendSink: (*sendSink)(qp), RecvSink: qp.recvCQ,
+		Lenient: true, SignalAll: qp.signalAll, SendSink: (*sendSink)(qp), RecvSink: qp.recvCQ,
 		OnEvent: qp.raise, Explain: qp.explain,
 	}
-	if qp.sends, err = x.arena.newRing(caps.SendWR, sendDataAt+caps.Inline); err != nil {
-		return err
-	}
+	// The rings are made in the order in which the provider maps them: see arena.
 	if shared != nil {
 		config.SRQ = shared.SRQ
 	} else {
@@ -123,6 +131,9 @@ func (qp *qp) open(transport wire.Transport, shared *srq) (err error) {
 		if qp.receives, err = x.newReceiveQueue(caps.RecvWR, caps.RecvSGE); err != nil {
 			return err
 		}
+	}
+	if qp.sends, err = x.arena.newRing(caps.SendWR, sendDataAt+caps.Inline); err != nil {
+		return err
 	}
 	qp.QP, err = qp.pd.CreateQP(config)
 	return err
@@ -154,64 +165,6 @@ func (c *call) createQPEx(in *createQPEx, out *extended[createQPResponse]) error
 	}
 	*out = extend(c, createQPResponse{})
 	return c.createQP(&createQP{Attr: in.Attr}, &out.Base)
-}
-
-func (c *call) modifyQP(in *modifyQP, _ *none) error {
-	qp, err := c.findQP(in.Handle)
-	if err != nil {
-		return err
-	}
-	a, mask := &in.Attr, roce.AttrMask(in.Mask)
-	attr := roce.QPAttr{
-		State: roce.State(a.State), CurrentState: roce.State(a.CurrentState), NotifyDrained: a.Draining,
-		Access: roce.Access(a.Access), PKeyIndex: a.PKeyIndex, Port: a.Port, QKey: a.QKey,
-		MTU: size.MTUBytes(a.MTU), DestQPN: a.DestQPN,
-		SendPSN: wire.PSN(a.SendPSN) & wire.MaxPSN, RecvPSN: wire.PSN(a.RecvPSN) & wire.MaxPSN,
-		Timeout: a.AckTimeout, RetryCount: a.Retry, RNRRetry: a.RNRRetry, MinRNRTimer: a.MinRNRTimer,
-		ReadDepth: a.InitiatorDepth, PeerReadDepth: a.ResponderResources,
-	}
-	if mask&roce.AttrState == 0 {
-		attr.State = qp.State()
-	}
-	if mask&roce.AttrMTU != 0 && attr.MTU == 0 {
-		// Only the low byte gets here, so a size in bytes arrives as 0.
-		return refusal.Invalid("modify QP %d to %v: path_mtu must be one of IBV_MTU_256 to IBV_MTU_4096, which are 1 to 5 and not sizes in bytes",
-			qp.Number(), attr.State)
-	}
-	if mask&roce.AttrPath != 0 {
-		if attr.Path, err = c.device.route(&in.Path); err != nil {
-			return fmt.Errorf("modify QP %d to %v: %w", qp.Number(), attr.State, err)
-		}
-	}
-	if err := qp.Modify(attr, mask); err != nil {
-		return err
-	}
-	if mask&roce.AttrPath != 0 {
-		qp.path = in.Path
-	}
-	if qp.State() == roce.StateReset {
-		qp.path = qpPath{}
-		qp.dropSends()
-	}
-	qp.showState()
-	qp.answerDoorbell()
-	return nil
-}
-
-func (c *call) queryQP(in *handleQuery, out *queryQPResponse) error {
-	qp, err := c.findQP(in.Handle)
-	if err != nil {
-		return err
-	}
-	a := qp.Query()
-	*out = queryQPResponse{Path: qp.path, Caps: qp.caps, SignalAll: qp.signalAll, Attr: qpAttr{
-		State: uint8(a.State), CurrentState: uint8(a.State), Draining: a.Draining,
-		Access: uint32(a.Access), PKeyIndex: a.PKeyIndex, Port: a.Port, QKey: a.QKey,
-		MTU: size.MTUCode(a.MTU), DestQPN: a.DestQPN, SendPSN: uint32(a.SendPSN), RecvPSN: uint32(a.RecvPSN),
-		AckTimeout: a.Timeout, Retry: a.RetryCount, RNRRetry: a.RNRRetry, MinRNRTimer: a.MinRNRTimer,
-		InitiatorDepth: a.ReadDepth, ResponderResources: a.PeerReadDepth,
-	}}
-	return nil
 }
 
 func (c *call) destroyQP(in *handleQuery, out *eventCount) error {

@@ -101,7 +101,7 @@ func (c *call) modifySRQ(in *modifySRQ, _ *none) error {
 	if in.Mask&changeLimit != 0 {
 		limit = in.Limit
 	}
-	if limit > size {
+	if limit > max(size, s.queue.capacity()) || limit > size && in.Mask&changeLimit == 0 {
 		return refusal.Invalid("%s: srq_limit is %d, which is more than its max_wr of %d", action, limit, size)
 	}
 	if in.Mask&changeSize != 0 {
@@ -117,7 +117,7 @@ func (c *call) modifySRQ(in *modifySRQ, _ *none) error {
 }
 
 func (s *srq) checkHolds(size uint32) error {
-	if held := s.queue.posted(); held > size {
+	if held := s.queue.posted(); held > roundUp(size) {
 		return refusal.Invalid("modify SRQ: it holds %d receives, which is more than %d", held, size)
 	}
 	return nil
@@ -133,7 +133,7 @@ func (c *call) resizeSRQ(s *srq, size uint32) error {
 	if err != nil {
 		return err
 	}
-	resized.copyFrom(&s.queue.ring, s.queue.next, min(s.queue.posted(), size))
+	resized.copyFrom(&s.queue.ring, s.queue.next, min(s.queue.posted(), resized.capacity()))
 	resized.next = 0
 	c.arena.release(&s.queue.ring)
 	s.queue = resized

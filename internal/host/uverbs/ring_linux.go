@@ -1,7 +1,9 @@
 package uverbs
 
 import (
+	"container/heap"
 	"encoding/binary"
+	"math"
 	"math/bits"
 	"os"
 	"sync/atomic"
@@ -59,10 +61,19 @@ func (r *ring) copyFrom(old *ring, first, n uint32) {
 
 // An arena deals out rings from a context's device file. Their sizes are powers of two and a
 // header, so there are few of them, and a list of free places for each size wastes little.
+//
+// Linux places a new mapping in the highest gap that fits, and joins neighbours whose offsets
+// follow on. So the arena deals from its end downwards too, and the program's rings become one
+// mapping. Otherwise they would use up vm.max_map_count, and slow every reading of /proc/PID/maps.
 type arena struct {
 	*devfile.Shared
 	unused extent // the rest of the part that was mapped last
-	free   map[uint32][]extent
+	free   map[uint32]*extents
+}
+
+func newArena(memory *devfile.Shared) arena {
+	page := uint64(os.Getpagesize())
+	return arena{memory, extent{offset: memory.Size / page * page}, map[uint32]*extents{}}
 }
 
 // An extent is a mapped part of an arena.
@@ -71,26 +82,44 @@ type extent struct {
 	memory []byte
 }
 
+// extents is a heap with the highest offset on top.
+type extents []extent
+
+func (e *extents) Len() int           { return len(*e) }
+func (e *extents) Less(i, j int) bool { return (*e)[i].offset > (*e)[j].offset }
+func (e *extents) Swap(i, j int)      { (*e)[i], (*e)[j] = (*e)[j], (*e)[i] }
+func (e *extents) Push(x any)         { *e = append(*e, x.(extent)) }
+
+func (e *extents) Pop() any {
+	last := (*e)[len(*e)-1]
+	*e = (*e)[:len(*e)-1]
+	return last
+}
+
 // take returns size bytes. The arena is mapped as it fills, in parts that grow with it, so that
 // a small program costs the supervisor few addresses and a large one few mappings.
 func (a *arena) take(size uint64) (extent, error) {
-	if free := a.free[uint32(size)]; len(free) > 0 {
-		a.free[uint32(size)] = free[:len(free)-1]
-		return free[len(free)-1], nil
+	if size > math.MaxUint32 {
+		return extent{}, refusal.New(syscall.ENOMEM, "the queue would take more than 4 GiB: ask for fewer entries, SGEs or inline bytes")
+	}
+	if free := a.free[uint32(size)]; free != nil && free.Len() > 0 {
+		return heap.Pop(free).(extent), nil
 	}
 	const smallestPart = 1 << 20
-	if offset := a.unused.offset; uint64(len(a.unused.memory)) < size {
-		if offset+size > a.Size {
+	if end := a.unused.offset + uint64(len(a.unused.memory)); uint64(len(a.unused.memory)) < size {
+		if size > end {
 			return extent{}, refusal.New(syscall.ENOMEM, "the queues of this context fill its %d MiB", a.Size>>20)
 		}
-		part, err := a.Map(offset, min(max(size, smallestPart, offset/4), a.Size-offset))
+		length := min(max(size, smallestPart, (a.Size-end)/4/smallestPart*smallestPart), end)
+		part, err := a.Map(end-length, length)
 		if err != nil {
 			return extent{}, err
 		}
-		a.unused.memory = part
+		a.unused = extent{end - length, part}
 	}
-	taken := extent{a.unused.offset, a.unused.memory[:size]}
-	a.unused = extent{taken.offset + size, a.unused.memory[size:]}
+	left := uint64(len(a.unused.memory)) - size
+	taken := extent{a.unused.offset + left, a.unused.memory[left:]}
+	a.unused.memory = a.unused.memory[:left]
 	return taken, nil
 }
 
@@ -116,11 +145,17 @@ func (a *arena) newRing(capacity, slotSize uint32) (ring, error) {
 	return r, nil
 }
 
+// abandon makes release cost nothing, for an arena that is about to be freed whole.
+func (a *arena) abandon() { a.free = nil }
+
 // release takes back a ring, which may be the zero value.
 func (a *arena) release(r *ring) {
-	if p := r.place; p.Size != 0 {
+	if p := r.place; p.Size != 0 && a.free != nil {
 		a.Discard(r.memory)
-		a.free[p.Size] = append(a.free[p.Size], extent{p.Offset, r.memory})
+		if a.free[p.Size] == nil {
+			a.free[p.Size] = new(extents)
+		}
+		heap.Push(a.free[p.Size], extent{p.Offset, r.memory})
 	}
 	*r = ring{}
 }

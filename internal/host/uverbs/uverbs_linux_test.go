@@ -61,7 +61,7 @@ func TestAFlushHasTheLengthOfItsEntry(t *testing.T) {
 func TestPathMTUIsExplainedAsACode(t *testing.T) {
 	d, network := newDevice(t)
 	p := newProgram(t, d, network)
-	for _, code := range []uint8{0, 6} {
+	for _, code := range []uint8{6, 255} {
 		err := p.write(26, devfile.Encode(modifyQP{Handle: p.left.handle, Mask: uint32(roce.AttrMTU), Attr: qpAttr{MTU: code}}))
 		if !errors.Is(err, syscall.EINVAL) || !strings.Contains(err.Error(), "IBV_MTU_256") {
 			t.Errorf("path_mtu %d: %v", code, err)
@@ -98,10 +98,10 @@ func TestRingsAreRecycled(t *testing.T) {
 			t.Fatal("a new ring is not empty")
 		}
 		ask[destroyCQResponse](p, 20, handleQuery{Handle: handle})
-		if i > 0 && p.context.arena.unused.offset != used {
-			t.Fatalf("the arena grew from %d to %d bytes", used, p.context.arena.unused.offset)
+		if i > 0 && uint64(len(p.context.arena.unused.memory)) != used {
+			t.Fatalf("the unused part of the arena shrank from %d to %d bytes", used, uint64(len(p.context.arena.unused.memory)))
 		}
-		used = p.context.arena.unused.offset
+		used = uint64(len(p.context.arena.unused.memory))
 	}
 }
 
@@ -182,7 +182,7 @@ func FuzzProgram(f *testing.F) {
 		bystander.checkTransfer()
 		d.nic.Lock()
 		defer d.nic.Unlock()
-		if p.context.close(); len(d.nic.Engine().QPs()) != 2 {
+		if p.context.close(func() {}); len(d.nic.Engine().QPs()) != 2 {
 			t.Errorf("%d QPs are left, want the bystander's 2", len(d.nic.Engine().QPs()))
 		}
 	})
