@@ -20,6 +20,7 @@ type Channel struct {
 	pipe   *devfile.Pipe
 	ids    map[*id]struct{}
 	events []*event
+	token  token
 }
 
 // Open returns the descriptor of a new channel, which lives until its last close. Owner names the

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"slices"
 	"syscall"
-	"time"
 
 	"github.com/softrdma/softrdma/internal/base/refusal"
 	"github.com/softrdma/softrdma/internal/engine/cm"
@@ -23,15 +22,6 @@ type event struct {
 
 // maxUserEvents bounds the events that a program can queue at will. An ID has only a few others.
 const maxUserEvents = 4096
-
-// signal makes the descriptor readable if and only if an event is queued.
-func (ch *Channel) signal() {
-	if len(ch.events) == 0 {
-		ch.pipe.Withdraw(1, func([]byte) bool { return true })
-	} else if ch.pipe.Unread() == 0 {
-		ch.pipe.Send([]byte{0})
-	}
-}
 
 func (ch *Channel) queue(e *event) {
 	e.id.queued++
@@ -57,17 +47,8 @@ func (id *id) withdraw(only *group) (withdrawn []*event) {
 	return withdrawn
 }
 
-// letReaderFinish comes before a withdrawal. On Linux, taking an event is one step. Here a thread
-// first reads the descriptor's byte and then asks, and would block for good if the event went in between.
-func (c *call) letReaderFinish(ch *Channel, doomed func(*event) bool) {
-	const patience, pause = time.Second, 100 * time.Microsecond
-	beingTaken := func() bool { return len(ch.events) > 0 && doomed(ch.events[0]) && ch.pipe.Unread() == 0 }
-	for end := time.Now().Add(patience); beingTaken() && time.Now().Before(end); {
-		c.unlocked(func() { time.Sleep(pause) })
-	}
-}
-
 func (c *call) getEvent(response *uint64) error {
+	c.returned()
 	if len(c.events) == 0 {
 		return syscall.EAGAIN
 	}

@@ -119,6 +119,7 @@ func (c *call) migrate(in *idQuery) error {
 	if from == nil {
 		return refusal.Invalid("descriptor %d is not an event channel", int32(in.Value))
 	}
+	defer from.signal()
 	c.letReaderFinish(from, func(e *event) bool { return e.id.handle == in.ID })
 	return from.with(in.ID, func(id *id) error {
 		for _, e := range id.withdraw(nil) {

@@ -207,6 +207,7 @@ func TestAnEventThatIsBeingTakenIsNotWithdrawn(t *testing.T) {
 			p.run(multicast...)
 			_, err := p.Files[0].Read(make([]byte, 1)) // the first half of rdma_get_cm_event
 			must(t, err)
+			p.run(on(0, 5, idQuery{ID: 1})) // another command must not make it look as if nobody had read
 			p.lock.Lock()
 			p.lock.next = func() { p.run(getEvent[0]) }
 			p.lock.Locker.Unlock()
@@ -215,6 +216,23 @@ func TestAnEventThatIsBeingTakenIsNotWithdrawn(t *testing.T) {
 				t.Errorf("the library is to wait for %d events, want 1", reported)
 			}
 		})
+	}
+}
+
+func TestAThreadThatPollHasWokenGetsItsEvent(t *testing.T) {
+	p := newProgram(t)
+	p.run(multicast...)
+	p.lock.Lock()
+	p.channels[0].token.offered = time.Now().Add(time.Hour) // however slow the machine, the event is fresh
+	p.lock.next = func() {
+		_, err := p.Files[0].Read(make([]byte, 1))
+		must(t, err)
+		p.run(getEvent[0])
+	}
+	p.lock.Locker.Unlock()
+	p.run(on(0, 1, idQuery{ID: 1}))
+	if reported := *response[uint32](p); reported != 1 {
+		t.Errorf("the library is to wait for %d events, want 1", reported)
 	}
 }
 
