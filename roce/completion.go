@@ -97,6 +97,7 @@ const (
 	EventPortError       EventKind = 10
 	EventSRQLimit        EventKind = 15
 	EventLastWQE         EventKind = 16
+	EventGIDChange       EventKind = 18
 )
 
 var eventNames = []string{
@@ -104,6 +105,7 @@ var eventNames = []string{
 	EventQPAccessError: "access violation by the peer", EventCommEstablished: "communication established",
 	EventSQDrained: "send queue drained", EventDeviceFatal: "device failure", EventPortActive: "port up",
 	EventPortError: "port down", EventSRQLimit: "SRQ limit reached", EventLastWQE: "last receive taken from the SRQ",
+	EventGIDChange: "GID table changed",
 }
 
 // String describes the event in a few words.

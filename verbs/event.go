@@ -23,6 +23,7 @@ const (
 	EventPortError       EventKind = 10
 	EventSRQLimit        EventKind = 15
 	EventLastWQE         EventKind = 16 // a QP in error will take no more from its SRQ
+	EventGIDChange       EventKind = 18 // an address of the device has left its interface, or has come back
 )
 
 // String describes the kind in a few words.

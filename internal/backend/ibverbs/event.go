@@ -48,7 +48,7 @@ func (s *system) translate(raw *C.struct_ibv_async_event) (event backend.Event, 
 	switch kind {
 	case roce.EventDeviceFatal:
 		return backend.Event{Kind: kind}, true
-	case roce.EventPortActive, roce.EventPortError:
+	case roce.EventPortActive, roce.EventPortError, roce.EventGIDChange:
 		return backend.Event{Kind: kind}, *(*C.int)(element) == C.int(s.port)
 	case roce.EventCQError, roce.EventQPFatal, roce.EventQPRequestError, roce.EventQPAccessError,
 		roce.EventCommEstablished, roce.EventSQDrained, roce.EventSRQLimit, roce.EventLastWQE:

@@ -15,6 +15,7 @@ import (
 
 	"github.com/softrdma/softrdma/internal/backend"
 	"github.com/softrdma/softrdma/internal/base/refusal"
+	"github.com/softrdma/softrdma/internal/base/route"
 	"github.com/softrdma/softrdma/internal/base/size"
 	"github.com/softrdma/softrdma/roce"
 )
@@ -100,7 +101,7 @@ func addrsOf(gids []gid) (addrs []netip.Addr) {
 	return addrs
 }
 
-// source returns the GID that a path leaves from.
+// source returns the GID that a path leaves from. Unless the path names it, the route chooses.
 func (s *system) source(p roce.Path) (gid, error) {
 	dst, src := p.Dst.Unmap().WithZone(""), p.Src.Unmap().WithZone("")
 	if !dst.IsValid() || dst.IsUnspecified() {
@@ -127,8 +128,10 @@ func (s *system) source(p roce.Path) (gid, error) {
 		},
 		func(g gid) bool { return g.addr.Is4() == dst.Is4() },
 	} {
-		if i := slices.IndexFunc(gids, suits); i >= 0 {
-			return gids[i], nil
+		suitable := slices.DeleteFunc(slices.Clone(gids), func(g gid) bool { return !suits(g) })
+		if addrs := addrsOf(suitable); len(addrs) > 0 {
+			chosen := addrs[route.Choose(addrs, dst)]
+			return suitable[slices.IndexFunc(suitable, func(g gid) bool { return g.addr == chosen })], nil
 		}
 	}
 	return gid{}, refusal.New(syscall.ENETUNREACH, "the device has no address of the same family as %v: it has %v", dst, addrsOf(gids))

@@ -7,6 +7,7 @@ import (
 	"syscall"
 
 	"github.com/softrdma/softrdma/internal/base/refusal"
+	"github.com/softrdma/softrdma/internal/base/route"
 	"github.com/softrdma/softrdma/wire"
 )
 
@@ -88,7 +89,7 @@ func (h *Host) nearest(dst netip.Addr) (*Manager, error) {
 	best, bestScore := h.devices[0], -1
 	for _, m := range h.devices {
 		if addr, err := m.source(dst); err == nil {
-			score := 2 * sharedBits(addr, dst)
+			score := 2 * route.SharedBits(addr, dst)
 			if !m.portDown {
 				score++
 			}

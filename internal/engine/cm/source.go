@@ -1,18 +1,18 @@
 package cm
 
 import (
-	"math/bits"
 	"net/netip"
 	"syscall"
 
 	"github.com/softrdma/softrdma/internal/base/refusal"
+	"github.com/softrdma/softrdma/internal/base/route"
 )
 
 // source returns the device's address that shares the longest prefix with dst.
 func (m *Manager) source(dst netip.Addr) (netip.Addr, error) {
 	var best netip.Addr
 	for _, addr := range m.addrs {
-		if addr.Is4() == dst.Is4() && (!best.IsValid() || sharedBits(addr, dst) > sharedBits(best, dst)) {
+		if addr.Is4() == dst.Is4() && (!best.IsValid() || route.SharedBits(addr, dst) > route.SharedBits(best, dst)) {
 			best = addr
 		}
 	}
@@ -43,16 +43,6 @@ func localhost(family netip.Addr) netip.Addr {
 		return netip.AddrFrom4([4]byte{127, 0, 0, 1})
 	}
 	return netip.IPv6Loopback()
-}
-
-func sharedBits(a, b netip.Addr) int {
-	x, y := a.As16(), b.As16()
-	for i := range x {
-		if x[i] != y[i] {
-			return 8*i + bits.LeadingZeros8(x[i]^y[i])
-		}
-	}
-	return 8 * len(x)
 }
 
 func unspecified(family netip.Addr) netip.Addr {

@@ -97,10 +97,11 @@ func (n *NIC) changeFaults(change func(now time.Duration) error) error {
 }
 
 func (n *NIC) watchPort(now time.Duration) {
-	down := n.faults.PortDown(now)
+	down := n.following.noCarrier || n.faults != nil && n.faults.PortDown(now)
 	if down == n.portDown || n.failure != nil {
 		return
 	}
+	n.manager.SetPortDown(down)
 	if n.portDown = down; down {
 		n.raise(roce.EventPortError)
 	} else {

@@ -67,6 +67,9 @@ type NIC struct {
 	replies    replyHabit
 	journal    journal
 
+	following following
+	found     found
+
 	polls    atomic.Int32 // since the background goroutine last looked
 	relieved atomic.Bool
 	resume   wake.Signal // ends its standby
@@ -79,7 +82,7 @@ func Open(link wire.Link, config Config) (*NIC, error) {
 	n := &NIC{
 		config: config, link: link, info: info, scheduler: info.Scheduler, start: time.Now(),
 		groups: make(map[netip.Addr]int), problems: make(map[netip.Addr]problem),
-		resume: wake.NewSignal(), stopped: make(chan struct{}),
+		resume: wake.NewSignal(), stopped: make(chan struct{}), following: following{removed: make(chan struct{})},
 	}
 	if n.scheduler != nil {
 		n.start, n.random = time.Unix(0, 0), n.scheduler.Uint64
@@ -97,13 +100,16 @@ func Open(link wire.Link, config Config) (*NIC, error) {
 	n.journal.init(config.Recorder)
 	var err error
 	n.engine, err = roce.NewDevice(roce.Config{Link: info, Random: n.random, Management: n.manage, Diagnose: n.diagnose, Expect: expecter(link)})
-	if err == nil {
-		err = n.SetFaults(config.Faults)
-	}
 	if err != nil {
 		return nil, err
 	}
 	n.manager = cm.New(cm.Config{Addrs: n.Addrs(), GUID: n.GUID(), MTU: n.engine.MTU(), MaxReads: roce.MaxReadDepth, Rand: n.random})
+	if err := n.SetFaults(config.Faults); err != nil {
+		return nil, err
+	}
+	if link, ok := link.(wire.Follower); ok {
+		go n.follow(link)
+	}
 	if n.scheduler != nil {
 		close(n.stopped)
 		n.scheduler.Attach(scheduled{n})

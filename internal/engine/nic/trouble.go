@@ -16,6 +16,7 @@ func (n *NIC) fail(cause error) {
 		n.explain(n.failure.Error())
 		n.raise(roce.EventDeviceFatal)
 		n.engine.Fail(n.failure.Error())
+		n.following.noteFailure(cause)
 	}
 }
 

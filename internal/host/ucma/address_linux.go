@@ -4,7 +4,6 @@ import (
 	"context"
 	"encoding/binary"
 	"errors"
-	"net"
 	"net/netip"
 	"syscall"
 	"time"
@@ -12,20 +11,13 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/softrdma/softrdma/internal/base/refusal"
+	"github.com/softrdma/softrdma/internal/base/route"
 	"github.com/softrdma/softrdma/internal/engine/cm"
 	"github.com/softrdma/softrdma/internal/host/devfile"
-	"github.com/softrdma/softrdma/wire"
 )
 
-// KernelRoute is a [Config.Route] that asks the kernel. It sends nothing.
-func KernelRoute(dst netip.Addr) netip.Addr {
-	conn, err := net.DialUDP("udp", nil, net.UDPAddrFromAddrPort(netip.AddrPortFrom(dst, wire.Port)))
-	if err != nil {
-		return netip.Addr{}
-	}
-	defer conn.Close()
-	return conn.LocalAddr().(*net.UDPAddr).AddrPort().Addr().Unmap().WithZone("")
-}
+// KernelRoute is the [Config.Route] of a host that shares this process's network.
+func KernelRoute(dst netip.Addr) netip.Addr { return route.Source(dst) }
 
 // route consults the routing table, which may wait.
 func (c *call) route(dst netip.Addr) (source netip.Addr) {
