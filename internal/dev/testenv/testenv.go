@@ -133,7 +133,7 @@ func debianPackage(program string) string {
 		return "qemu-system-x86"
 	case "qemu-aarch64":
 		return "qemu-user"
-	case "unshare", "nsenter", "setpriv", "flock":
+	case "unshare", "nsenter", "setpriv", "flock", "prlimit":
 		return "util-linux"
 	case "mpirun", "mpiexec":
 		return "openmpi-bin"
@@ -143,6 +143,8 @@ func debianPackage(program string) string {
 		return "ucx-utils"
 	case "fi_pingpong", "fi_info":
 		return "libfabric-bin"
+	case "musl-gcc":
+		return "musl-tools"
 	case "cc":
 		return "gcc"
 	case "tshark", "tcpdump", "gcc", "clang", "clang-format", "gdb", "strace", "qperf", "python3", "chromium", "ethtool":

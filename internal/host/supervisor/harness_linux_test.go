@@ -148,15 +148,26 @@ func (u *user) awaitListener() {
 // compile builds testdata/checks.c.
 func compile(t *testing.T, flags ...string) string {
 	t.Helper()
+	return compileFile(t, "checks.c", flags...)
+}
+
+// compileFile builds a C program of testdata that uses rdma-core.
+func compileFile(t *testing.T, name string, flags ...string) string {
+	t.Helper()
 	needRDMACore(t)
 	testenv.Programs(t, "cc")
 	testenv.File(t, "/usr/include/rdma/rdma_cma.h", "librdmacm-dev")
-	program := filepath.Join(testenv.PublicDir(t), "checks")
-	args := append([]string{"-Wall", "-Werror", "-o", program, "testdata/checks.c", "-libverbs", "-lrdmacm"}, flags...)
-	if out, err := exec.Command("cc", args...).CombinedOutput(); err != nil {
-		t.Fatalf("cc: %v\n%s", err, out)
-	}
+	program := filepath.Join(testenv.PublicDir(t), strings.TrimSuffix(name, ".c"))
+	args := append([]string{"-Wall", "-Werror", "-o", program, "testdata/" + name, "-libverbs", "-lrdmacm"}, flags...)
+	build(t, exec.Command("cc", args...))
 	return program
+}
+
+func build(t *testing.T, compiler *exec.Cmd) {
+	t.Helper()
+	if out, err := compiler.CombinedOutput(); err != nil {
+		t.Fatalf("%v: %v\n%s", compiler, err, out)
+	}
 }
 
 func needRDMACore(t *testing.T, programs ...string) {

@@ -51,11 +51,11 @@ func TestEndsAsItsCommand(t *testing.T) {
 }
 
 func TestInputAndSignalsPassThrough(t *testing.T) {
-	j := newUser(t).start("sh", "-c", `for s in INT HUP USR1 ABRT WINCH 37; do trap "echo $s" $s; done; trap 'exit 0' TERM
+	j := newUser(t).start("sh", "-c", `for s in INT HUP USR1 ABRT WINCH 34 37; do trap "echo $s" $s; done; trap 'exit 0' TERM
 		read -r line; echo "$line"; while :; do sleep 0.02; done`)
 	fmt.Fprintln(j.input, "hello")
 	j.expect("hello")
-	for _, s := range []syscall.Signal{syscall.SIGINT, syscall.SIGHUP, syscall.SIGUSR1, syscall.SIGABRT, syscall.SIGWINCH, 37} {
+	for _, s := range []syscall.Signal{syscall.SIGINT, syscall.SIGHUP, syscall.SIGUSR1, syscall.SIGABRT, syscall.SIGWINCH, 34, 34, 37} {
 		must(t, j.Process.Signal(s))
 		j.expect(cmp.Or(strings.TrimPrefix(unix.SignalName(s), "SIG"), fmt.Sprint(int(s))))
 	}

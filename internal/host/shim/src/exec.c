@@ -11,7 +11,7 @@ typedef char *const *strings;
 // announce may run in a child of vfork, so it allocates nothing.
 static void announce(const char *name, bool searched, strings environment) {
     int before = errno;
-    struct launch launch = {name, searched ? getenv("PATH") : NULL};
+    struct launch launch = {name, searched ? getenv("PATH") ?: "/bin:/usr/bin" : NULL};
     for (; environment && *environment; environment++)
         if (!strncmp(*environment, "LD_PRELOAD=", strlen("LD_PRELOAD=")))
             launch.preload = *environment;

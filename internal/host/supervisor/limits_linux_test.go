@@ -1,0 +1,66 @@
+package supervisor_test
+
+import (
+	"os"
+	"os/exec"
+	"path/filepath"
+	"syscall"
+	"testing"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/softrdma/softrdma/internal/dev/testenv"
+)
+
+// limited runs softrdma under prlimit, as a user that no other process has, and returns its output.
+func limited(t *testing.T, limit string, args ...string) (string, error) {
+	testenv.Root(t)
+	testenv.Programs(t, "prlimit")
+	u := newUser(t)
+	softrdma := u.binary
+	u.binary, u.privileged = "prlimit", true
+	cmd := u.softrdma(append([]string{limit, softrdma, "run"}, args...)...)
+	loner := uint32(1<<30 + os.Getpid())
+	cmd.SysProcAttr.Credential = &syscall.Credential{Uid: loner, Gid: loner}
+	out, err := cmd.CombinedOutput()
+	return string(out), err
+}
+
+func TestLimitsOfAddressesAndThreads(t *testing.T) {
+	program := compileFile(t, "process.c")
+	for limit, env := range map[string]string{"--as=8000000000": "TWELVE=1", "--nproc=60": "ALL=1"} {
+		if out, err := limited(t, limit, "env", env, program, "crowd"); err != nil {
+			t.Errorf("%s: %v\n%.2000s", limit, err, out)
+		}
+	}
+	out, _ := limited(t, "--nproc=15", "true")
+	contains(t, out, "raise ulimit -u")
+}
+
+func TestFullTMPDIRIsPassedOver(t *testing.T) {
+	testenv.Root(t)
+	testenv.Programs(t, "unshare", "mount")
+	u := newUser(t)
+	for _, full := range []string{"size=64k", "nr_inodes=8"} {
+		cmd := exec.Command("unshare", "--mount", "sh", "-c", `mount -t tmpfs -o "$1" full "$2" && TMPDIR=$2 "$0" run cat /sys/class/infiniband/rxe0/node_desc`,
+			u.binary, full, u.tmp)
+		if out, err := cmd.CombinedOutput(); err != nil {
+			t.Errorf("%s: %v\n%s", full, err, out)
+		}
+	}
+}
+
+func TestCaptureOutlivesItsReader(t *testing.T) {
+	u := newUser(t)
+	pipe := filepath.Join(u.tmp, "pipe")
+	must(t, unix.Mkfifo(pipe, 0o666))
+	must(t, os.Chmod(pipe, 0o666))
+	j := u.start("--pcap", pipe, "sh", "-c", `read -r _; "$0" transfer`, compile(t))
+	reader, err := os.Open(pipe)
+	must(t, err)
+	_, err = reader.Read(make([]byte, 8))
+	must(t, err)
+	must(t, reader.Close())
+	must(t, j.input.Close())
+	contains(t, j.finish(), "the capture stops here")
+}
