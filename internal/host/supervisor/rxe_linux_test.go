@@ -23,6 +23,25 @@ func TestAgainstRxe(t *testing.T) {
 	}
 	u := newUser(t)
 	u.privileged = true // the TAP is root's
+	t.Run("values", func(t *testing.T) {
+		out, err := l.Shell(t.Context(), fmt.Sprintf("GID=%d %s", l.GIDIndex(), compileCases(t, "values"))).Output()
+		must(t, err)
+		sameLines(t, string(out), valuesOnRxe(t))
+	})
+	// rxe rounds the depth of 3 up, so after a loss it asks for any of its last 4 READs again.
+	t.Run("READ depth 3", func(t *testing.T) {
+		const command = "ib_read_bw -F -u 16 -o 3 -n 1000 -s 1024 -x "
+		must(t, l.StartLoss(lab.Loss{Percent: 2, First: 1800}))
+		j := u.with(t).start(strings.Fields("--addr " + lab.HostIP + " " + command + "1")...)
+		eventually(t, "our server", listensOnTCP)
+		if out, err := l.Shell(t.Context(), fmt.Sprint(command, l.GIDIndex(), " ", lab.HostIP)).CombinedOutput(); err != nil {
+			t.Fatalf("in the guest: %v\n%s", err, out)
+		}
+		j.finish()
+		if dropped, err := l.StopLoss(); err != nil || dropped == 0 {
+			t.Errorf("%d packets were lost (%v)", dropped, err)
+		}
+	})
 	for _, link := range []struct{ name, addr, flags, asks, serves string }{
 		{"tap", lab.DeviceIP, "--tap " + lab.TAP + " --addr " + lab.DeviceIP + lab.Prefix, "ib_write_bw", "ib_read_bw"},
 		{"udp", lab.HostIP, "--addr " + lab.HostIP, "ib_read_bw", "ib_write_bw"},

@@ -223,3 +223,23 @@ func (p *program) act(kind, choice byte, data []byte, numbers []uint32) {
 		}
 	}
 }
+
+func TestAClosingContextLetsOthersWork(t *testing.T) {
+	d, network := newDevice(t)
+	p, bystander := newProgram(t, d, network), newProgram(t, d, network)
+	for range 3 * closeBatch {
+		ask[createQPResponse](p, 24, createQP{Attr: qpInitAttr{PD: 1, SendCQ: p.cq.handle, RecvCQ: p.cq.handle, Type: 2}})
+	}
+	pauses := 0
+	d.nic.Lock()
+	defer d.nic.Unlock()
+	p.context.close(func() {
+		pauses++
+		d.nic.Unlock()
+		defer d.nic.Lock()
+		bystander.checkTransfer()
+	})
+	if left := len(d.nic.Engine().QPs()); pauses != 3 || left != 2 {
+		t.Errorf("%d pauses and %d QPs left, want 3 and the bystander's 2", pauses, left)
+	}
+}
