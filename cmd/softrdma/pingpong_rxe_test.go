@@ -18,9 +18,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/google/gopacket"
-	"github.com/google/gopacket/layers"
-
 	"github.com/softrdma/softrdma/internal/dev/labtest"
 	"github.com/softrdma/softrdma/internal/dev/testenv"
 	"github.com/softrdma/softrdma/internal/lab"
@@ -182,9 +179,8 @@ func allAcknowledged(t *testing.T, path string) bool {
 		if record, err = records.Next(); err != nil {
 			break
 		}
-		layer, ok := gopacket.NewPacket(record.Data, layers.LinkType(record.LinkType), gopacket.Default).NetworkLayer().(gopacket.Layer)
-		var p wire.Packet
-		if !ok || p.Decode(slices.Concat(layer.LayerContents(), layer.LayerPayload())) != nil {
+		p, notRoCE := record.Packet()
+		if notRoCE != nil {
 			continue
 		}
 		if last, seen := furthest[p.Src]; p.Opcode.Has(wire.IsRequest) && (!seen || p.PSN.Sub(last.PSN) > 0) {

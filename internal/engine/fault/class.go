@@ -38,10 +38,7 @@ func makeClasses() map[string]class {
 		all[strings.ToLower(t.String())] = func(p *view) bool { return p.Opcode.Transport() == t && !isManagement(p) }
 	}
 	for kind := wire.CMReq; kind.Known(); kind++ {
-		const kindAt = 16
-		all["cm-"+canonical(kind.String())] = func(p *view) bool {
-			return isManagement(p) && len(p.Payload) >= kindAt+2 && wire.CMKind(binary.BigEndian.Uint16(p.Payload[kindAt:])) == kind
-		}
+		all["cm-"+canonical(kind.String())] = func(p *view) bool { return isManagement(p) && p.managementKind() == kind }
 	}
 	// Each opcode goes by its own name, and by that name less the transport.
 	for i := range 256 {
@@ -64,6 +61,15 @@ func makeClasses() map[string]class {
 func canonical(name string) string { return strings.ReplaceAll(strings.ToLower(name), "_", "-") }
 
 func isManagement(p *view) bool { return p.DestQP == wire.ManagementQPN && p.Opcode.Has(wire.HasDETH) }
+
+// managementKind returns the kind of a management packet's message, or 0.
+func (p *view) managementKind() wire.CMKind {
+	const kindAt = 16
+	if len(p.Payload) < kindAt+2 {
+		return 0
+	}
+	return wire.CMKind(binary.BigEndian.Uint16(p.Payload[kindAt:]))
+}
 
 // with is the class of the application's packets that have all the traits.
 func with(traits ...wire.Trait) class {

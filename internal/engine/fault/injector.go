@@ -123,7 +123,7 @@ func (inj *Injector) choose(way way, packet []byte) {
 	inj.chosen = inj.chosen[:0]
 	name, separate := uint64(0), false
 	if inj.streams != nil && p.valid {
-		name, separate = inj.streams.name(p.flow())
+		name, separate = inj.streams.name(p)
 	}
 	for i := range inj.rules {
 		r := &inj.rules[i]

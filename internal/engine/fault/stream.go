@@ -10,6 +10,9 @@ import (
 // maxStreams bounds the flows that have random numbers of their own. Further flows share the rule's.
 const maxStreams = 1 << 16
 
+// managementFlows lies above every QP number.
+const managementFlows = 1 << 24
+
 // A streamTable gives each flow a name that does not depend on other flows' packets.
 //
 // The name leaves QP numbers out, because those depend on the order in which goroutines made their
@@ -26,14 +29,22 @@ func (inj *Injector) SeparateFlows() {
 	inj.survey(inj.now)
 }
 
-func (t *streamTable) name(key flowKey) (name uint64, ok bool) {
+func (t *streamTable) name(p *view) (name uint64, ok bool) {
+	key := p.flow()
+	if isManagement(p) { // each kind of message is a flow, since different goroutines send them
+		key.qp = managementFlows + uint32(p.managementKind())
+	}
 	if name, ok = t.names[key]; ok || len(t.names) == maxStreams {
 		return name, ok
 	}
-	kind := key
-	kind.qp = 0
-	t.counts[kind]++
-	text := binary.BigEndian.AppendUint32(nil, t.counts[kind])
+	number := key.qp
+	if number < managementFlows {
+		kind := key
+		kind.qp = 0
+		t.counts[kind]++
+		number = t.counts[kind]
+	}
+	text := binary.BigEndian.AppendUint32(nil, number)
 	for _, addr := range []netip.Addr{key.src, key.dst} {
 		text = append(text, addr.AsSlice()...)
 	}
