@@ -3,12 +3,14 @@ package cm
 import (
 	"context"
 	"errors"
+	"strings"
 	"syscall"
 	"testing"
 	"time"
 
 	"github.com/softrdma/softrdma/emu"
 	"github.com/softrdma/softrdma/internal/dev/testenv"
+	"github.com/softrdma/softrdma/verbs"
 )
 
 func TestAFailedDeviceEndsEveryWait(t *testing.T) {
@@ -30,5 +32,39 @@ func TestAFailedDeviceEndsEveryWait(t *testing.T) {
 		}
 	}
 	b.ok(errors.Join(l.Close(), server.Close(), client.Close()))
+	b.expectNothingLeft()
+}
+
+func TestTheFailureOfAQPEndsItsConnection(t *testing.T) {
+	testenv.Emulation(t)
+	b := newBench(t, emu.Config{})
+	shared := got(NewShared(b.server, nil))
+	pd := got(b.client.AllocPD())
+	own := got(pd.CreateQP(verbs.QPConfig{SendCQ: got(b.client.CreateCQ(4))}))
+	client, server := b.connect(&Config{QP: own}, &Config{Shared: shared})
+	got(own.PostSend(verbs.Write(got(pd.Register(make([]byte, 8), 0)).All(), verbs.Remote{Key: 1})))
+
+	// Nobody polls the client's CQ, and the server's QP has no receive of its own to flush.
+	if err := client.Wait(b.ctx); !errors.Is(err, verbs.RemoteAccessError) {
+		t.Errorf("the client's Wait gave %v", err)
+	}
+	from, _, recvErr := shared.Recv(b.ctx)
+	if err := server.Wait(b.ctx); from != server || !errors.Is(recvErr, verbs.Flushed) || !errors.Is(err, verbs.Flushed) {
+		t.Errorf("the server's Recv gave %v, and its Wait %v", recvErr, err)
+	}
+}
+
+func TestALongDatagramLeavesASharedConnectionAlive(t *testing.T) {
+	b := newBench(t, emu.Config{})
+	shared := got(NewShared(b.server, &Config{MessageSize: 16, Depth: 2}))
+	rcClient, rcServer := b.connect(&Config{MessageSize: 16}, &Config{Shared: shared})
+	client, server := b.connect(&Config{Transport: verbs.UD}, &Config{Transport: verbs.UD, Shared: shared})
+	for range 3 {
+		b.pass(client, server, strings.Repeat("x", b.client.Info().MTU))
+		b.pass(client, server, "short")
+		b.pass(server, client, "answer")
+		b.pass(rcClient, rcServer, "beside it")
+	}
+	b.ok(errors.Join(client.Close(), server.Close(), rcClient.Close(), rcServer.Close(), shared.Close()))
 	b.expectNothingLeft()
 }

@@ -1,6 +1,7 @@
 package nic
 
 import (
+	"context"
 	"errors"
 	"testing"
 	"testing/synctest"
@@ -139,6 +140,18 @@ func TestABrokenLinkFailsTheDeviceAndParksTheBackground(t *testing.T) {
 		b.cable.Wake()
 		if b.sleep(time.Hour); !b.fatal.Load() || b.steps.Load() != before {
 			b.Errorf("fatal event: %v; %d steps since", b.fatal.Load(), b.steps.Load()-before)
+		}
+	})
+}
+
+// The bubble's clock stands still, so a wait that spun for any time would never return.
+func TestAWaitWithAnEndedContextDoesNotSpin(t *testing.T) {
+	onBench(t, func(b *bench) {
+		ctx, cancel := context.WithCancel(b.Context())
+		cancel()
+		before := b.steps.Load()
+		if err := b.Wait(ctx, nil); !errors.Is(err, context.Canceled) || b.steps.Load() != before+1 {
+			b.Errorf("got %v after %d steps, want one", err, b.steps.Load()-before)
 		}
 	})
 }
