@@ -15,9 +15,11 @@ import (
 func init() { commands = append(commands, labCommand) }
 
 type labOptions struct {
-	config lab.Config
-	host   string
-	loss   float64
+	config        lab.Config
+	host          string
+	loss          float64
+	kernel        kernelFlags
+	allowWarnings bool
 }
 
 func labCommand() *cobra.Command {
@@ -35,7 +37,8 @@ The network is private, and leads nowhere else:
   free    TAP tap0       198.18.0.3   fd00:18::3
 
 Both commands find rxe0's GID indexes in $LAB_GID and $LAB_GID6. They start together, and if one
-fails the other is stopped. The exit status is that of the first to fail.`,
+fails the other is stopped. The exit status is that of the first to fail.
+A warning, BUG or sanitizer report of the guest's kernel is shown, and gives status 1.`,
 		Example: `  softrdma lab -- ibv_devinfo
   softrdma lab --kernel 6.1 -- uname -r
   softrdma lab --host 'softrdma pingpong --tap tap0 --addr 198.18.0.3/24' -- \
@@ -47,12 +50,13 @@ fails the other is stopped. The exit status is that of the first to fail.`,
 			if !(o.loss >= 0 && o.loss <= 100) {
 				return fmt.Errorf("--loss is a percentage from 0 to 100, not %v", o.loss)
 			}
-			return labResult(o.run(cmd, args))
+			return o.run(cmd, args)
 		},
 	}
 	flags := cmd.Flags()
 	flags.SetInterspersed(false)
-	flags.StringVar(&o.config.Kernel, "kernel", "", "boot this `KERNEL`: a series of Debian's, a .deb file or an image (default "+lab.DefaultKernel+")")
+	o.kernel.register(cmd)
+	flags.BoolVar(&o.allowWarnings, "allow-warnings", false, "show the kernel's warnings, but do not fail because of them")
 	flags.IntVar(&o.config.CPUs, "cpus", 1, "give the guest `N` processors")
 	flags.StringArrayVar(&o.config.Share, "share", nil, "let the guest write to `DIR`; may repeat")
 	flags.StringArrayVar(&o.config.Modules, "module", nil, "also load the kernel module `NAME`; may repeat")
@@ -61,8 +65,11 @@ fails the other is stopped. The exit status is that of the first to fail.`,
 	return cmd
 }
 
-func (o *labOptions) run(cmd *cobra.Command, args []string) (err error) {
+func (o *labOptions) run(cmd *cobra.Command, args []string) error {
 	ctx := cmd.Context()
+	if err := o.kernel.apply(&o.config); err != nil {
+		return err
+	}
 	o.config.Progress = cmd.ErrOrStderr()
 	if err := lab.Prepare(ctx, o.config); err != nil {
 		return err
@@ -74,15 +81,20 @@ func (o *labOptions) run(cmd *cobra.Command, args []string) (err error) {
 	}
 	l, err := lab.Start(ctx, o.config)
 	if err != nil {
-		return err
+		return o.kernel.bootResult(err)
 	}
-	defer func() { err = errors.Join(err, l.Close()) }()
 	if o.loss > 0 {
-		if err := l.StartLoss(lab.Loss{Percent: o.loss}); err != nil {
-			return err
-		}
+		err = l.StartLoss(lab.Loss{Percent: o.loss})
 	}
-	return o.runCommands(cmd, l, args)
+	if err == nil {
+		err = o.runCommands(cmd, l, args)
+	}
+	reports := l.Warnings()
+	err = labResult(errors.Join(err, l.Close()))
+	if warned := showWarnings(cmd.ErrOrStderr(), reports); err == nil && !o.allowWarnings {
+		return warned
+	}
+	return err
 }
 
 // runCommands runs the guest's command and the host's, and returns the first failure.

@@ -2,7 +2,9 @@ package main
 
 import (
 	"bytes"
+	"os"
 	"os/exec"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -22,6 +24,23 @@ func TestLabRefusesBadUsage(t *testing.T) {
 		var out bytes.Buffer
 		if status := execute(t.Context(), strings.Fields(line), &out, &out); status != exitUsage || !strings.Contains(out.String(), want) {
 			t.Errorf("%s: status %d, %q; want %q", line, status, &out, want)
+		}
+	}
+}
+
+func TestBisectSkipsAKernelThatDoesNotBoot(t *testing.T) {
+	labtest.Needs(t, lab.Config{})
+	image := make([]byte, 1<<17) // a header with no kernel behind it, which QEMU refuses at once
+	copy(image[0x202:], "HdrS")
+	copy(image[0x200:], "7")
+	path := filepath.Join(t.TempDir(), "bzImage")
+	if err := os.WriteFile(path, image, 0o644); err != nil {
+		t.Fatal(err)
+	}
+	for flag, want := range map[string]int{"--bisect=false": exitUsage, "--bisect": exitUntestable} {
+		cmd := exec.CommandContext(t.Context(), testenv.Binary(t), "lab", flag, "--kernel", path, "--", "true")
+		if out, _ := cmd.CombinedOutput(); cmd.ProcessState.ExitCode() != want || !bytes.Contains(out, []byte("booting Linux 7")) {
+			t.Errorf("%s: status %d, want %d\n%s", flag, cmd.ProcessState.ExitCode(), want, out)
 		}
 	}
 }

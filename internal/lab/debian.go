@@ -12,69 +12,22 @@ import (
 	"path"
 	"path/filepath"
 	"regexp"
-	"slices"
-	"strconv"
 	"strings"
 )
 
-// debianKernel returns the newest kernel of a series that apt knew when the cache was filled.
-func debianKernel(ctx context.Context, series string, progress io.Writer) (kernel, error) {
-	return cachedKernel(ctx, series, func(dir string) error {
-		names, err := aptCache.filter(ctx, nil, "pkgnames", "linux-image-"+series+".")
-		if err != nil {
-			return missing("a kernel: name one, since Debian's cannot be fetched here (%v)", err)
-		}
-		name := newestPackage(strings.Fields(string(names)))
-		if name == "" {
-			return missing("Debian's package of Linux %s, and apt knows none: run apt-get update, or name another kernel", series)
-		}
-		fmt.Fprintf(progress, "fetching %s into %s\n", name, filepath.Dir(dir))
-		download, err := aptGet.command(ctx, "download", "-qq", name)
-		if err != nil {
-			return err
-		}
-		download.Dir = dir
-		if _, err := output(download); err != nil {
-			return missing("the package %s: run apt-get update and try again (%v)", name, err)
-		}
-		files, err := os.ReadDir(dir)
-		if err != nil || len(files) != 1 {
-			return errors.Join(fmt.Errorf("apt-get download %s did not leave one file", name), err)
-		}
-		deb := filepath.Join(dir, files[0].Name())
-		return errors.Join(unpack(ctx, deb, dir), os.Remove(deb))
-	})
-}
-
-// plainPackage matches the ordinary kernels, and not the cloud, real-time or debug ones.
-var plainPackage = regexp.MustCompile(`^linux-image-[\d.]+(-\d+|\+deb[\d.+]+|\+bpo)?-amd64$`)
-
-func newestPackage(names []string) string {
-	names = slices.DeleteFunc(names, func(name string) bool { return !plainPackage.MatchString(name) })
-	if len(names) == 0 {
-		return ""
-	}
-	return slices.MaxFunc(names, func(a, b string) int { return slices.Compare(numbersIn(a), numbersIn(b)) })
-}
-
-func numbersIn(name string) (numbers []int) {
-	for digits := range strings.FieldsFuncSeq(strings.TrimSuffix(name, "-amd64"), func(r rune) bool { return r < '0' || r > '9' }) {
-		n, _ := strconv.Atoi(digits)
-		numbers = append(numbers, n)
-	}
-	return numbers
-}
-
-// packagedKernel returns the kernel in a package's file.
+// packagedKernel returns the kernel in a package's file, or in the two files of a split package.
 func packagedKernel(ctx context.Context, deb string, progress io.Writer) (kernel, error) {
-	info, err := os.Stat(deb)
-	if err != nil {
-		return kernel{}, err
+	debs, sum := withSiblings(deb), sha256.New()
+	for _, deb := range debs {
+		info, err := os.Stat(deb)
+		if err != nil {
+			return kernel{}, err
+		}
+		fmt.Fprint(sum, deb, info.Size(), info.ModTime().UnixNano())
 	}
-	sum := sha256.Sum256(fmt.Append(nil, deb, info.Size(), info.ModTime().UnixNano()))
-	return cachedKernel(ctx, fmt.Sprintf("package-%x", sum[:8]), func(dir string) error {
+	return cachedKernel(ctx, fmt.Sprintf("package-%x", sum.Sum(nil)[:8]), func(dir string) error {
 		fmt.Fprintf(progress, "unpacking %s into %s\n", filepath.Base(deb), filepath.Dir(dir))
-		return unpack(ctx, deb, dir)
+		return unpack(ctx, dir, debs...)
 	})
 }
 
@@ -148,8 +101,26 @@ func exists(path string) bool {
 	return err == nil
 }
 
-// unpack takes the image and the modules from a package, without installing it.
-func unpack(ctx context.Context, deb, dir string) error {
+// unpack takes the image and the modules from packages, without installing them.
+func unpack(ctx context.Context, dir string, debs ...string) error {
+	for _, deb := range debs {
+		if err := unpackOne(ctx, deb, dir); err != nil {
+			return err
+		}
+	}
+	image, err := os.ReadFile(filepath.Join(dir, imageFile))
+	modules, _ := os.ReadDir(filepath.Join(dir, modulesFile))
+	if err != nil || len(modules) == 0 {
+		return fmt.Errorf("%q lacks the kernel's image or its modules: name a linux-image package that is not a metapackage, "+
+			"or from Linux 6.19 on put the linux-binary and linux-modules packages in one folder, and name either", debs)
+	}
+	if direct := directImage(ctx, image); direct != nil {
+		return os.WriteFile(filepath.Join(dir, directFile), direct, 0o644)
+	}
+	return nil
+}
+
+func unpackOne(ctx context.Context, deb, dir string) error {
 	cmd, err := dpkgDeb.command(ctx, "--fsys-tarfile", deb)
 	if err != nil {
 		return err
@@ -168,13 +139,6 @@ func unpack(ctx context.Context, deb, dir string) error {
 	if err := errors.Join(err, cmd.Wait()); err != nil {
 		return fmt.Errorf("unpacking %q: %w: %s", deb, err, bytes.TrimSpace(stderr.Bytes()))
 	}
-	image, err := os.ReadFile(filepath.Join(dir, imageFile))
-	if err != nil {
-		return fmt.Errorf("%q holds no kernel image: name a linux-image package that is not a metapackage", deb)
-	}
-	if direct := directImage(ctx, image); direct != nil {
-		return os.WriteFile(filepath.Join(dir, directFile), direct, 0o644)
-	}
 	return nil
 }
 
@@ -183,7 +147,7 @@ var usefulModule = regexp.MustCompile(`/kernel/(arch/|crypto/|lib/|net/|fs/(9p|c
 	`drivers/(virtio/|infiniband/(core|sw)/|char/virtio|net/[^/]+$|net/(bonding|vxlan)/))`)
 
 func extract(archive *tar.Reader, dir string) error {
-	if err := os.Mkdir(filepath.Join(dir, modulesFile), 0o755); err != nil {
+	if err := os.MkdirAll(filepath.Join(dir, modulesFile), 0o755); err != nil {
 		return err
 	}
 	for {

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/netip"
 	"os"
+	"strconv"
 	"strings"
 
 	"github.com/vishvananda/netlink"
@@ -19,6 +20,7 @@ func setUpGuest(r *setUpRequest) (facts, error) {
 	if err := mountAll(r.Shares); err != nil {
 		return facts{}, err
 	}
+	showWarnings()
 	os.Clearenv()
 	now := unix.NsecToTimeval(r.Now.UnixNano())
 	err := errors.Join(
@@ -56,6 +58,16 @@ func setUpGuest(r *setUpRequest) (facts, error) {
 		return err
 	})
 	return found, err
+}
+
+// showWarnings undoes a kernel argument such as "quiet", which would hide the kernel's warnings from the host.
+func showWarnings() {
+	const aboveWarning = 5
+	text, _ := os.ReadFile("/proc/sys/kernel/printk")
+	var level int
+	if _, err := fmt.Sscan(string(text), &level); err == nil && level < aboveWarning {
+		_ = sysctl("kernel/printk", strconv.Itoa(aboveWarning)) // it could be read, and this is root
+	}
 }
 
 func mountAll(shares []string) error {

@@ -27,7 +27,9 @@ func TestGuest(t *testing.T) {
 	if err := os.Mkdir(shared, 0o755); err != nil {
 		t.Fatal(err)
 	}
-	l := labtest.Start(t, lab.Config{Share: []string{shared}, Modules: []string{"veth"}}, "ibv_devinfo", "nft", "bash")
+	log := filepath.Join(t.TempDir(), "console.log")
+	config := lab.Config{Share: []string{shared}, Modules: []string{"veth"}, KernelArgs: []string{"quiet"}, ConsoleLog: log}
+	l := labtest.Start(t, config, "ibv_devinfo", "nft", "bash")
 	if l == nil {
 		return
 	}
@@ -39,6 +41,22 @@ func TestGuest(t *testing.T) {
 	t.Run("second lab", func(t *testing.T) {
 		if _, err := lab.Start(t.Context(), lab.Config{}); err == nil || !strings.Contains(err.Error(), "namespace of its own") {
 			t.Errorf("starting beside interfaces that are up: %v", err)
+		}
+	})
+	t.Run("warnings", func(t *testing.T) {
+		if got := l.Warnings(); len(got) > 0 || !strings.Contains(shell(t, l, "cat /proc/cmdline"), " quiet") {
+			t.Errorf("a healthy guest reports %q, or lacks its argument", got)
+		}
+		const report = "WARNING: CPU: 0 PID: 1 at made/up.c:1\n---[ end trace 0 ]---"
+		for line := range strings.Lines(report) {
+			shell(t, l, "echo '<4>"+strings.TrimSpace(line)+"' >/dev/kmsg")
+		}
+		for end := time.Now().Add(time.Minute); len(l.Warnings()) == 0 && time.Now().Before(end); {
+			time.Sleep(10 * time.Millisecond)
+		}
+		logged, _ := os.ReadFile(log)
+		if got := l.Warnings(); len(got) != 1 || got[0] != report || !bytes.Contains(logged, []byte("made/up.c")) {
+			t.Errorf("the reports are %q, and the log is %q", got, logged)
 		}
 	})
 	t.Run("crash", func(t *testing.T) { testCrash(t, l) })

@@ -23,16 +23,14 @@ type kernel struct {
 	modules string // a folder that holds the modules at any depth, or "" if there is none
 }
 
-var seriesPattern = regexp.MustCompile(`^\d+\.\d+$`)
-
 // findKernel resolves a [Config.Kernel].
 func findKernel(ctx context.Context, name string, progress io.Writer) (kernel, error) {
-	if seriesPattern.MatchString(name) {
+	if seriesPattern.MatchString(name) || suitePattern.MatchString(name) && !exists(name) {
 		return debianKernel(ctx, name, progress)
 	}
 	path, err := realPath(name)
 	if err != nil {
-		return kernel{}, fmt.Errorf("kernel %q is neither a series such as %s nor a file: %w", name, DefaultKernel, err)
+		return kernel{}, fmt.Errorf("kernel %q is neither a series such as %s, a suite such as sid, nor a file: %w", name, DefaultKernel, err)
 	}
 	if strings.HasSuffix(path, ".deb") {
 		return packagedKernel(ctx, path, progress)

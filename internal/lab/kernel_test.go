@@ -14,19 +14,43 @@ import (
 	"testing"
 )
 
-func TestNewestPackage(t *testing.T) {
-	for _, c := range []struct{ names, want string }{
-		{"6.1.0-9-amd64 6.1.0-59-amd64 6.1.0-60-cloud-amd64 6.1.0-60-amd64-unsigned", "6.1.0-59-amd64"},
-		{"6.12.122+deb12-amd64 6.12.99+deb12-amd64 6.12.123+deb12-rt-amd64", "6.12.122+deb12-amd64"},
-		{"6.12.48+deb13-amd64 6.12.48+deb13+1-amd64 6.12.9+bpo-amd64", "6.12.48+deb13+1-amd64"},
-		{"6.1.0-59-amd64-dbg", ""},
+func TestNewestPackages(t *testing.T) {
+	for _, c := range []struct{ series, names, want string }{
+		{"6.1", "6.1.0-9-amd64 6.1.0-59-amd64 6.1.0-60-cloud-amd64 6.1.0-60-amd64-unsigned 6.12.1-amd64", "image-6.1.0-59-amd64"},
+		{"6.12", "6.12.122+deb12-amd64 6.12.99+deb12-amd64 6.12.123+deb12-rt-amd64", "image-6.12.122+deb12-amd64"},
+		{"6.12", "6.12.48+deb13-amd64 6.12.48+deb13+1-amd64 6.12.9+bpo-amd64", "image-6.12.48+deb13+1-amd64"},
+		{"6.1", "6.1.0-59-amd64-dbg", ""},
+		{"7.2", "7.2.13+deb14-amd64 7.3-amd64", "binary-7.2.13+deb14-amd64 modules-7.2.13+deb14-amd64"},
+		{"", "amd64 7.2.13+deb14-amd64 7.3-amd64", "binary-7.3-amd64 modules-7.3-amd64"},
+		{"7.3", "7.3-rc7-amd64 7.3.1-amd64", "binary-7.3.1-amd64 modules-7.3.1-amd64"},
 	} {
 		var names []string
 		for name := range strings.FieldsSeq(c.names) {
-			names = append(names, "linux-image-"+name)
+			if names = append(names, "linux-image-"+name); name[0] == '7' {
+				names = append(names, "linux-binary-"+name)
+			}
 		}
-		if got := strings.TrimPrefix(newestPackage(names), "linux-image-"); got != c.want {
+		if got := strings.ReplaceAll(strings.Join(newestPackages(names, c.series), " "), "linux-", ""); got != c.want {
 			t.Errorf("of %s: %q, want %q", c.names, got, c.want)
+		}
+	}
+}
+
+func TestEitherFileOfASplitKernelFindsBoth(t *testing.T) {
+	file := func(dir, part string) string {
+		return filepath.Join(dir, "linux-"+part+"-7.2.13+deb14-amd64_7.2.13-1_amd64.deb")
+	}
+	dir := t.TempDir()
+	want := []string{file(dir, "binary"), file(dir, "modules")}
+	if got := withSiblings(want[0]); !slices.Equal(got, want[:1]) {
+		t.Errorf("alone: %q", got)
+	}
+	if err := errors.Join(os.WriteFile(want[0], nil, 0o644), os.WriteFile(want[1], nil, 0o644)); err != nil {
+		t.Fatal(err)
+	}
+	for _, part := range []string{"binary", "modules", "image"} {
+		if got := withSiblings(file(dir, part)); !slices.Equal(got, want) {
+			t.Errorf("%s: %q", part, got)
 		}
 	}
 }

@@ -24,6 +24,7 @@ import (
 	"net/netip"
 	"os"
 	"path/filepath"
+	"strings"
 	"sync"
 )
 
@@ -61,11 +62,24 @@ const (
 // MaxCPUs limits [Config.CPUs].
 const MaxCPUs = 64
 
+// maxKernelArgs leaves room for the lab's own arguments in the 2,048 bytes that Linux reads.
+const maxKernelArgs = 1024
+
+// A BootError says that a kernel cannot be tested: it lacks a driver, or it did not come up with a working rxe0.
+type BootError struct{ err error }
+
+func (e *BootError) Error() string { return e.err.Error() }
+func (e *BootError) Unwrap() error { return e.err }
+
 // Config describes a guest. The zero value is a good one.
 type Config struct {
-	// Kernel is a series of Debian's kernels such as "6.1", a kernel package's file, or a kernel
-	// image. The default is $SOFTRDMA_LAB_KERNEL, or else DefaultKernel.
+	// Kernel is a series of Debian's kernels such as "6.1", a suite such as "sid" for its newest, a
+	// kernel package's file, or a kernel image. The default is $SOFTRDMA_LAB_KERNEL, or else DefaultKernel.
 	Kernel string
+	// KernelArgs are added to the kernel's command line, after the lab's own.
+	KernelArgs []string
+	// ConsoleLog, if set, names a file for all that the kernel prints, from the start of the boot.
+	ConsoleLog string
 	// CPUs is the number of the guest's processors. The default is 1.
 	CPUs int
 	// Share lists folders that the guest may write, each at the path that it has on the host.
@@ -82,6 +96,9 @@ func (c Config) withDefaults() (Config, error) {
 	c.CPUs = cmp.Or(c.CPUs, 1)
 	if c.CPUs < 1 || c.CPUs > MaxCPUs {
 		return c, fmt.Errorf("a guest has 1 to %d CPUs, not %d", MaxCPUs, c.CPUs)
+	}
+	if line := strings.Join(c.KernelArgs, " "); len(line) > maxKernelArgs || strings.ContainsAny(line, "\x00\n") {
+		return c, fmt.Errorf("the kernel's arguments must be one line of at most %d bytes", maxKernelArgs)
 	}
 	if c.Progress == nil {
 		c.Progress = io.Discard
@@ -149,17 +166,22 @@ func Start(ctx context.Context, config Config) (*Lab, error) {
 	if err != nil {
 		return nil, err
 	}
-	l := new(Lab)
+	l, log := new(Lab), new(logFile)
+	if config.ConsoleLog != "" {
+		if log.file, err = os.Create(config.ConsoleLog); err != nil {
+			return nil, fmt.Errorf("cannot write the console log: %w", err)
+		}
+	}
 	if l.network, err = newNetwork(); err != nil {
-		return nil, err
+		return nil, errors.Join(err, log.close())
 	}
 	fmt.Fprintf(config.Progress, "booting Linux %s\n", k.release)
-	if l.machine, l.facts, err = boot(ctx, config, k, initramfs, l.network.guestPort); err != nil {
-		return nil, errors.Join(err, l.network.close())
+	if l.machine, l.facts, err = boot(ctx, config, k, initramfs, l.network.guestPort, log); err != nil {
+		return nil, errors.Join(err, l.network.close(), log.close())
 	}
 	l.close = sync.OnceValue(func() error {
 		l.machine.stop()
-		return l.network.close()
+		return errors.Join(l.network.close(), log.close())
 	})
 	return l, nil
 }
@@ -176,6 +198,10 @@ func (l *Lab) GIDIndex() int { return l.facts.GIDs[netip.MustParseAddr(GuestIP)]
 // GIDIndex6 returns the index in rxe0's GID table of GuestIP6.
 func (l *Lab) GIDIndex6() int { return l.facts.GIDs[netip.MustParseAddr(GuestIP6)] }
 
-// Console returns the end of what the guest's kernel and QEMU have printed: only warnings, errors
-// and crashes, so usually nothing.
+// Console returns the end of what the guest's kernel and QEMU have printed. Without a
+// [Config.ConsoleLog], that is only warnings, errors and crashes.
 func (l *Lab) Console() string { return l.machine.console.String() }
+
+// Warnings returns each warning, BUG, oops and sanitizer report of the guest's kernel so far, whole
+// and with its headline first. It does not ask the guest, so it is cheap and works after a crash or Close.
+func (l *Lab) Warnings() []string { return l.machine.console.warnings() }

@@ -9,8 +9,8 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/hashicorp/yamux"
@@ -28,13 +28,13 @@ const (
 // A machine is a QEMU process and the line to the agent within.
 type machine struct {
 	session *yamux.Session
-	console tail
+	console console
 	kill    context.CancelFunc
 	exited  chan struct{}
 }
 
 // boot starts a guest with KVM if that works, and otherwise with an emulated CPU.
-func boot(ctx context.Context, config Config, k kernel, initramfs []byte, port *os.File) (*machine, facts, error) {
+func boot(ctx context.Context, config Config, k kernel, initramfs []byte, port *os.File, log io.Writer) (*machine, facts, error) {
 	try := func(accelerator string, limit time.Duration) (*machine, facts, error) {
 		ctx, cancel := context.WithTimeoutCause(ctx, limit, fmt.Errorf("no answer in %v", limit))
 		defer cancel()
@@ -42,7 +42,7 @@ func boot(ctx context.Context, config Config, k kernel, initramfs []byte, port *
 		if err != nil {
 			return nil, facts{}, err
 		}
-		m, line, err := launch(args, initramfs, port)
+		m, line, err := launch(args, initramfs, port, log)
 		if err != nil {
 			return nil, facts{}, err
 		}
@@ -54,7 +54,7 @@ func boot(ctx context.Context, config Config, k kernel, initramfs []byte, port *
 		if err != nil {
 			m.stop()
 			line.Close()
-			return nil, facts{}, fmt.Errorf("booting Linux %s: %w%s", k.release, err, m.lastWords())
+			return nil, facts{}, &BootError{fmt.Errorf("booting Linux %s: %w%s", k.release, err, m.lastWords())}
 		}
 		return m, found, nil
 	}
@@ -76,10 +76,10 @@ func kvmOffered() bool {
 	return err == nil && f.Close() == nil
 }
 
-// kernelArguments keep the console for real trouble, end QEMU at a panic, and leave out what
+// kernelArguments keep the console for warnings and worse, end QEMU at a panic, and leave out what
 // costs an emulated CPU time and protects nothing here. ACPI itself stays: without its timers, a
 // loaded host makes the clock's calibration fail.
-const kernelArguments = "console=ttyS0 loglevel=4 panic=-1 oops=panic net.ifnames=0 " +
+const kernelArguments = "console=ttyS0 loglevel=5 panic=-1 oops=panic net.ifnames=0 " +
 	"mitigations=off nokaslr rodata=off init_on_alloc=0 audit=0 cryptomgr.notests noreplace-smp " +
 	"nowatchdog no_timer_check tsc=reliable acpi=noirq"
 
@@ -99,11 +99,15 @@ func qemuArguments(config Config, k kernel, accelerator string) ([]string, error
 	for _, b := range []byte(filepath.Base(self)) {
 		fmt.Fprintf(&agent, `\x%02x`, b)
 	}
+	line := []string{kernelArguments, "agent=" + agent.String()}
+	if config.ConsoleLog != "" {
+		line = append(line, "loglevel=8 earlyprintk=serial")
+	}
 	args := []string{
 		"-accel", accelerator, "-cpu", "max,la57=off", "-smp", fmt.Sprintf("%d,sockets=%[1]d", config.CPUs), "-m", "2G",
 		"-nodefaults", "-no-user-config", "-display", "none", "-no-reboot", "-serial", "stdio",
 		"-kernel", k.image, "-initrd", fmt.Sprint("/proc/self/fd/", initramfsFD),
-		"-append", kernelArguments + " agent=" + agent.String(),
+		"-append", strings.Join(slices.Concat(line, config.KernelArgs), " "),
 		"-netdev", fmt.Sprint("tap,id=net,fd=", portFD),
 		"-device", "virtio-net-pci,netdev=net,romfile=,rx_queue_size=1024,mac=" + GuestMAC,
 		"-chardev", fmt.Sprint("socket,id=line,fd=", lineFD),
@@ -190,30 +194,4 @@ func (m *machine) lastWords() string {
 		return "; its console ends:\n" + text
 	}
 	return ""
-}
-
-// A tail keeps the end of a text, without the characters that control a terminal.
-type tail struct {
-	mu   sync.Mutex
-	text []byte
-}
-
-const tailSize = 16 << 10
-
-func (t *tail) Write(p []byte) (int, error) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	for _, b := range p {
-		if b == '\n' || b == '\t' || ' ' <= b && b <= '~' {
-			t.text = append(t.text, b)
-		}
-	}
-	t.text = t.text[max(0, len(t.text)-tailSize):]
-	return len(p), nil
-}
-
-func (t *tail) String() string {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	return string(t.text)
 }

@@ -66,7 +66,7 @@ func gatherModules(ctx context.Context, k kernel, extra []string) ([]module, err
 		set.present[moduleName(file)] = true
 	}
 	if set.files["rdma_rxe"] == "" && !set.present["rdma_rxe"] {
-		return nil, fmt.Errorf("kernel %s has no rdma_rxe in %s: it needs CONFIG_RDMA_RXE", k.release, k.modules)
+		return nil, &BootError{fmt.Errorf("kernel %s has no rdma_rxe in %s: it needs CONFIG_RDMA_RXE", k.release, k.modules)}
 	}
 	var names []string
 	for _, name := range baseModules {

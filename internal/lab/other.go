@@ -19,7 +19,7 @@ func newNetwork() (*network, error) { return nil, checkMachine() }
 
 func (*network) close() error { return nil }
 
-func launch([]string, []byte, *os.File) (*machine, io.ReadWriteCloser, error) {
+func launch([]string, []byte, *os.File, io.Writer) (*machine, io.ReadWriteCloser, error) {
 	return nil, nil, checkMachine()
 }
 

@@ -16,7 +16,7 @@ import (
 
 // launch starts QEMU, and returns it with the host's end of the agent's line. It leaves no file
 // behind, and QEMU dies with this process however that ends.
-func launch(args []string, initramfs []byte, port *os.File) (*machine, io.ReadWriteCloser, error) {
+func launch(args []string, initramfs []byte, port *os.File, log io.Writer) (*machine, io.ReadWriteCloser, error) {
 	program, err := lookPath(qemuProgram)
 	if err != nil {
 		return nil, nil, err
@@ -38,7 +38,7 @@ func launch(args []string, initramfs []byte, port *os.File) (*machine, io.ReadWr
 	defer farEnd.Close()
 
 	ctx, kill := context.WithCancel(context.Background())
-	m := &machine{kill: kill, exited: make(chan struct{})}
+	m := &machine{console: console{log: log}, kill: kill, exited: make(chan struct{})}
 	cmd := exec.CommandContext(ctx, program, args...)
 	cmd.Stdout, cmd.Stderr = &m.console, &m.console
 	cmd.ExtraFiles = []*os.File{initramfsFD - 3: archive, portFD - 3: port, lineFD - 3: farEnd}
