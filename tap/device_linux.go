@@ -2,6 +2,7 @@ package tap
 
 import (
 	"fmt"
+	"time"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -65,6 +66,8 @@ func (d *descriptor) write(frame []byte) error {
 	_, err := d.transfer(unix.SYS_WRITE, frame)
 	return err
 }
+
+func (d *descriptor) flush() time.Duration { return wire.Never }
 
 func (d *descriptor) close(last func()) error {
 	return d.Close(func() error {

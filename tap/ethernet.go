@@ -37,17 +37,22 @@ func groupMAC(group netip.Addr) mac {
 	return mac{0x33, 0x33, b[12], b[13], b[14], b[15]}
 }
 
+// splitFrame takes a frame of at least maxHeaderLen bytes apart.
+func splitFrame(frame []byte) (to, from mac, vlan int, kind uint16, payload []byte) {
+	kind, payload = be.Uint16(frame[12:]), frame[untaggedLen:]
+	if kind == etherVLAN { // a tag with VLAN 0 carries only a priority
+		vlan, kind, payload = int(be.Uint16(payload)&vlanMask), be.Uint16(payload[2:]), frame[maxHeaderLen:]
+	}
+	return mac(frame), mac(frame[6:]), vlan, kind, payload
+}
+
 // accept reads the Ethernet header. The EtherType is 0 if the frame is for
 // another host or VLAN, or is this host's own come back.
 func (h *host) accept(frame []byte) (from mac, kind uint16, payload []byte) {
 	if len(frame) < maxHeaderLen {
 		return mac{}, 0, nil
 	}
-	to, from, vlan := mac(frame), mac(frame[6:]), 0
-	kind, payload = be.Uint16(frame[12:]), frame[untaggedLen:]
-	if kind == etherVLAN { // a tag with VLAN 0 carries only a priority
-		vlan, kind, payload = int(be.Uint16(payload)&vlanMask), be.Uint16(payload[2:]), frame[maxHeaderLen:]
-	}
+	to, from, vlan, kind, payload := splitFrame(frame)
 	if vlan != h.VLAN || to != h.mac && !to.isGroup() || from == h.mac || from.isGroup() {
 		return mac{}, 0, nil
 	}

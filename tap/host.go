@@ -22,6 +22,9 @@ type host struct {
 	write     func(frame []byte) error
 	frame     []byte // the frame being built
 	reports   linkerr.Reports
+	onDrop    func(sentence func() string)
+	onSocket  bool
+	unheard   error // why no frame goes anywhere, while that is so
 
 	now time.Duration
 	due time.Duration // no timer expires before this
@@ -157,6 +160,7 @@ func (h *host) receive(frame []byte) []byte {
 	switch {
 	case d.protocol == protocolUDP:
 		if d.isRoCE() && (owns(h.Addrs, d.dst) || h.groups.joined(d.dst)) {
+			h.overhear(d.src, from)
 			return d.packet
 		}
 	case !d.intact():

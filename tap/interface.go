@@ -18,6 +18,9 @@ var (
 // Follow reports whether the kernel's end of the TAP is up. The link's addresses and MAC are its
 // own, and never change. See [wire.Follower].
 func (l *Link) Follow(report func(wire.LinkState)) error {
+	if l.iface == nil {
+		return nil
+	}
 	return l.iface.Follow(nil, func(s netif.State) { report(wire.LinkState{Up: s.Up, Addrs: l.info.Addrs, MAC: l.info.MAC}) })
 }
 

@@ -1,6 +1,7 @@
 package tap
 
 import (
+	"cmp"
 	"fmt"
 	"net/netip"
 	"slices"
@@ -50,9 +51,11 @@ type neighbour struct {
 func (n *neighbour) known() bool { return n.mac != mac{} }
 
 type neighbours struct {
-	table  map[netip.Addr]*neighbour
-	asking []*neighbour
-	queued int // the cost of all queues
+	table       map[netip.Addr]*neighbour
+	asking      []*neighbour
+	overheard   netip.Addr // the source of the latest RoCE packet
+	overheardAt time.Duration
+	queued      int // the cost of all queues
 }
 
 var errTooManyQuestions = refusal.New(syscall.ENOBUFS, "%d other neighbours have yet to answer, which is the limit: try again in a few seconds", maxAsking)
@@ -105,12 +108,16 @@ func (all *neighbours) add(addr netip.Addr) *neighbour {
 	return n
 }
 
-func (h *host) ask(n *neighbour) {
+func (h *host) sendQuestion(n *neighbour) {
 	if n.addr.Is4() {
 		h.sendARP(arpRequest, broadcast, h.sourceFor(n.addr), mac{}, n.addr)
 	} else {
 		h.sendSolicit(n.addr)
 	}
+}
+
+func (h *host) ask(n *neighbour) {
+	h.sendQuestion(n)
 	n.retry = h.now + firstRetry<<n.questions
 	n.questions++
 	h.wakeAt(n.retry)
@@ -147,6 +154,19 @@ func (h *host) learn(addr netip.Addr, at mac, caller bool) {
 	}
 }
 
+// overhear learns a neighbour from its RoCE packet, for the sake of simple devices that do not answer ARP.
+// It never overrules an answer.
+func (h *host) overhear(addr netip.Addr, at mac) {
+	all := &h.neighbours
+	if addr == all.overheard && h.now-all.overheardAt < firstRetry {
+		return
+	}
+	all.overheard, all.overheardAt = addr, h.now
+	if n := all.table[addr]; onLink(h.Addrs, addr) && (n == nil || !n.known() || n.mac == at) {
+		h.learn(addr, at, true)
+	}
+}
+
 func (h *host) expireNeighbours() {
 	all := &h.neighbours
 	for i := len(all.asking) - 1; i >= 0; i-- { // backwards, as stopAsking deletes
@@ -175,8 +195,11 @@ func (h *host) reportSilence(n *neighbour) {
 		if h.VLAN != 0 {
 			where = fmt.Sprintf("VLAN %d of %s", h.VLAN, h.Name)
 		}
-		n.silence = refusal.New(syscall.EHOSTUNREACH,
-			"%s does not answer %s on %s: check the address, that the host is up, and that %s is bridged to its network", who, protocol, where, h.Name)
+		cure := "check the address, that the host is up, and that " + h.Name + " is bridged to its network"
+		if h.onSocket {
+			cure = "check the address, or have that end send first"
+		}
+		n.silence = refusal.New(syscall.EHOSTUNREACH, "%s does not answer %s on %s: %s", who, protocol, where, cure)
 	}
-	h.reports.Add(h.now, n.dst, n.silence)
+	h.reports.Add(h.now, n.dst, cmp.Or(h.unheard, n.silence))
 }

@@ -1,4 +1,4 @@
-// Package tap is a [wire.Link] over a Linux TAP device.
+// Package tap is a [wire.Link] over a Linux TAP device or, with [OpenSocket], over a Unix socket that carries the same frames.
 //
 // A TAP is one end of an Ethernet cable: the kernel has that end, as an
 // interface, and the link is a host of its own at the other. So the link's
@@ -37,20 +37,20 @@ const (
 	maxOtherFrames = 64
 )
 
-// A Link is a [wire.Link] on a TAP device.
+// A Link is a [wire.Link] on a TAP device or a Unix socket.
 type Link struct {
 	info   wire.LinkInfo
 	device device
 	host   *host
 	arena  []byte
 
-	iface    *netif.Interface
+	iface    *netif.Interface // nil on a socket
 	searches searches
 }
 
 var _ wire.Link = (*Link)(nil)
 
-// A device is an open TAP. The methods with capitals are those of a poll.Poller.
+// A device is an open TAP or socket. The methods with capitals are those of a poll.Poller.
 type device interface {
 	Enter() bool
 	Exit()
@@ -62,6 +62,8 @@ type device interface {
 	// read returns the length of the next frame, or 0 if there is none.
 	read(frame []byte) (int, error)
 	write(frame []byte) error
+	// flush sends what write has held back, and returns when read next has work that Wait cannot see.
+	flush() time.Duration
 	// close calls last when nothing else uses the device, and then releases it.
 	close(last func()) error
 }
@@ -80,14 +82,20 @@ func Open(config Config) (*Link, error) {
 		return nil, err
 	}
 	config.Name, config.MTU = info.Name, info.MTU
-	l := &Link{info: info, device: d, host: newHost(config, d.write), arena: make([]byte, arenaLen), iface: netif.Open(info.Name)}
+	l := newLink(info, d, newHost(config, d.write))
+	l.iface = netif.Open(info.Name)
+	return l, nil
+}
+
+func newLink(info wire.LinkInfo, d device, h *host) *Link {
+	l := &Link{info: info, device: d, host: h, arena: make([]byte, arenaLen)}
 	l.info.MAC = append(net.HardwareAddr(nil), l.host.mac[:]...)
-	for _, prefix := range config.Addrs {
+	for _, prefix := range h.Addrs {
 		l.info.Addrs = append(l.info.Addrs, prefix.Addr())
 	}
 	l.host.start()
-	d.Schedule(l.host.due)
-	return l, nil
+	d.Schedule(min(l.host.due, d.flush()))
+	return l
 }
 
 // enter begins a call that uses the host, and reports whether the link is open.
@@ -101,7 +109,7 @@ func (l *Link) enter() bool {
 
 func (l *Link) exit() {
 	l.searches.pursue(l.host)
-	l.device.Schedule(l.host.due)
+	l.device.Schedule(min(l.host.due, l.device.flush()))
 	l.device.Exit()
 }
 
@@ -139,6 +147,7 @@ func (l *Link) Receive(packets [][]byte) (n int, err error) {
 			packets[n], free = packet, free[size:]
 			n++
 		} else {
+			l.host.explainStray(free[:size])
 			others++
 		}
 	}
@@ -173,6 +182,8 @@ func (l *Link) Leave(group netip.Addr) error {
 // Close leaves all groups and releases the device. Send, Receive and Join then
 // return [net.ErrClosed].
 func (l *Link) Close() error {
-	l.iface.Close()
+	if l.iface != nil {
+		l.iface.Close()
+	}
 	return l.device.close(l.host.stop)
 }

@@ -18,7 +18,7 @@ import (
 
 // deviceFlags are the flags of every command that makes a device.
 type deviceFlags struct {
-	tap               string
+	tap, socket       string
 	addrs, gateways   []string
 	vlan, mtu, buffer int
 
@@ -29,16 +29,17 @@ type deviceFlags struct {
 
 // The names of the two kinds of device flag.
 var (
-	linkFlags    = []string{"tap", "addr", "gateway", "vlan", "link-mtu", "link-buffer"}
+	linkFlags    = []string{"tap", "socket", "addr", "gateway", "vlan", "link-mtu", "link-buffer"}
 	trafficFlags = []string{"pcap", "fault", "seed"}
 )
 
 func (f *deviceFlags) register(cmd *cobra.Command) {
 	flags := cmd.Flags()
 	flags.StringVar(&f.tap, "tap", "", "use the TAP device `NAME`, made if it is missing, and not a UDP socket")
+	flags.StringVar(&f.socket, "socket", "", "exchange Ethernet frames over the Unix socket `PATH`, as QEMU's -netdev stream does; connects, or else listens")
 	flags.StringArrayVar(&f.addrs, "addr", nil, "give the device the address `IP[/BITS]`; may repeat (default: the first free of 127.0.0.1, 127.0.0.2, ...)")
-	flags.StringArrayVar(&f.gateways, "gateway", nil, "on a TAP, reach other subnets through `IP`; once for each family")
-	flags.IntVar(&f.vlan, "vlan", 0, "on a TAP, tag frames with this VLAN `ID`")
+	flags.StringArrayVar(&f.gateways, "gateway", nil, "with --tap or --socket, reach other subnets through `IP`; once for each family")
+	flags.IntVar(&f.vlan, "vlan", 0, "with --tap or --socket, tag frames with this VLAN `ID`")
 	flags.IntVar(&f.mtu, "link-mtu", 0, "send IP packets of at most `N` bytes (default: the interface's MTU)")
 	flags.IntVar(&f.buffer, "link-buffer", 0, "on a UDP socket, ask for receive buffers of `N` bytes, as on a host with a low net.core.rmem_max (default: 8 MiB)")
 	f.registerTraffic(cmd)
@@ -66,17 +67,22 @@ func (f *deviceFlags) openLink() (wire.Link, error) {
 		}
 		addrs, prefixes = append(addrs, addr), append(prefixes, prefix)
 	}
-	if f.tap == "" {
+	if !f.isEthernet() {
 		if len(f.gateways) > 0 || f.vlan != 0 {
-			return nil, errors.New("--gateway and --vlan need --tap: a UDP socket follows this host's own routes and interfaces")
+			return nil, errors.New("--gateway and --vlan need --tap or --socket: a UDP socket follows this host's own routes and interfaces")
 		}
 		return asLink(udp.Open(udp.Config{Addrs: addrs, MTU: f.mtu, Buffer: f.buffer}))
 	}
 	if f.buffer != 0 {
 		return nil, errors.New("--link-buffer is for a UDP socket: a TAP's buffer is its txqueuelen")
 	}
-	if len(addrs) == 0 {
+	switch {
+	case f.tap != "" && f.socket != "":
+		return nil, errors.New("--tap and --socket each choose the link: give one of them")
+	case len(addrs) == 0 && f.tap != "":
 		return nil, errors.New("--tap needs --addr, with an address that is free on the TAP's network, such as --addr 198.18.0.3/24")
+	case len(addrs) == 0:
+		return nil, errors.New("--socket needs --addr, with an address in the other end's subnet, such as --addr 198.18.0.3/24")
 	}
 	config := tap.Config{Name: f.tap, Addrs: prefixes, VLAN: f.vlan, MTU: f.mtu}
 	for _, text := range f.gateways {
@@ -86,8 +92,14 @@ func (f *deviceFlags) openLink() (wire.Link, error) {
 		}
 		config.Gateways = append(config.Gateways, gateway)
 	}
+	if f.socket != "" {
+		return asLink(tap.OpenSocket(f.socket, config))
+	}
 	return asLink(tap.Open(config))
 }
+
+// isEthernet reports whether the device is a host of its own, and not on a UDP socket.
+func (f *deviceFlags) isEthernet() bool { return f.tap != "" || f.socket != "" }
 
 func asLink[L wire.Link](link L, err error) (wire.Link, error) {
 	if err != nil {
