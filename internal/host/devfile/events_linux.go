@@ -2,11 +2,12 @@ package devfile
 
 import (
 	"encoding/binary"
-	"errors"
+	"math"
 	"os"
 	"slices"
 	"sync"
 	"syscall"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -16,12 +17,17 @@ import (
 // spareDescriptors are kept from event queues, so that this process can still answer calls.
 const spareDescriptors = 128
 
+const (
+	window    = 4096 // bytes that a withdrawal leaves in the pipe, and the most that one write keeps whole
+	pauseTime = 5 * time.Millisecond
+)
+
 // Events is a queue of records of one size that a program reads from a pipe. Each record starts
 // with 8 bytes that name its subject, and a subject's unread records can be withdrawn.
 //
 // Withdrawing from a pipe means reading all of it and writing the rest back. So that a run of
 // withdrawals does not do so again and again, the first leaves only a window of records in the pipe
-// and parks the others here. They go back as soon as the pipe has room.
+// and parks the others here. They go back when the withdrawals pause.
 type Events struct {
 	ID   ID
 	size int
@@ -31,7 +37,7 @@ type Events struct {
 	parked  []byte
 	waiting map[uint64]int // by subject, how many parked records are not withdrawn
 	dead    map[uint64]int // by subject, how many are: always the first ones
-	watched bool           // a goroutine waits for room in the pipe
+	pause   *time.Timer    // returns them
 }
 
 // NewEvents returns a queue for records of a given size, and the program's end.
@@ -47,7 +53,9 @@ func NewEvents(size int) (*Events, *os.File, error) {
 		theirs.Close()
 		return nil, nil, refusal.New(syscall.EMFILE, "softrdma has nearly all of its %d descriptors open: raise 'ulimit -Hn'", limit.Cur)
 	}
-	return &Events{ID: pipe.ID, size: size, pipe: pipe}, theirs, nil
+	e := &Events{ID: pipe.ID, size: size, pipe: pipe}
+	e.pause = time.AfterFunc(math.MaxInt64, e.unpark)
+	return e, theirs, nil
 }
 
 // Send queues a record. It returns false if the program has left too much unread.
@@ -74,12 +82,13 @@ func (e *Events) Withdraw(subject uint64) int {
 		delete(e.waiting, subject)
 	}
 	kept, piped := sift(e.pipe.takeBack(), e.size, func(record []byte) bool { return binary.NativeEndian.Uint64(record) == subject })
-	// A pipe of two pages has room again when the program has read the first, and not before.
-	if window := 2 * os.Getpagesize(); len(kept) > window && e.pipe.resize(window) {
-		later := e.takeParked()
-		e.park(kept[window:])
-		e.park(later)
-		kept = kept[:window]
+	if len(kept) < window/2 || len(kept) > window {
+		kept = append(kept, e.takeParked()...)
+		e.park(kept[min(len(kept), window):])
+		kept = kept[:min(len(kept), window)]
+	}
+	if len(e.parked) > 0 {
+		e.pause.Reset(pauseTime)
 	}
 	e.pipe.Send(kept)
 	return withdrawn + piped
@@ -94,10 +103,6 @@ func (e *Events) park(records []byte) {
 		e.waiting[binary.NativeEndian.Uint64(record)]++
 	}
 	e.parked = append(e.parked, records...)
-	if !e.watched && len(e.parked) > 0 {
-		e.watched = true
-		go e.watch()
-	}
 }
 
 // takeParked returns the parked records that are not withdrawn, and leaves none.
@@ -114,35 +119,17 @@ func (e *Events) takeParked() []byte {
 	return live
 }
 
-// unpark moves as many records into the pipe as it can be made to hold.
+// unpark moves the parked records into the pipe, and tries again later if they do not all fit.
 func (e *Events) unpark() {
-	const atomicWrite = 4096 // PIPE_BUF
-	records := e.takeParked()
-	for len(records) > 0 {
-		n := min(len(records), atomicWrite)
-		if !e.pipe.Send(records[:n]) {
-			break
-		}
-		records = records[n:]
-	}
-	e.park(records)
-}
-
-// watch unparks the records when the pipe has room.
-func (e *Events) watch() {
-	conn, err := e.pipe.file.SyscallConn()
-	if err == nil {
-		err = conn.Write(func(fd uintptr) bool { return ready(int(fd), unix.POLLOUT) != 0 })
-	}
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	e.watched = false
-	switch {
-	case err != nil: // closed
-	case ready(e.pipe.fd, unix.POLLOUT) != 0:
-		e.unpark()
-	default: // the room was only that of a withdrawal in progress
-		e.park(nil)
+	records := e.takeParked()
+	for len(records) > 0 && e.pipe.Send(records[:min(len(records), window)]) {
+		records = records[min(len(records), window):]
+	}
+	if len(records) > 0 {
+		e.park(records)
+		e.pause.Reset(20 * pauseTime)
 	}
 }
 
@@ -153,15 +140,6 @@ func (e *Events) Wait() { e.pipe.Wait() }
 func (e *Events) Close() {
 	e.mu.Lock()
 	defer e.mu.Unlock()
+	e.pause.Stop()
 	e.pipe.Close()
-}
-
-// ready returns which of the events a descriptor has now, with POLLERR if it has that.
-func ready(fd int, events int16) int16 {
-	fds := []unix.PollFd{{Fd: int32(fd), Events: events}}
-	for {
-		if _, err := unix.Poll(fds, 0); !errors.Is(err, unix.EINTR) {
-			return fds[0].Revents
-		}
-	}
 }

@@ -7,6 +7,7 @@ import (
 	"os"
 	"slices"
 	"testing"
+	"time"
 )
 
 func newEvents(t *testing.T) (*Events, *os.File) {
@@ -20,12 +21,13 @@ func newEvents(t *testing.T) (*Events, *os.File) {
 
 func TestWithdrawalsLeaveLittleToReadAgain(t *testing.T) {
 	e, _ := newEvents(t)
-	n := uint64(os.Getpagesize()) // records, which fill 16 pages
+	e.pause = time.NewTimer(time.Hour) // so that no pause returns the records
+	const n uint64 = 4000
 	for subject := range n {
 		e.Send(Encode([2]uint64{subject}))
 	}
 	for subject := n - 1; subject > n-100; subject-- {
-		if got, left := e.Withdraw(subject), e.pipe.Unread(); got != 1 || left > 2*os.Getpagesize() {
+		if got, left := e.Withdraw(subject), e.pipe.Unread(); got != 1 || left > window {
 			t.Fatalf("subject %d had %d events, and the pipe still holds %d bytes", subject, got, left)
 		}
 	}

@@ -40,7 +40,7 @@ func NewPipe(mode uint32) (*Pipe, *os.File, error) {
 func (p *Pipe) Send(record []byte) bool {
 	_, err := unix.Write(p.fd, record)
 	if errors.Is(err, unix.EAGAIN) {
-		p.resize(maxPipe) // the next write tells
+		_, _ = unix.FcntlInt(uintptr(p.fd), unix.F_SETPIPE_SZ, maxPipe) // the next write tells
 		_, err = unix.Write(p.fd, record)
 	}
 	return !errors.Is(err, unix.EAGAIN)
@@ -90,12 +90,6 @@ func (p *Pipe) takeBack() []byte {
 	return all[:max(n, 0)]
 }
 
-// resize reports whether Linux let the pipe have a new capacity.
-func (p *Pipe) resize(size int) bool {
-	_, err := unix.FcntlInt(uintptr(p.fd), unix.F_SETPIPE_SZ, size)
-	return err == nil
-}
-
 // Wait blocks until no process has the program's end open, or until Close.
 func (p *Pipe) Wait() {
 	if conn, err := p.file.SyscallConn(); err == nil {
@@ -106,7 +100,14 @@ func (p *Pipe) Wait() {
 // Abandoned reports whether Wait would return at once.
 func (p *Pipe) Abandoned() bool { return p.fd < 0 || readerless(p.fd) }
 
-func readerless(fd int) bool { return ready(fd, 0)&unix.POLLERR != 0 }
+func readerless(fd int) bool {
+	fds := []unix.PollFd{{Fd: int32(fd)}}
+	for {
+		if _, err := unix.Poll(fds, 0); !errors.Is(err, unix.EINTR) {
+			return fds[0].Revents&unix.POLLERR != 0
+		}
+	}
+}
 
 // Close ends the pipe: the program reads what is queued, and then the end of the file. Later
 // records are dropped.
