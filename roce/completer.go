@@ -163,6 +163,6 @@ func (r *requester) flush() {
 	end := r.queue.Tail()
 	r.acking, r.sending, r.started = end, end, end
 	r.acked, r.next, r.tail = r.high, r.high, r.high
-	r.reads, r.deadline, r.fault.hit = 0, wire.Never, false
+	r.reads, r.held, r.deadline, r.fault.hit = 0, 0, wire.Never, false
 	r.setInFlight(0)
 }

@@ -31,6 +31,12 @@ type QPConfig struct {
 	// Explain takes a sentence when the QP fails, and the first time that it waits
 	// long for the peer's receive or silently drops a message for each cause.
 	Explain func(string)
+	// OnFailure is called when the QP is about to enter ERR by itself, before it flushes its receives.
+	OnFailure func()
+	// OnDeparture is called before the last packet of a SEND or WRITE is read from memory, if the
+	// peer cannot have the message yet: at first, and again after each RNR NAK. Behind is the number
+	// of requests that were posted later.
+	OnDeparture func(behind int, again bool)
 }
 
 // A QP is a queue pair. Its requester sends requests and takes their
@@ -117,6 +123,13 @@ func (qp *QP) Counters() Counters { return qp.counters }
 
 // Unfinished returns how many send requests are posted and have not ended.
 func (qp *QP) Unfinished() int { return qp.requester.queue.Len() }
+
+// Hold keeps the newest n send requests from beginning, until a later Hold names fewer.
+// A failure or a reset ends the hold.
+func (qp *QP) Hold(n int) {
+	qp.requester.held = n
+	qp.schedule()
+}
 
 // Close discards the QP's requests without completions. It fails with EBUSY
 // while the QP is attached to a multicast group.

@@ -20,11 +20,14 @@ type requester struct {
 	high  seqNum // the first that has never been sent
 	tail  seqNum // the first of the next request to be posted
 
+	unseen seqNum // the first from which on the peer certainly has none
+
 	// Places in the queue.
 	acking  ring.Place // at or before the request that holds acked
 	sending ring.Place // at or before the request that holds next
 	started ring.Place // the first request that has not begun
 
+	held       int // the newest requests, which may not begin
 	unsignaled int // requests that have ended since the last completion
 	reads      int // requests from acked to next that wait for a response of their own
 	window     sendWindow
@@ -50,7 +53,7 @@ const ackInterval = 16
 
 func (r *requester) start(psn wire.PSN) {
 	seq := firstSeq(psn)
-	r.acked, r.next, r.high, r.tail = seq, seq, seq, seq
+	r.acked, r.next, r.high, r.tail, r.unseen = seq, seq, seq, seq, seq
 	r.window = newSendWindow(r.qp.device.budget.limit, r.qp.attr.MTU)
 	r.joinPeer()
 }
@@ -128,7 +131,7 @@ func (r *requester) plan() (w *wqe, upTo seqNum) {
 func (r *requester) begin(w *wqe) bool {
 	qp := r.qp
 	fenced := w.Flags&Fence != 0 && (r.reads > 0 || w.op.local && r.acked < w.first)
-	if qp.attr.State != StateRTS || fenced {
+	if qp.attr.State != StateRTS || fenced || int(r.queue.Tail()-r.started) <= r.held {
 		return false
 	}
 	r.started++
@@ -172,6 +175,9 @@ func (r *requester) send(w *wqe, upTo seqNum) bool {
 			qp.touch()
 			return false
 		}
+		if departing := qp.config.OnDeparture; departing != nil && upTo == w.end && r.next >= r.unseen {
+			departing(int(r.queue.Tail()-1-r.sending), r.next < r.high)
+		}
 		o := origin{qp: qp, fault: &r.fault, request: r.sending, packet: len(d.batch.packets)}
 		d.batch.reads.add(extents, qp.emit(p, int(n), &r.fault), o)
 	}
@@ -183,7 +189,7 @@ func (r *requester) send(w *wqe, upTo seqNum) bool {
 		start, _ := r.window.readPart(w, r.next)
 		w.resumed = w.resumed || r.next != start
 	}
-	r.next, r.high = upTo, max(r.high, upTo)
+	r.next, r.high, r.unseen = upTo, max(r.high, upTo), max(r.unseen, upTo)
 	return true
 }
 

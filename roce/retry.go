@@ -72,7 +72,7 @@ func (r *requester) waitForReceiver(timerCode uint8) {
 		r.qp.explain(fmt.Sprintf("has waited %v for QP %d at %v to post a receive, and keeps trying", longRNRWait, r.qp.attr.DestQPN, r.qp.attr.Path.Dst))
 	}
 	r.goBack()
-	r.retries = 0 // the peer is alive
+	r.retries, r.unseen = 0, r.acked // the peer is alive, and has dropped all that came after
 	r.waitingRNR, r.deadline = true, now+wire.RNRDelay(timerCode)
 }
 

@@ -58,6 +58,9 @@ func (qp *QP) breakDown(why string) {
 func (qp *QP) fail(why string) {
 	if qp.attr.State != StateError {
 		qp.explain("failed: " + why)
+		if qp.config.OnFailure != nil {
+			qp.config.OnFailure()
+		}
 		qp.enterError(why)
 	}
 }

@@ -35,7 +35,6 @@ type qp struct {
 	receives       receiveQueue
 	groups         []netip.Addr
 	toldFull       bool // the user has heard that the send queue was full
-	troubled       bool // marked as flushing, perhaps for nothing
 }
 
 func (x *Context) findQP(handle uint32) (*qp, error) {
@@ -121,7 +120,7 @@ func (qp *qp) open(transport wire.Transport, shared *srq) (err error) {
 	config := roce.QPConfig{
 		Transport: transport, SendDepth: int(caps.SendWR), SendSpans: int(caps.SendSGE), MaxInline: int(caps.Inline),
 		Lenient: true, SignalAll: qp.signalAll, SendSink: (*sendSink)(qp), RecvSink: qp.recvCQ,
-		OnEvent: qp.raise, Explain: qp.explain,
+		OnEvent: qp.raise, OnFailure: qp.failing, Explain: x.explain,
 	}
 	// The rings are made in the order in which the provider maps them: see arena.
 	if shared != nil {
@@ -149,15 +148,10 @@ func (qp *qp) showState() {
 	page := qp.context.page.shared
 	page.Sending.Set(qp.handle, qp.State() >= roce.StateRTS)
 	page.Flushing.Set(qp.handle, qp.State() == roce.StateError)
-	qp.troubled = false
 }
 
-// explain comes before every failure, and so before the flush that a late receive would miss.
-func (qp *qp) explain(text string) {
-	qp.context.explain(text)
-	qp.context.page.shared.Flushing.Set(qp.handle, true)
-	qp.troubled = true
-}
+// failing comes before the flush, so that a receive that is posted too late for it rings the doorbell.
+func (qp *qp) failing() { qp.context.page.shared.Flushing.Set(qp.handle, true) }
 
 func (c *call) createQPEx(in *createQPEx, out *extended[createQPResponse]) error {
 	if in.Mask != 0 || in.Flags != 0 {

@@ -41,9 +41,6 @@ func (c *call) postSend(in *postSend, _ *handleOnly) error {
 
 // answerDoorbell hands the transport what the program has posted.
 func (qp *qp) answerDoorbell() {
-	if qp.troubled {
-		qp.showState()
-	}
 	qp.FlushReceives()
 	if qp.State() < roce.StateRTS {
 		return
