@@ -28,7 +28,7 @@ type Config struct {
 	// 1e3 to 1e12. By default packets take no time to send, and so never queue.
 	Rate int64
 	// Queue is how many bytes may wait in the switch for each link, up to 32 MiB.
-	// Further packets are dropped. The default is 1 MiB.
+	// Further packets are dropped, unless the network is Lossless. The default is 1 MiB.
 	Queue int
 	// ECN says when the switch marks packets. By default it never does.
 	ECN ECN

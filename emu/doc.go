@@ -9,10 +9,26 @@
 //	link, err := network.Link()
 //	device, err := verbs.Open(link, nil)
 //
-// # Virtual time
+// # One clock
 //
-// The network and its devices start no goroutine. Time moves only inside a call
-// that waits, such as an empty poll of a CQ, a wait on one or [Network.Advance],
+// For anything with goroutines or timeouts, set [Config.RealTime] and make the network inside
+// [testing/synctest.Test]. The network then follows package time, whose clock the bubble makes
+// virtual: timers, contexts, deadlines and packets all agree, an hour passes in moments, and a
+// seed gives one outcome. Outside a bubble such a network runs in wall time.
+//
+// Go's scheduler still decides the order of goroutines that run at one instant. That shows if they
+// share the application's own state, or one QP, or if they connect to the same peer.
+//
+// # Failures
+//
+// [Network.AddFault], [Network.Partition], [Link.Down] and [Link.Kill] cause failures, and
+// [Network.RemoveFault], [Network.Heal], [Link.Up] and [Link.Start] end them.
+// [Network.After] schedules any of these.
+//
+// # A clock of its own
+//
+// By default the network keeps its own virtual time, and starts no goroutine. Time moves only
+// inside a call that waits, such as an empty poll of a CQ, a wait on one or [Network.Advance],
 // and it then jumps from event to event: a timeout of a minute costs as little
 // as one of a microsecond. Deadlines of contexts stay in wall time.
 //

@@ -8,7 +8,7 @@ import (
 	"github.com/softrdma/softrdma/wire"
 )
 
-// An event is a step of a link's engine, or else an action of [Network.After]. The switch keeps the packets' events.
+// An event is a step of a link's engine, or else an action of [Network.After] in virtual time. The switch keeps the packets' events.
 type event struct {
 	timer  timers.Timer[*event]
 	stamp  fabric.Stamp
@@ -58,30 +58,4 @@ func (n *Network) callEngine(engine wire.Engine) (next time.Duration, unready bo
 	n.mu.Unlock()
 	defer n.mu.Lock()
 	return engine.Step(), n.config.Patience > 0 && engine.Unready()
-}
-
-// After has the network call action once d has passed in the network's time, at a moment when no
-// packet moves and no device works. Actions of one time run in the order of their calls of After.
-// The result cancels the action, and reports whether that was in time.
-//
-// An action may change the network, its links and its devices, and post work. It must not poll or
-// wait, since the network stands still until it returns: to do that, start a goroutine.
-func (n *Network) After(d time.Duration, action func()) (stop func() bool) {
-	if action == nil {
-		panic("emu: After was given no action")
-	}
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	e := &event{action: action}
-	if at := fabric.Later(n.Now(), max(d, 0)); at != wire.Never {
-		n.schedule(e, at)
-		n.rouse()
-	}
-	return func() bool {
-		n.mu.Lock()
-		defer n.mu.Unlock()
-		pending := e.timer.Pending()
-		n.events.Stop(&e.timer)
-		return pending
-	}
 }

@@ -5,6 +5,7 @@ import (
 	"runtime"
 	"time"
 
+	"github.com/softrdma/softrdma/internal/base/timers"
 	"github.com/softrdma/softrdma/internal/base/wake"
 	"github.com/softrdma/softrdma/wire"
 )
@@ -27,6 +28,9 @@ type pump struct {
 	running bool
 	ranAt   time.Duration // the instant of the latest run, in a bubble
 	ran     wake.Broadcast
+
+	actions timers.Heap[*event]
+	acting  bool
 
 	spinSince time.Duration // since when somebody has polled in vain while the network was quiet
 	spinUntil time.Duration // when the latest nap ends
@@ -63,7 +67,7 @@ func (p *pump) arm() {
 	}
 }
 
-// run does all that is due: the switch's work first, then actions, then the engines' in the order of their links.
+// run does all that is due: the switch's work first, then the engines' in the order of their links.
 func (p *pump) run() {
 	n := p.network
 	n.mu.Lock()
@@ -134,7 +138,9 @@ func (p *pump) advance(d time.Duration) {
 	}
 	for n := p.network; ; {
 		n.mu.Lock()
-		over, ran := n.next() > end && (!p.running || !p.bubble && d != wire.Never), p.ran.Next()
+		// In wall time a busy network may never stop running, and what is no longer due has at least begun.
+		busy := p.acting || p.running && (p.bubble || d == wire.Never)
+		over, ran := min(n.next(), p.actions.Next()) > end && !busy, p.ran.Next()
 		n.mu.Unlock()
 		if over {
 			p.settle()

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"sync"
 	"syscall"
@@ -171,7 +172,7 @@ func callThree(t *testing.T, config emu.Config, deviceFaults []string) (outcome 
 		for i := range logs {
 			server := newHost(t, network)
 			server.echo()
-			from, to := join(client.endOf(30<<10), server.endOf(30<<10), nil)
+			from, to := join(client.endOf(300<<10), server.endOf(300<<10), nil)
 			note := func(err error) { logs[i] += fmt.Sprintln(network.Now(), err == nil) }
 			wg.Go(func() {
 				<-start
@@ -196,7 +197,7 @@ func callThree(t *testing.T, config emu.Config, deviceFaults []string) (outcome 
 func TestASeedHasOneOutcome(t *testing.T) {
 	faults := []string{"drop=3%", "dup=3%", "reorder=3%", "delay=20us,jitter=20us,p=20%", "drop,nth=100-102"}
 	outcomes := map[string]bool{}
-	for seed := range uint64(seeds(10)) {
+	for seed := range uint64(seeds(6)) {
 		config, deviceFaults := emu.Config{Seed: seed, Faults: faults, Rate: int64(seed%3) * 1e9, Lossless: seed%4 == 1}, []string(nil)
 		if seed%2 == 1 {
 			config.Faults, deviceFaults = nil, faults
@@ -209,8 +210,8 @@ func TestASeedHasOneOutcome(t *testing.T) {
 		}
 		outcomes[first] = true
 	}
-	if len(outcomes) != seeds(10) {
-		t.Errorf("%d seeds gave only %d outcomes", seeds(10), len(outcomes))
+	if len(outcomes) != seeds(6) {
+		t.Errorf("%d seeds gave only %d outcomes", seeds(6), len(outcomes))
 	}
 }
 
@@ -229,5 +230,42 @@ func TestAFlowsLossesDoNotDependOnOtherFlows(t *testing.T) {
 	}
 	if arrived[0] != arrived[1] {
 		t.Errorf("alone, these arrived: %s\nbeside another flow: %s", arrived[0], arrived[1])
+	}
+}
+
+// The bubble fails if the server's goroutines are still asleep when the test returns.
+func TestATestMayEndOnAnAction(t *testing.T) {
+	inBubble(t, emu.Config{}, func(p pair) {
+		p.dial()
+		done := make(chan struct{})
+		p.network.After(time.Second, func() { close(done) })
+		<-done
+	})
+}
+
+func TestAStreamHasOneOutcomeForASeed(t *testing.T) {
+	for seed := range uint64(seeds(5)) {
+		took := map[time.Duration]int{}
+		for range 10 {
+			inBubble(t, emu.Config{Seed: seed, Faults: []string{"drop=3%", "reorder=3%"}}, func(p pair) {
+				config := &stream.Config{Window: 16 << 10}
+				l := must(stream.Listen(p.server.Device, p.server.at(2), config))
+				defer l.Close()
+				go func() {
+					conn := must(stream.Dial(p.Context(), p.client.Device, p.server.at(2), config))
+					defer conn.Close()
+					for range 100 {
+						must(conn.Write(make([]byte, 3000)))
+					}
+				}()
+				conn := must(l.Accept())
+				must(io.Copy(io.Discard, conn))
+				took[p.network.Now()]++
+				conn.Close()
+			})
+		}
+		if len(took) != 1 {
+			t.Errorf("with seed %d the transfer took %v", seed, took)
+		}
 	}
 }

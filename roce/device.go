@@ -59,6 +59,9 @@ type Device struct {
 	unlimited  peer // holds the line of the QPs that have no window: UC and UD
 	probes     timers.Heap[*peer]
 
+	stable    bool      // lines are kept in an order that replays
+	newcomers newcomers // among the requesters
+
 	unready []*QP
 	batch   batch
 
@@ -91,6 +94,7 @@ func NewDevice(config Config) (*Device, error) {
 		return nil, refusal.Invalid("the device has no source of random numbers")
 	}
 	d.unlimited.device = d
+	_, d.stable = config.Link.Scheduler.(stableScheduler)
 	if d.budget.limit <= 0 {
 		d.budget.limit = defaultWindow
 	}

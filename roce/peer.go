@@ -27,6 +27,8 @@ type peer struct {
 	wanted int // the cost that the first QP in line is held for
 	spent  int // by the first QP in line, whose turn may be held several times
 
+	newcomers newcomers // in line
+
 	ledger
 	abandoned int // the cost of packets that have timed out, and are probably still in the queue
 
@@ -78,9 +80,15 @@ func (r *requester) leavePeer() {
 
 // enqueue puts a QP in line for a turn. A QP leaves a line by changing its waitsAt, and is skipped when it comes first.
 func (p *peer) enqueue(qp *QP) {
-	qp.waitsAt, *p.line.Push() = p, qp
-	if p.state == peerIdle {
-		p.state, *p.device.requesters.Push() = peerReady, p
+	d := p.device
+	if qp.waitsAt, *p.line.Push() = p, qp; d.stable {
+		sortIn(&p.line, &p.newcomers, d.now)
+	}
+	if p.state != peerIdle {
+		return
+	}
+	if p.state, *d.requesters.Push() = peerReady, p; d.stable {
+		sortIn(&d.requesters, &d.newcomers, d.now)
 	}
 }
 
