@@ -1,0 +1,6 @@
+//go:build !linux
+
+package launch
+
+// Main does nothing.
+func Main() {}

@@ -1,0 +1,84 @@
+package node
+
+import (
+	"cmp"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"golang.org/x/sys/unix"
+)
+
+// A Layout says how the files of a node differ from those of the machine.
+type Layout struct {
+	// Folder is a private folder, where the site keeps files.
+	Folder string
+	// Home is an empty folder. On each node, the node's own folder appears there.
+	Home string
+	// Shown lists the folders, below a node's own folder, that also appear at the same path below the root.
+	Shown []string
+	// Hosts holds lines that come first in /etc/hosts.
+	Hosts string
+	// Preload is a library that every dynamically linked program loads.
+	Preload string
+}
+
+// A Site is a mount namespace that has all the changes which the nodes share. Each node starts from a copy.
+type Site struct {
+	layout     Layout
+	namespaces namespaces
+	writable   map[string]bool // the folders that are in memory
+}
+
+// NewSite prepares the mounts.
+func NewSite(layout Layout) (*Site, error) {
+	s := &Site{layout: layout, namespaces: namespaces{}, writable: map[string]bool{}}
+	if err := (namespaces{}).within(s.build); err != nil {
+		s.Close()
+		return nil, err
+	}
+	return s, nil
+}
+
+func (s *Site) build() error {
+	if err := s.namespaces.unshare("mnt"); err != nil {
+		return err
+	}
+	// The machine's later mounts still arrive, and nothing goes the other way.
+	if err := mount("", "/", "", unix.MS_REC|unix.MS_SLAVE, ""); err != nil {
+		return err
+	}
+	for _, dir := range s.layout.Shown {
+		if err := s.provide("/" + dir + "/"); err != nil {
+			return err
+		}
+	}
+	// The name service's cache would answer from the machine's own /etc/hosts. Most machines have none.
+	_ = bind(os.DevNull, "/var/run/nscd/socket")
+	return cmp.Or(s.prepend("/etc/ld.so.preload", s.layout.Preload+"\n"), s.prepend("/etc/hosts", s.layout.Hosts))
+}
+
+// prepend covers a file with one that has more text at its start.
+func (s *Site) prepend(path, text string) error {
+	old, _ := os.ReadFile(path) // most machines have no ld.so.preload
+	ours := filepath.Join(s.layout.Folder, filepath.Base(path))
+	if err := cmp.Or(os.WriteFile(ours, append([]byte(text), old...), 0o644), s.provide(path)); err != nil {
+		return err
+	}
+	return bind(ours, path)
+}
+
+// usesSharedMemory reports whether the cluster's files or the user's are in /dev/shm, which must then stay as it is.
+func (s *Site) usesSharedMemory() bool {
+	dir, _ := os.Readlink("/proc/self/cwd")
+	program, _ := os.Executable()
+	for _, path := range []string{s.layout.Folder, os.TempDir(), dir, program} {
+		if real, _ := filepath.EvalSymlinks(path); strings.HasPrefix(real+"/", "/dev/shm/") {
+			return true
+		}
+	}
+	return false
+}
+
+// Close releases the site. Its nodes are not affected, but no more can be entered for the first time.
+func (s *Site) Close() { s.namespaces.close() }
