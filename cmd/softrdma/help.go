@@ -29,7 +29,7 @@ var groups = []struct {
 	title string
 	names []string
 }{
-	{"Develop without hardware", []string{"demo", "run", "stat"}},
+	{"Develop without hardware", []string{"demo", "run", "cluster", "exec", "ctl", "stat"}},
 	{"Diagnose a network", []string{"analyze", "pingpong"}},
 	{"Check a device", []string{"conform", "agent", "lab"}},
 	{"Check softrdma itself", []string{"sim", "bench"}},

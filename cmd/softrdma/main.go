@@ -40,7 +40,7 @@ func executeRoot(ctx context.Context, root *cobra.Command, args []string, stdout
 }
 
 // linuxOnly lists the commands that other systems cannot run.
-var linuxOnly = []string{"run", "stat", "lab", "bench"}
+var linuxOnly = []string{"run", "cluster", "exec", "ctl", "stat", "lab", "bench"}
 
 // rootCommand returns all the commands as they are on the system goos. It calls catchSignals
 // before one that stops when its context ends.
@@ -57,8 +57,8 @@ func rootCommand(goos string, catchSignals func()) *cobra.Command {
 			if goos != "linux" && slices.Contains(linuxOnly, cmd.Name()) {
 				return fmt.Errorf("%s works on Linux only: 'softrdma --help' shows what works here", cmd.Name())
 			}
-			// Under run, signals are the program's: a shell or a debugger takes any number of Ctrl-Cs.
-			if cmd.Name() != "run" {
+			// Around a command, signals are the program's: a shell or a debugger takes any number of Ctrl-Cs.
+			if !slices.Contains([]string{"run", "cluster", "exec", "ctl"}, cmd.Name()) {
 				catchSignals()
 			}
 			return nil

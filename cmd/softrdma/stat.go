@@ -15,29 +15,35 @@ import (
 
 func init() { commands = append(commands, statCommand) }
 
-type statOptions struct{ json, watch bool }
+type statOptions struct {
+	json, watch bool
+	in          string
+}
 
 func statCommand() *cobra.Command {
 	var o statOptions
 	cmd := &cobra.Command{
-		Use:   "stat [--json] [--watch]",
-		Short: "Show the devices of your running 'softrdma run' commands (Linux only)",
-		Long: `Shows each running device with its QPs: their states, PSNs, rates and retransmissions, and the
-packets that were dropped, by cause. Rates count payload over the last fifth of a second, or with
---watch over the last second.`,
+		Use:   "stat [--in NAME] [--json] [--watch]",
+		Short: "Show the devices of your runs and clusters (Linux only)",
+		Long: `Shows each running device with its QPs, CQs and connection manager: states, PSNs, rates and
+retransmissions, and the packets that were dropped, by cause. For a cluster it shows the nodes and
+the fabric's queues, and then the devices that are in use.
+
+Rates count payload over the last fifth of a second, or with --watch over the last second.`,
 		Example: `  softrdma stat
   softrdma stat --watch
   softrdma stat --json | jq '.devices[].drops'`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error { return o.run(cmd.Context(), cmd.OutOrStdout()) },
 	}
+	cmd.Flags().StringVar(&o.in, "in", "", "show only the cluster or run with this `NAME` or process ID")
 	cmd.Flags().BoolVar(&o.json, "json", false, "write JSON, one report a line")
 	cmd.Flags().BoolVar(&o.watch, "watch", false, "report every second until interrupted")
 	return cmd
 }
 
 func (o *statOptions) run(ctx context.Context, out io.Writer) error {
-	last, err := supervisor.Report()
+	last, err := supervisor.Report(o.in)
 	if err != nil {
 		return err
 	}
@@ -48,7 +54,7 @@ func (o *statOptions) run(ctx context.Context, out io.Writer) error {
 				return nil
 			case <-time.After(pause):
 			}
-			report, err := supervisor.Report()
+			report, err := supervisor.Report(o.in)
 			if err != nil {
 				return err
 			}

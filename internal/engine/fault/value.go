@@ -116,3 +116,10 @@ func setOps(r *Rule, value string) bool {
 	}
 	return true
 }
+
+// ParseRate reads a rate as the rule "rate" does, in bits a second.
+func ParseRate(text string) (rate int64, ok bool) {
+	var r Rule
+	ok = keywords["rate"].set(&r, text)
+	return r.rate, ok
+}

@@ -55,5 +55,15 @@ func Start(client *os.File, label string) (*Shepherd, error) {
 // Kill orders the shepherd to kill every process that it has.
 func (s *Shepherd) Kill() { _ = s.lifeline.CloseWrite() } // fails only if the shepherd has ended
 
-// Done is closed when the shepherd and all its processes have ended.
-func (s *Shepherd) Done() <-chan struct{} { return s.done }
+// Wait returns when the shepherd and all its processes have ended.
+func (s *Shepherd) Wait() { <-s.done }
+
+// Ended reports whether Wait would return at once.
+func (s *Shepherd) Ended() bool {
+	select {
+	case <-s.done:
+		return true
+	default:
+		return false
+	}
+}

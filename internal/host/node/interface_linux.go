@@ -55,6 +55,9 @@ func (n *Node) AddInterface(name string, addr netip.Prefix, mtu int) (*Interface
 	// Deleting an interface takes tens of milliseconds. One that persists goes with its namespace, which
 	// Linux clears away in the background.
 	i.ioctl(func(fd int) error { return unix.IoctlSetInt(fd, unix.TUNSETPERSIST, 1) })
+	// Until its carrier has changed, Linux shows the state of a TAP as unknown.
+	i.SetCarrier(false)
+	i.SetCarrier(true)
 	return i, nil
 }
 

@@ -2,6 +2,7 @@ package node
 
 import (
 	"cmp"
+	"net/netip"
 	"os"
 	"path/filepath"
 	"strings"
@@ -78,6 +79,28 @@ func (s *Site) usesSharedMemory() bool {
 		}
 	}
 	return false
+}
+
+// Try makes a node and an interface, and discards them. It finds whatever would keep real nodes from working.
+func (s *Site) Try(addr netip.Prefix, mtu int) error {
+	folder := filepath.Join(s.layout.Folder, "trial")
+	defer os.RemoveAll(folder)
+	for _, dir := range s.layout.Shown {
+		if err := os.MkdirAll(filepath.Join(folder, dir), 0o755); err != nil {
+			return err
+		}
+	}
+	n, err := s.NewNode("trial", folder)
+	if err != nil {
+		return err
+	}
+	defer n.Close()
+	eth, err := n.AddInterface("eth0", addr, mtu)
+	if err != nil {
+		return err
+	}
+	defer eth.Close()
+	return n.Enter(func() error { return nil })
 }
 
 // Close releases the site. Its nodes are not affected, but no more can be entered for the first time.

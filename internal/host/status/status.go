@@ -13,13 +13,17 @@ const Format = 1
 
 // A Report describes a user's running devices.
 type Report struct {
-	Format  int      `json:"format"`
-	Devices []Device `json:"devices"`
-	Silent  int      `json:"silent"` // runs that did not answer, being stopped
+	Format   int       `json:"format"`
+	Devices  []Device  `json:"devices"`
+	Clusters []Cluster `json:"clusters,omitempty"`
+	Silent   int       `json:"silent"` // runs that did not answer, being stopped
 }
 
-// A Device is one run.
+// A Device is one device of a run or a cluster. Its process ID, command and duration are those of the whole.
 type Device struct {
+	Name    string       `json:"name"`
+	Node    string       `json:"node,omitempty"` // in a cluster
+	In      string       `json:"in,omitempty"`   // the name of the run or the cluster
 	PID     int          `json:"pid"`
 	Command []string     `json:"command"`
 	Seconds float64      `json:"duration"` // since it started
@@ -29,7 +33,10 @@ type Device struct {
 	Up      bool         `json:"up"`
 	Counts
 	QPs        []QP      `json:"qps"`
+	CQs        []CQ      `json:"cqs"`
 	CMIDs      int       `json:"cm_ids"`
+	CM         CM        `json:"cm"`
+	Port       *Port     `json:"port,omitempty"` // in a cluster
 	Faults     []Fault   `json:"faults,omitempty"`
 	Supervisor Resources `json:"supervisor"`
 }
@@ -49,6 +56,31 @@ type QP struct {
 	Counts
 }
 
+// A CQ is one completion queue.
+type CQ struct {
+	Owner      string `json:"owner"`
+	Size       uint32 `json:"size"`
+	Unread     uint32 `json:"unread"`      // completions that the program has yet to poll
+	WorkQueues int    `json:"work_queues"` // that complete here
+	Events     uint32 `json:"events"`      // sent to its completion channel
+	Overrun    bool   `json:"overrun"`
+}
+
+// CM holds the counters of a device's connection manager.
+type CM struct {
+	Exchanges   int    `json:"exchanges"` // alive now
+	Sent        uint64 `json:"sent"`
+	Received    uint64 `json:"received"`
+	Repeats     uint64 `json:"repeats"`      // messages sent again for lack of an answer
+	Timeouts    uint64 `json:"timeouts"`     // messages that were never answered
+	Duplicates  uint64 `json:"duplicates"`   // messages received again
+	Malformed   uint64 `json:"malformed"`    // packets that hold no valid message
+	Unmatched   uint64 `json:"unmatched"`    // messages for no exchange, or for one in another state
+	Refused     uint64 `json:"refused"`      // requests rejected without asking the program
+	BacklogFull uint64 `json:"backlog_full"` // requests dropped for lack of room
+	OutboxFull  uint64 `json:"outbox_full"`  // replies dropped for lack of room
+}
+
 // Counts holds the counters that are not zero, by name, and the rates of payload.
 type Counts struct {
 	Counters map[string]uint64 `json:"counters"`
@@ -60,6 +92,7 @@ type Counts struct {
 // A Fault says how often a rule has fired.
 type Fault struct {
 	Rule  string `json:"rule"`
+	On    string `json:"on,omitempty"` // the target, in a list of all the rules of a run or a cluster
 	Fired uint64 `json:"fired"`
 }
 

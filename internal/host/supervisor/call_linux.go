@@ -47,7 +47,7 @@ func (h *host) dispatch(c *caller, request *shim.Request, fd int) error {
 	case shim.Refresh:
 		return h.sysfs.refresh()
 	case shim.Exec:
-		if line := judgeLaunch(c.process, request.Address); line != "" {
+		if line := judgeLaunch(c.process, request.Address, h.space != nil); line != "" {
 			h.log.say(line)
 		}
 		return nil

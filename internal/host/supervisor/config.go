@@ -7,15 +7,25 @@ import (
 	"os"
 	"os/exec"
 	"syscall"
+	"time"
 
 	"github.com/softrdma/softrdma/internal/engine/fault"
+	"github.com/softrdma/softrdma/internal/host/shim"
 	"github.com/softrdma/softrdma/wire"
 )
 
-// Config describes a run.
+// The limits of one supervisor.
+const (
+	MaxDevices = shim.Devices // of a host
+	MaxNodes   = 250          // so that a node's number is the last byte of its addresses
+	MaxPorts   = 1024         // devices of all nodes together
+)
+
+// Config describes a run, or all of a cluster but its shape.
 type Config struct {
+	Name     string // by which exec and ctl find it; may be empty
 	Command  []string
-	Devices  []Device
+	Devices  []Device // of each host
 	Faults   []string
 	Seed     uint64
 	Recorder wire.Recorder
@@ -27,9 +37,17 @@ type Config struct {
 type Device struct {
 	Name string
 	// Open opens the device's link: at the start, and each time that the device is plugged in again.
+	// A cluster's devices have none.
 	Open func() (wire.Link, error)
+}
 
-	ifIndex uint32 // of the link's interface, if that is in another network namespace
+// A Cluster gives the shape of a cluster.
+type Cluster struct {
+	Nodes        int
+	NoNamespaces bool
+	Rate         int64         // of each port, in bits a second; 0 for no limit
+	Latency      time.Duration // from one port to another
+	Lossy        bool
 }
 
 // A Result says how a run ended.

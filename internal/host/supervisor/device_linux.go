@@ -3,11 +3,11 @@ package supervisor
 import (
 	"errors"
 	"fmt"
-	"slices"
+	"net/netip"
 
-	"github.com/softrdma/softrdma/internal/engine/fault"
 	"github.com/softrdma/softrdma/internal/host/ucma"
 	"github.com/softrdma/softrdma/internal/host/uverbs"
+	"github.com/softrdma/softrdma/wire"
 )
 
 // A device is a slot of a host. Each time that it is plugged in, it gets a new link and a new engine.
@@ -16,6 +16,7 @@ type device struct {
 	Device
 	host   *host
 	number int
+	rail   *rail // nil in a run
 
 	// The host's lock guards these.
 	verbs     *uverbs.Device // nil until it is first plugged in
@@ -39,13 +40,13 @@ func (d *device) plug() error {
 	if d.verbs != nil {
 		_ = d.verbs.NIC().Close() // only frees the link
 	}
-	link, err := d.Open()
+	link, ifIndex, err := d.openLink()
 	if err != nil {
 		return err
 	}
 	verbs, err := uverbs.Open(link, uverbs.Config{
-		Name: d.Name, Number: d.number, IfIndex: d.ifIndex,
-		Faults: h.config.Faults, Seed: h.config.Seed + uint64(d.number), Recorder: h.config.Recorder,
+		Name: d.Name, Number: d.number, IfIndex: ifIndex,
+		Faults: h.rules.of(d), Seed: h.config.Seed + uint64(h.index*MaxDevices+d.number), Recorder: d.recorder(),
 		BusyPoll: h.config.BusyPoll, Explain: h.explain,
 	})
 	if err != nil {
@@ -63,10 +64,30 @@ func (d *device) plug() error {
 	return nil
 }
 
+// openLink also returns the index of the link's interface, if that is in a node's network.
+func (d *device) openLink() (link wire.Link, ifIndex uint32, err error) {
+	if d.rail == nil {
+		link, err = d.Open()
+	} else if ifIndex, err = d.rail.connect(d.host.space, d.number); err == nil {
+		link = d.rail.port.Link()
+	}
+	return link, ifIndex, err
+}
+
 func (d *device) unplug() {
 	h := d.host
+	if d.rail != nil {
+		d.rail.disconnect(true)
+	}
 	h.sysfs.remove(d.verbs)
 	h.cm.Remove(d.verbs.NIC())
+	d.retire()
+}
+
+// retire stops the engine without a word on the wire.
+func (d *device) retire() {
+	h := d.host
+	h.rules.retire(d)
 	h.mu.Lock()
 	d.unplugged = true
 	d.unplugs++
@@ -74,34 +95,34 @@ func (d *device) unplug() {
 	d.verbs.Unplug()
 }
 
+// setDown takes the port of a device that is plugged in down, or brings it up. The rail is up
+// whenever the device says so.
+func (d *device) setDown(down bool) {
+	if d.rail != nil && !down {
+		d.rail.setDown(false)
+	}
+	n := d.verbs.NIC()
+	n.Lock()
+	n.SetDown(down)
+	n.Unlock()
+	if d.rail != nil && down {
+		d.rail.setDown(true)
+	}
+}
+
+// address returns the device's first address, which stays its own while it is unplugged.
+func (d *device) address() netip.Addr {
+	if d.rail != nil {
+		return d.rail.addr
+	}
+	return d.verbs.GIDs()[0]
+}
+
 func (d *device) close() {
 	if d.verbs != nil {
 		_ = d.verbs.Close() // the programs have ended, and their status matters more
 	}
-}
-
-// faultCounts says how often each rule has fired on the host's devices.
-func (h *host) faultCounts() (counts []fault.Count) {
-	for _, d := range h.devices {
-		if d.verbs != nil {
-			n := d.verbs.NIC()
-			n.Lock()
-			counts = addCounts(counts, n.FaultCounts())
-			n.Unlock()
-		}
+	if d.rail != nil {
+		d.rail.disconnect(false)
 	}
-	return counts
-}
-
-// addCounts adds the counts of one more device to a total.
-func addCounts(total, more []fault.Count) []fault.Count {
-	before := len(total)
-	for _, count := range more {
-		if i := slices.IndexFunc(total[:before], func(c fault.Count) bool { return c.Rule == count.Rule }); i >= 0 {
-			total[i].Fired += count.Fired
-		} else {
-			total = append(total, count)
-		}
-	}
-	return total
 }

@@ -3,12 +3,15 @@ package supervisor
 import (
 	"fmt"
 	"sync"
+	"sync/atomic"
 	"syscall"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/softrdma/softrdma/internal/base/refusal"
 	"github.com/softrdma/softrdma/internal/host/devfile"
+	"github.com/softrdma/softrdma/internal/host/launch"
+	"github.com/softrdma/softrdma/internal/host/node"
 	"github.com/softrdma/softrdma/internal/host/shim"
 	"github.com/softrdma/softrdma/internal/host/ucma"
 	"github.com/softrdma/softrdma/internal/host/uverbs"
@@ -28,11 +31,19 @@ type host struct {
 
 	plugs uint32 // how often a device has been plugged in
 
+	index     int        // among the nodes, from 0
+	space     *node.Node // nil unless the host has namespaces
+	library   string     // the path of its shim
+	rules     *ruleSet
+	shepherds []*launch.Shepherd // of the commands that exec has started
+	dead      atomic.Bool        // it has been killed
+
 	mu sync.RWMutex // guards what each device holds
 }
 
 func newHost(s *supervisor, name string, f *folder, devices []Device) *host {
 	h := &host{name: name, config: &s.config, log: s.log, folder: f, sysfs: newSysfs(f)}
+	h.library, h.rules = s.folder.join(libraryName), &s.rules
 	for number, d := range devices {
 		h.devices = append(h.devices, &device{Device: d, host: h, number: number})
 	}
@@ -79,6 +90,9 @@ func (h *host) close() {
 	}
 	closing.Wait()
 	h.sysfs.stop()
+	if h.space != nil {
+		h.space.Close()
+	}
 }
 
 // explain tells the user about a failure on this host. It does not block.
@@ -86,7 +100,9 @@ func (h *host) explain(line string) {
 	if h.name != "" {
 		line = h.name + ": " + line
 	}
-	h.log.post(line)
+	if !h.dead.Load() {
+		h.log.post(line)
+	}
 }
 
 // plugged returns the devices that are plugged in.

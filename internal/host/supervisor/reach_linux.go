@@ -58,8 +58,8 @@ func unreachable(path string) string {
 	return ""
 }
 
-// A launch is a program, and whether its environment lets the shim in.
-type launch struct {
+// A startup is a program, and whether its environment lets the shim in.
+type startup struct {
 	dev, ino  uint64
 	preloaded bool
 }
@@ -67,16 +67,16 @@ type launch struct {
 // launches holds those that have been judged, so that each costs one look and gets one line.
 var launches struct {
 	sync.Mutex
-	seen map[launch]bool
+	seen map[startup]bool
 }
 
 const maxLaunches = 1 << 14
 
-func firstTime(l launch) bool {
+func firstTime(l startup) bool {
 	launches.Lock()
 	defer launches.Unlock()
 	if launches.seen == nil || len(launches.seen) >= maxLaunches {
-		launches.seen = map[launch]bool{}
+		launches.seen = map[startup]bool{}
 	}
 	first := !launches.seen[l]
 	launches.seen[l] = true
@@ -84,7 +84,8 @@ func firstTime(l launch) bool {
 }
 
 // judgeLaunch returns a line about a program that is about to start, if it will not see the device.
-func judgeLaunch(p process, addr uint64) string {
+// On a node with namespaces, every program that can load the shim does, and /sys is real.
+func judgeLaunch(p process, addr uint64, namespaces bool) string {
 	described, err := devfile.Load[shim.Launch](&caller{process: p}, addr)
 	if err != nil {
 		return ""
@@ -94,15 +95,15 @@ func judgeLaunch(p process, addr uint64) string {
 	if path == "" || isSoftrdma(&status) {
 		return ""
 	}
-	preloaded := strings.Contains(p.text(described.Preload), "/"+libraryName)
-	if !firstTime(launch{uint64(status.Dev), status.Ino, preloaded}) { //nolint:unconvert // narrower on some architectures
+	preloaded := namespaces || strings.Contains(p.text(described.Preload), "/"+libraryName)
+	if !firstTime(startup{uint64(status.Dev), status.Ino, preloaded}) { //nolint:unconvert // narrower on some architectures
 		return ""
 	}
 	why := noPreload
 	if preloaded {
 		why = unreachable(path)
 	}
-	if why == "" {
+	if why == "" || namespaces && why == ownCalls {
 		return ""
 	}
 	return name + " " + why

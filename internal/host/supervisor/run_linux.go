@@ -3,10 +3,10 @@ package supervisor
 import (
 	"fmt"
 	"runtime"
+	"sync"
 	"time"
 
-	"golang.org/x/sys/unix"
-
+	"github.com/softrdma/softrdma/internal/engine/fault"
 	"github.com/softrdma/softrdma/internal/host/shim"
 	"github.com/softrdma/softrdma/internal/host/threads"
 )
@@ -18,7 +18,12 @@ type supervisor struct {
 	folder  *folder
 	janitor *companion
 	log     *explainer
-	hosts   []*host
+	cluster *cluster // nil in a run
+
+	mu       sync.Mutex // lets one request at a time change or describe the hosts
+	hosts    []*host
+	rules    ruleSet
+	finished bool
 }
 
 // newSupervisor makes the private folder. The caller adds the hosts, and must call finish.
@@ -40,9 +45,22 @@ func newSupervisor(config Config) (*supervisor, error) {
 
 // finish closes the hosts, completes the result and removes the folder.
 func (s *supervisor) finish(result *Result) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.finished = true
+	killProcesses(s.hosts...)
+	var closing sync.WaitGroup // each host may wait for its last packets
 	for _, h := range s.hosts {
-		h.close()
-		result.Faults = addCounts(result.Faults, h.faultCounts())
+		if !h.dead.Load() {
+			closing.Go(h.close)
+		}
+	}
+	closing.Wait()
+	for _, f := range s.rules.list(target{}, s.devices()) {
+		result.Faults = append(result.Faults, fault.Count{Rule: f.Rule, Fired: f.Fired})
+	}
+	if s.cluster != nil {
+		s.cluster.close()
 	}
 	s.folder.remove()
 	s.janitor.dismiss(s.folder)
@@ -78,12 +96,8 @@ func Run(config Config) (result Result, err error) {
 	if why := unreachable(path); why != "" {
 		s.log.say(config.Command[0] + " " + why)
 	}
-	go liveFolders() // clears away what crashed runs have left
 	status, err := runCommand(path, config.Command, environment(s.folder.join(libraryName)), signals)
-	if result.Status = status.ExitStatus(); status.Signaled() {
-		result.Status, result.Signal = 128+int(status.Signal()), status.Signal()
-	}
-	return result, err
+	return resultOf(status), err
 }
 
 // startRun makes the one host of a run, whose folder is the supervisor's own.
@@ -91,11 +105,13 @@ func (s *supervisor) startRun() error {
 	if err := writeLibrary(s.folder, s.folder.path); err != nil {
 		return fmt.Errorf("preparing %s: %w", s.folder.path, err)
 	}
+	if err := s.addFirstRules(); err != nil {
+		return err
+	}
 	h := newHost(s, "", s.folder, s.config.Devices)
 	s.hosts = []*host{h}
 	if err := h.start(); err != nil {
 		return err
 	}
-	_, err := listen(s.folder.join(statusSocket), unix.SOCK_STREAM, s.log, s.sendStatus)
-	return err
+	return s.open()
 }

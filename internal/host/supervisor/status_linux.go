@@ -2,48 +2,78 @@ package supervisor
 
 import (
 	"cmp"
-	"encoding/json"
-	"net"
+	"errors"
 	"os"
-	"path/filepath"
 	"slices"
 	"time"
 
-	"golang.org/x/sys/unix"
-
+	"github.com/softrdma/softrdma/internal/host/control"
 	"github.com/softrdma/softrdma/internal/host/status"
 	"github.com/softrdma/softrdma/internal/host/uverbs"
 	"github.com/softrdma/softrdma/roce"
 )
 
-const (
-	statusSocket = "status"
-	statusTime   = 2 * time.Second // for a run to answer; one that is stopped never does
-)
+const statusTime = 2 * time.Second // for a run to answer; one that is stopped never does
 
-func (s *supervisor) sendStatus(conn, _ int) {
-	text, err := json.Marshal(s.status(s.hosts[0].plugged()[0]))
-	for err == nil && len(text) > 0 {
-		err = uninterrupted(func() error {
-			n, err := unix.SendmsgN(conn, text, nil, nil, unix.MSG_NOSIGNAL)
-			text = text[max(n, 0):]
-			return err
-		})
+// status describes the devices that are plugged in, and the cluster if there is one.
+func (s *supervisor) status() *status.Report {
+	report := &status.Report{Format: status.Format, Devices: []status.Device{}}
+	common := status.Device{
+		PID: knownPID, In: s.config.Name, Command: append([]string{}, s.config.Command...),
+		Seconds: time.Since(s.started).Seconds(), Supervisor: status.Measure(),
+	}
+	for _, d := range s.devices() {
+		if verbs := d.current(); verbs != nil {
+			described := common
+			described.Name, described.Node = d.Name, d.host.name
+			describeDevice(&described, verbs)
+			if d.rail != nil {
+				described.Port = portStatus(d.rail)
+			}
+			report.Devices = append(report.Devices, described)
+		}
+	}
+	if c := s.cluster; c != nil {
+		described := status.Cluster{
+			PID: knownPID, Name: common.In, Command: common.Command, Seconds: common.Seconds, Namespaces: c.site != nil,
+			Lossless: !c.Lossy, Rate: c.Rate, Latency: c.Latency.Seconds(), Faults: s.rules.list(target{}, s.devices()),
+		}
+		for _, h := range s.hosts {
+			n := status.Node{Name: h.name, Alive: !h.dead.Load(), Side: c.sides[h.index]}
+			for _, d := range h.devices {
+				if n.Alive && d.current() == nil {
+					n.Unplugged = append(n.Unplugged, d.Name)
+				}
+			}
+			described.Nodes = append(described.Nodes, n)
+		}
+		report.Clusters = []status.Cluster{described}
+	}
+	return report
+}
+
+func portStatus(r *rail) *status.Port {
+	p := r.port.Stats()
+	return &status.Port{
+		Sent: p.Sent, Delivered: p.Delivered, Queued: p.Queued, Peak: p.Peak, Pauses: p.Pauses, Paused: p.Paused.Seconds(),
+		Marked: p.Marked, Dropped: p.Dropped, Cut: p.Cut,
 	}
 }
 
-func (s *supervisor) status(verbs *uverbs.Device) status.Device {
+func describeDevice(d *status.Device, verbs *uverbs.Device) {
 	n := verbs.NIC()
-	d := status.Device{
-		PID: os.Getpid(), Command: s.config.Command, Link: n.Link().Name, Addrs: n.Addrs(),
-		Seconds: time.Since(s.started).Seconds(), Supervisor: status.Measure(), QPs: []status.QP{},
-	}
+	d.Link, d.Addrs, d.QPs = n.Link().Name, n.Addrs(), []status.QP{}
 	n.Lock()
 	defer n.Unlock()
-	d.Up, d.MTU, d.Counts = n.PortUp(), n.Engine().MTU(), counts(n.Engine().Counters())
-	d.CMIDs = n.CM().Counters().IDs
+	d.Up, d.MTU, d.Counts, d.CQs = n.PortUp(), n.Engine().MTU(), counts(n.Engine().Counters()), verbs.CQs()
+	cm := n.CM().Counters()
+	d.CMIDs, d.CM = cm.IDs, status.CM{
+		Exchanges: cm.Exchanges, Sent: cm.Sent, Received: cm.Received, Repeats: cm.Repeats, Timeouts: cm.Timeouts,
+		Duplicates: cm.Duplicates, Malformed: cm.Malformed, Unmatched: cm.Unmatched, Refused: cm.Refused,
+		BacklogFull: cm.BacklogFull, OutboxFull: cm.OutboxFull,
+	}
 	for _, count := range n.FaultCounts() {
-		d.Faults = append(d.Faults, status.Fault(count))
+		d.Faults = append(d.Faults, status.Fault{Rule: count.Rule, Fired: count.Fired})
 	}
 	owners := verbs.Owners()
 	for _, qp := range n.Engine().QPs() {
@@ -54,7 +84,6 @@ func (s *supervisor) status(verbs *uverbs.Device) status.Device {
 			Unfinished: qp.Unfinished(), Counts: counts(qp.Counters()),
 		})
 	}
-	return d
 }
 
 func counts(counters roce.Counters) status.Counts {
@@ -71,26 +100,34 @@ func counts(counters roce.Counters) status.Counts {
 	return c
 }
 
-// Report describes this user's runs, oldest first.
-func Report() (status.Report, error) {
+// Report describes this user's runs and clusters, oldest first. If in is not empty, it describes only the
+// one that in names, as for [Control].
+func Report(in string) (status.Report, error) {
 	report := status.Report{Format: status.Format, Devices: []status.Device{}}
-	for _, path := range liveFolders() {
-		conn, err := net.DialTimeout("unix", filepath.Join(path, statusSocket), statusTime)
+	asked := identities()
+	if in != "" {
+		socket, err := findSocket(in, asked)
 		if err != nil {
-			continue // it is starting or ending
+			return report, err
 		}
-		var d status.Device
-		if err = conn.SetDeadline(time.Now().Add(statusTime)); err == nil {
-			err = json.NewDecoder(conn).Decode(&d)
+		asked = []identity{{socket: socket}}
+	}
+	for _, i := range asked {
+		conn, err := dial(i.socket)
+		if err != nil {
+			continue // it is ending
 		}
+		response, err := call(conn, control.Request{Op: control.Status}, statusTime)
 		conn.Close()
 		switch {
-		case err == nil:
-			report.Devices = append(report.Devices, d)
-		case os.IsTimeout(err):
+		case err == nil && response.Status != nil:
+			report.Devices = append(report.Devices, response.Status.Devices...)
+			report.Clusters = append(report.Clusters, response.Status.Clusters...)
+		case errors.Is(err, os.ErrDeadlineExceeded):
 			report.Silent++
 		}
 	}
-	slices.SortFunc(report.Devices, func(a, b status.Device) int { return cmp.Compare(b.Seconds, a.Seconds) })
+	slices.SortStableFunc(report.Devices, func(a, b status.Device) int { return cmp.Compare(b.Seconds, a.Seconds) })
+	slices.SortStableFunc(report.Clusters, func(a, b status.Cluster) int { return cmp.Compare(b.Seconds, a.Seconds) })
 	return report, nil
 }

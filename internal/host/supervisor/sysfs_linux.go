@@ -19,17 +19,25 @@ type sysfs struct {
 	folder *folder
 
 	mu sync.Mutex
-	// devices holds, for each device, the files that change as they were last written. It is nil after
-	// stop, so that a process that outlives the host cannot bring the folder back.
-	devices map[*uverbs.Device]map[string]string
+	// dormant puts off the writing until wake, so that a node costs no files until it runs a program.
+	dormant bool
+	// devices is nil after stop, so that a process that outlives the host cannot bring the folder back.
+	devices map[*uverbs.Device]*shown
 }
 
-func newSysfs(f *folder) *sysfs {
-	return &sysfs{folder: f, devices: map[*uverbs.Device]map[string]string{}}
+// shown is what sysfs holds of one device.
+type shown struct {
+	number int
+	live   map[string]string // the files that change, as they were last written
 }
+
+func newSysfs(f *folder) *sysfs { return &sysfs{folder: f, devices: map[*uverbs.Device]*shown{}} }
 
 // start writes the files that belong to no device.
 func (s *sysfs) start() error {
+	if s.dormant {
+		return nil
+	}
 	return cmp.Or(
 		s.folder.write("dev/infiniband/rdma_cm", nil, shim.ModeCM),
 		s.write(map[string]string{
@@ -37,7 +45,28 @@ func (s *sysfs) start() error {
 			"sys/class/misc/rdma_cm/abi_version":     fmt.Sprint(ucma.ABIVersion),
 			"sys/class/misc/rdma_cm/dev":             shim.DevCM,
 		}),
+		os.MkdirAll(s.folder.join("sys/class/infiniband"), 0o755), // even with no device plugged in
+		os.MkdirAll(s.folder.join(uverbs.PCIRoot), 0o755),
 	)
+}
+
+// wake makes all the files present and up to date.
+func (s *sysfs) wake() error {
+	s.mu.Lock()
+	var err error
+	if s.dormant {
+		s.dormant = false
+		err = s.start()
+		for d, entry := range s.devices {
+			err = cmp.Or(err, s.show(d, entry))
+		}
+		if s.dormant = err != nil; s.dormant { // so that the next command can try again
+			os.RemoveAll(s.folder.join("sys"))
+			os.RemoveAll(s.folder.join("dev"))
+		}
+	}
+	s.mu.Unlock()
+	return cmp.Or(err, s.refresh())
 }
 
 func (s *sysfs) stop() {
@@ -46,19 +75,26 @@ func (s *sysfs) stop() {
 	s.devices = nil
 }
 
-// add writes a device's files. The links by which programs find the device come last.
 func (s *sysfs) add(d *uverbs.Device, number int) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.devices == nil {
 		return syscall.ENODEV
 	}
-	live := d.SysfsLive()
-	s.devices[d] = live
+	s.devices[d] = &shown{number: number}
+	if s.dormant {
+		return nil
+	}
+	return s.show(d, s.devices[d])
+}
+
+// show writes a device's files. The links by which programs find the device come last.
+func (s *sysfs) show(d *uverbs.Device, entry *shown) error {
+	entry.live = d.SysfsLive()
 	err := cmp.Or(
 		s.write(d.Sysfs()),
-		s.write(live),
-		s.folder.write("dev/infiniband/"+d.File(), make([]byte, number), shim.ModeVerbs), // its size is its number
+		s.write(entry.live),
+		s.folder.write("dev/infiniband/"+d.File(), make([]byte, entry.number), shim.ModeVerbs), // its size is its number
 	)
 	for _, inner := range []bool{true, false} {
 		for name, target := range d.SysfsLinks() {
@@ -85,15 +121,18 @@ func (s *sysfs) remove(d *uverbs.Device) {
 func (s *sysfs) refresh() error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	for d, written := range s.devices {
+	if s.dormant {
+		return nil
+	}
+	for d, entry := range s.devices {
 		for name, text := range d.SysfsLive() {
-			if written[name] == text {
+			if entry.live[name] == text {
 				continue
 			}
 			if err := s.folder.replace(name, []byte(text+"\n"), 0o444); err != nil {
 				return err
 			}
-			written[name] = text
+			entry.live[name] = text
 		}
 	}
 	return nil

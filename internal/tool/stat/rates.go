@@ -5,12 +5,19 @@ import "github.com/softrdma/softrdma/internal/host/status"
 
 // SetRates fills in the rates since an earlier report. What that lacks has counted from zero.
 func SetRates(r *status.Report, earlier status.Report) {
+	type key struct {
+		pid        int
+		node, name string
+	}
+	olds := make(map[key]status.Device, len(earlier.Devices))
+	for _, old := range earlier.Devices {
+		olds[key{old.PID, old.Node, old.Name}] = old
+	}
 	for i := range r.Devices {
-		d, before := &r.Devices[i], status.Device{}
-		for _, old := range earlier.Devices {
-			if old.PID == d.PID && old.Seconds < d.Seconds {
-				before = old
-			}
+		d := &r.Devices[i]
+		before := olds[key{d.PID, d.Node, d.Name}]
+		if before.Seconds >= d.Seconds { // another process had the ID
+			before = status.Device{}
 		}
 		seconds := d.Seconds - before.Seconds
 		setRates(&d.Counts, before.Counts, seconds)

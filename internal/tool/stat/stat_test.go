@@ -15,7 +15,7 @@ func TestRatesAndText(t *testing.T) {
 			Drops:    map[string]uint64{"no-receive": 1},
 		}
 		return status.Report{Devices: []status.Device{{
-			PID: 7, Command: []string{"sh", "\x1b[2J"}, Seconds: seconds, Link: "lo", Addrs: []netip.Addr{addr}, MTU: 4096, Up: true, Counts: counts,
+			Name: "rxe0", PID: 7, Command: []string{"sh", "\x1b[2J"}, Seconds: seconds, Link: "lo", Addrs: []netip.Addr{addr}, MTU: 4096, Up: true, Counts: counts,
 			QPs: []status.QP{
 				{Number: 17, Owner: "rping[8]", Transport: "RC", State: "RTS", Peer: addr, PeerQP: 18, SendPSN: 0x1f00, Counts: counts},
 				{Number: 19, Owner: "rping[9]", Transport: "UD", State: "ERR", Why: "its CQ overran"},
@@ -24,7 +24,7 @@ func TestRatesAndText(t *testing.T) {
 	}
 	report := at(62, 5e6)
 	SetRates(&report, at(60, 2e6))
-	const want = `127.0.0.1 on lo: up, MTU 4096, for 1m2s
+	const want = `rxe0 at 127.0.0.1 on lo: up, MTU 4096, for 1m2s
   run       7: "sh \x1b[2J"
   sent      9 packets, 5.0 MB, 1.5 MB/s
   received  0 packets, 0 B, 0 B/s

@@ -7,21 +7,26 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"text/tabwriter"
 	"time"
 	"unicode"
 
 	"github.com/softrdma/softrdma/internal/host/status"
 )
 
-// shownQPs is how many of a device's QPs the text shows.
-const shownQPs = 40
+// How many of a device's QPs and CQs the text shows.
+const shownQPs, shownCQs = 40, 20
 
-// Text gives the report as a block of lines for each device.
+// Text gives the report as a block of lines for each cluster and each device. It leaves out the
+// devices of a cluster that have not been used.
 func Text(r status.Report) string {
 	var blocks []string
+	for _, c := range r.Clusters {
+		blocks = append(blocks, clusterText(c, r.Devices))
+	}
 	for _, d := range r.Devices {
-		blocks = append(blocks, deviceText(d))
+		if d.Node == "" || len(d.QPs)+len(d.CQs)+d.CMIDs+len(d.Counters)+len(d.Drops) > 0 {
+			blocks = append(blocks, deviceText(d))
+		}
 	}
 	if r.Silent > 0 {
 		blocks = append(blocks, fmt.Sprintf("Runs that did not answer, perhaps because they are stopped: %d\n", r.Silent))
@@ -32,63 +37,76 @@ func Text(r status.Report) string {
 	return strings.Join(blocks, "\n")
 }
 
-// deviceText gives the device's totals and a table of its QPs.
+// deviceText gives the device's totals, and tables of its QPs and CQs.
 func deviceText(d status.Device) string {
 	var b strings.Builder
-	state := "up"
-	if !d.Up {
-		state = "DOWN"
-	}
-	fmt.Fprintf(&b, "%s on %s: %s, MTU %d, for %v\n", strings.Trim(fmt.Sprint(d.Addrs), "[]"), text(d.Link), state, d.MTU,
+	name := strings.TrimPrefix(d.Node+"/"+d.Name, "/")
+	fmt.Fprintf(&b, "%s at %s on %s: %s, MTU %d, for %v\n", text(name), addresses(d), text(d.Link), portState(d), d.MTU,
 		time.Duration(d.Seconds)*time.Second)
-	line := func(name, format string, args ...any) {
-		fmt.Fprintf(&b, "  %-9s %s\n", name, fmt.Sprintf(format, args...))
+	if d.Node == "" {
+		line(&b, "run", strings.TrimPrefix(text(d.In)+", "+command(d.PID, d.Command), ", "))
 	}
-	line("run", "%d: %s", d.PID, text(fmt.Sprintf("%.100s", strings.Join(d.Command, " "))))
-	line("sent", "%d packets, %s, %s/s", d.Counters["packets-sent"], size(float64(d.Counters["bytes-sent"])), size(d.SendRate))
-	line("received", "%d packets, %s, %s/s", d.Counters["packets-received"], size(float64(d.Counters["bytes-received"])), size(d.RecvRate))
+	traffic := func(way string, rate float64) string {
+		return fmt.Sprintf("%d packets, %s, %s/s", d.Counters["packets-"+way], size(float64(d.Counters["bytes-"+way])), size(rate))
+	}
+	line(&b, "sent", traffic("sent", d.SendRate))
+	line(&b, "received", traffic("received", d.RecvRate))
 	trouble := maps.Clone(d.Counters)
 	maps.DeleteFunc(trouble, func(name string, _ uint64) bool {
 		return strings.HasPrefix(name, "packets-") || strings.HasPrefix(name, "bytes-")
 	})
-	line("recovery", "%s", List(trouble))
-	line("dropped", "%s", List(d.Drops))
+	line(&b, "recovery", List(trouble))
+	line(&b, "dropped", List(d.Drops))
+	if d.CMIDs > 0 || d.CM != (status.CM{}) {
+		line(&b, "rdma_cm", cmText(d.CMIDs, d.CM))
+	}
 	for _, f := range d.Faults {
-		line("fault", "%s: fired %d", text(f.Rule), f.Fired)
+		line(&b, "fault", faultText(f))
 	}
 	if len(d.QPs) > 0 {
 		b.WriteString("\n")
 		writeQPs(&b, d.QPs)
 	}
+	if len(d.CQs) > 0 {
+		b.WriteString("\n")
+		writeCQs(&b, d.CQs)
+	}
 	return b.String()
 }
 
-// writeQPs puts those that have failed first, and then the busiest.
-func writeQPs(b *strings.Builder, qps []status.QP) {
-	qps = slices.Clone(qps)
-	slices.SortStableFunc(qps, func(x, y status.QP) int {
-		return cmp.Or(cmp.Compare(min(len(y.Why), 1), min(len(x.Why), 1)), cmp.Compare(y.SendRate+y.RecvRate, x.SendRate+x.RecvRate))
-	})
-	shown := qps[:min(len(qps), shownQPs)]
-	table := tabwriter.NewWriter(b, 0, 0, 2, ' ', 0)
-	fmt.Fprintln(table, "  QP\tOWNER\tTYPE\tSTATE\tPEER\tSEND PSN\tRECV PSN\tSENT/s\tRECEIVED/s\tRESENT\tDROPPED")
-	for _, qp := range shown {
-		peer := "-"
-		if qp.Peer.IsValid() {
-			peer = fmt.Sprintf("%v QP %d", qp.Peer, qp.PeerQP)
-		}
-		fmt.Fprintf(table, "  %d\t%s\t%s\t%s\t%s\t0x%06x\t0x%06x\t%s\t%s\t%d\t%s\n", qp.Number, text(qp.Owner), qp.Transport, qp.State, peer,
-			qp.SendPSN, qp.RecvPSN, size(qp.SendRate), size(qp.RecvRate), qp.Counters["retransmitted"], List(qp.Drops))
+func line(b *strings.Builder, name, value string) { fmt.Fprintf(b, "  %-9s %s\n", name, value) }
+
+func addresses(d status.Device) string { return strings.Trim(fmt.Sprint(d.Addrs), "[]") }
+
+func portState(d status.Device) string {
+	if d.Up {
+		return "up"
 	}
-	table.Flush()
-	if hidden := len(qps) - len(shown); hidden > 0 {
-		fmt.Fprintf(b, "  and %d more, which --json shows\n", hidden)
+	return "DOWN"
+}
+
+func command(pid int, words []string) string {
+	return strings.TrimSuffix(fmt.Sprintf("%d: %s", pid, text(fmt.Sprintf("%.100s", strings.Join(words, " ")))), ": ")
+}
+
+func faultText(f status.Fault) string {
+	if f.On != "" {
+		return fmt.Sprintf("%s on %s: fired %d", text(f.Rule), text(f.On), f.Fired)
 	}
-	for _, qp := range shown {
-		if qp.Why != "" {
-			fmt.Fprintf(b, "  QP %d is in %s: %s\n", qp.Number, qp.State, text(qp.Why))
-		}
+	return fmt.Sprintf("%s: fired %d", text(f.Rule), f.Fired)
+}
+
+// cmText gives the connection manager's traffic, and those of its other counters that are not zero.
+func cmText(ids int, c status.CM) string {
+	all := fmt.Sprintf("%d IDs, %d messages sent, %d received", ids, c.Sent, c.Received)
+	trouble := map[string]uint64{
+		"repeats": c.Repeats, "timeouts": c.Timeouts, "duplicates": c.Duplicates, "malformed": c.Malformed,
+		"unmatched": c.Unmatched, "refused": c.Refused, "backlog-full": c.BacklogFull, "outbox-full": c.OutboxFull,
 	}
+	if maps.DeleteFunc(trouble, func(_ string, count uint64) bool { return count == 0 }); len(trouble) > 0 {
+		all += ", " + List(trouble)
+	}
+	return all
 }
 
 // List gives counts in the order of their names, or "none".

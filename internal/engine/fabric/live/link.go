@@ -1,6 +1,7 @@
 package live
 
 import (
+	"context"
 	"net/netip"
 	"time"
 
@@ -66,6 +67,19 @@ func (l *link) Receive(packets [][]byte) (int, error) {
 		l.woken.Set()
 	}
 	return n, nil
+}
+
+// Resolve returns once a port that has the address can be reached, as ARP would tell.
+func (l *link) Resolve(ctx context.Context, dst netip.Addr) error {
+	const retry = 10 * time.Millisecond
+	for !l.Reaches(dst) {
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-time.After(retry):
+		}
+	}
+	return nil
 }
 
 func (l *link) Wait(timeout time.Duration) { l.sleeper.sleep(timeout, l.woken) }

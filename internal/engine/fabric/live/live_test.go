@@ -115,11 +115,21 @@ func TestTheKernelsPacketsTakeTheLatencyAndMeetPartitions(t *testing.T) {
 	f, ports := plug(t, live.Config{Latency: latency}, 3)
 	f.Partition(ports[0])
 	start := time.Now()
-	must(ports[0].Write(packet(0, 2)))
+	tcp := func(from, to int) []byte {
+		p := packet(from, to)
+		p[9] = 6
+		return p
+	}
+	device := ports[2].Link()
+	must(ports[0].Write(tcp(0, 2)))
 	must(ports[1].Write(packet(1, 2)))
+	must(ports[1].Write(tcp(1, 2)))
 	buffer := make([]byte, 2000)
-	if n := must(ports[2].Read(buffer)); string(buffer[:n]) != string(packet(1, 2)) || time.Since(start) < latency {
+	if n := must(ports[2].Read(buffer)); string(buffer[:n]) != string(tcp(1, 2)) || time.Since(start) < latency {
 		t.Errorf("after %v came %x", time.Since(start), buffer[:n])
+	}
+	if n := must(device.Receive(make([][]byte, 2))); n != 1 {
+		t.Errorf("the device got %d packets, want the one for UDP port 4791", n)
 	}
 	go f.Close()
 	if _, err := ports[2].Read(buffer); !errors.Is(err, net.ErrClosed) {

@@ -1,6 +1,7 @@
 package live
 
 import (
+	"encoding/binary"
 	"net"
 	"net/netip"
 	"sync"
@@ -89,12 +90,22 @@ func (p *Port) Write(packet []byte) (int, error) {
 			p.f.unlock(now)
 			return 0, fabric.ErrClosed
 		case !p.port.Blocked(now):
-			_ = p.port.Offer(now, fabric.Other, packet)
+			_ = p.port.Offer(now, classOf(packet), packet)
 			p.f.unlock(now)
 			return len(packet), nil
 		}
 		p.await()
 	}
+}
+
+// classOf steers a kernel's packet as an adapter does: UDP port 4791 to the device, the rest to the kernel.
+func classOf(packet []byte) fabric.Class {
+	const plainIPv4, udp = 0x45, 17
+	if len(packet) >= 28 && packet[0] == plainIPv4 && packet[9] == udp && binary.BigEndian.Uint16(packet[6:])&0x3fff == 0 && // whole
+		binary.BigEndian.Uint16(packet[22:]) == wire.Port {
+		return fabric.RoCE
+	}
+	return fabric.Other
 }
 
 // Read waits for one IP packet that another port's Write has sent. The only error is [net.ErrClosed].

@@ -1,0 +1,61 @@
+package supervisor
+
+import (
+	"maps"
+	"os"
+
+	"github.com/softrdma/softrdma/internal/host/control"
+)
+
+const remoteShellName = "rsh"
+
+// remoteShell stands in for ssh: "rsh [-OPTION]... NODE WORD...". It finds the program and the socket beside itself.
+const remoteShell = `#!/bin/sh
+while [ "${1#-}" != "$1" ]; do shift; done
+node=$1
+shift
+exec "${0%/*}/softrdma" exec --in "${0%/*}/` + controlSocket + `" "$node" -- /bin/sh -c "$*"
+`
+
+func (s *supervisor) writeRemoteShell() error {
+	program, err := os.Executable()
+	if err == nil {
+		err = os.Symlink(program, s.folder.join("softrdma"))
+	}
+	if err != nil {
+		return err
+	}
+	return s.folder.write(remoteShellName, []byte(remoteShell), 0o555)
+}
+
+// mpiDefaults suit MPI to nodes that share one machine.
+var mpiDefaults = map[string]string{
+	// Each node would bind its first rank to the same first core.
+	"OMPI_MCA_hwloc_base_binding_policy":    "none",
+	"PRTE_MCA_hwloc_default_binding_policy": "none",
+	// No node can tell that the machine has more ranks than cores.
+	"OMPI_MCA_mpi_yield_when_idle": "1",
+	// The remote shell passes the environment on. If Hydra did too, every rank would get the first node's.
+	"HYDRA_ENV": "none",
+}
+
+// environment returns what a command needs in its environment to be on a host.
+func (s *supervisor) environment(h *host) *control.Environment {
+	e := &control.Environment{Preload: h.library, Set: map[string]string{control.Variable: s.folder.join(controlSocket)}}
+	if s.cluster == nil {
+		return e
+	}
+	rsh := s.folder.join(remoteShellName)
+	e.Defaults = mpiDefaults
+	maps.Copy(e.Set, map[string]string{
+		"SOFTRDMA_NODE":          h.name,
+		"OMPI_MCA_plm_rsh_agent": rsh, // Open MPI 4
+		"PRTE_MCA_plm_ssh_agent": rsh, // Open MPI 5
+		"HYDRA_LAUNCHER":         "rsh",
+		"HYDRA_LAUNCHER_EXEC":    rsh,
+	})
+	if h.space != nil {
+		e.Set["HOSTNAME"] = h.name
+	}
+	return e
+}
