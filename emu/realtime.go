@@ -112,7 +112,7 @@ func (p *pump) settle() {
 	shared := p.ranAt == p.now()
 	p.network.mu.Unlock()
 	if shared {
-		time.Sleep(1)
+		time.Sleep(time.Nanosecond)
 	}
 }
 

@@ -151,7 +151,7 @@ type QP interface {
 
 // A Watchable is a [QP] that can tell of its failure without a completion or an event being taken.
 type Watchable interface {
-	// Watch has failed called once, when the QP has entered ERR and its completions can be polled. The status
-	// is that of the request at fault, or else Flushed. The call obeys the rules for a [CMEvent].
+	// Watch has failed called once, when the QP has entered ERR or RESET or is closed, and its completions can be
+	// polled. The status is that of the request at fault, or else Flushed. The call obeys the rules for a [CMEvent].
 	Watch(failed func(status roce.Status, why string)) (stop func())
 }

@@ -81,7 +81,7 @@ func (c *Conn) Wait(ctx context.Context) error {
 // cause returns why the connection is over, or nil.
 func (c *Conn) cause() error { return cmp.Or(c.session.cause(), context.Cause(c.life)) }
 
-// failed takes the back end's word that the QP is in ERR, under the rules for events.
+// failed takes the back end's word that the QP is out of use, under the rules for events.
 func (c *Conn) failed(status roce.Status, why string) {
 	c.expire(fmt.Errorf("QP %d has failed: %w: %s", c.qp.Number(), verbs.Status(status), why))
 	if c.q != nil {

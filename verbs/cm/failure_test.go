@@ -68,3 +68,20 @@ func TestALongDatagramLeavesASharedConnectionAlive(t *testing.T) {
 	b.ok(errors.Join(client.Close(), server.Close(), rcClient.Close(), rcServer.Close(), shared.Close()))
 	b.expectNothingLeft()
 }
+
+func TestAConnectionEndsWithItsQP(t *testing.T) {
+	testenv.Emulation(t)
+	for name, end := range map[string]func(*verbs.QP) error{
+		"ERR":    func(qp *verbs.QP) error { return qp.SetState(verbs.StateError) },
+		"RESET":  func(qp *verbs.QP) error { return qp.SetState(verbs.StateReset) },
+		"closed": (*verbs.QP).Close,
+	} {
+		b := newBench(t, emu.Config{})
+		conn, _ := b.connect(nil, nil)
+		b.ok(end(conn.QP()))
+		_, recvErr := conn.Recv(b.ctx)
+		if err := conn.Wait(b.ctx); !errors.Is(err, verbs.Flushed) || !errors.Is(recvErr, verbs.Flushed) || !strings.Contains(err.Error(), name) {
+			t.Errorf("%s: Wait gave %v, and Recv %v", name, err, recvErr)
+		}
+	}
+}

@@ -168,6 +168,7 @@ func (q *engineQP) Close() error {
 	return q.close(func() error {
 		err := q.qp.Close()
 		if err == nil {
+			q.suspect(roce.Flushed)
 			delete(q.send.cq.senders, q)
 			q.send.cq.users--
 			q.recv.cq.users--

@@ -28,7 +28,7 @@ func (q *engineQP) Watch(failed func(status roce.Status, why string)) (stop func
 	return func() { _ = q.do(func() error { delete(q.watchers, w); return nil }) }
 }
 
-// suspect takes a sign that the QP may be entering ERR, which is certain only after the next commit.
+// suspect takes a sign that the QP may be going out of use, which is certain only after the next commit.
 func (q *engineQP) suspect(status roce.Status) {
 	if status != roce.Flushed {
 		q.status = cmp.Or(q.status, status)
@@ -40,11 +40,18 @@ func (q *engineQP) suspect(status roce.Status) {
 
 func (e *Engine) reviewSuspects() {
 	for _, q := range e.suspects {
-		if q.suspected = false; q.qp.State() != roce.StateError {
+		q.suspected = false
+		why := q.qp.Why()
+		switch state := q.qp.State(); {
+		case q.closed:
+			why = "the application closed the QP"
+		case state == roce.StateReset:
+			why = "the application moved the QP to RESET"
+		case state != roce.StateError:
 			continue
 		}
 		for w := range q.watchers {
-			w.failed(cmp.Or(q.status, roce.Flushed), q.qp.Why())
+			w.failed(cmp.Or(q.status, roce.Flushed), why)
 		}
 		q.watchers = nil
 	}
