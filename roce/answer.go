@@ -29,6 +29,13 @@ func (r *responder) executeAnswered(p *wire.Packet) rejection {
 	if !p.Opcode.Has(wire.HasPayload) && len(p.Payload) > 0 {
 		return invalidRequest("it must have no payload")
 	}
+	m := &qp.device.model
+	if feature := m.missing(p.Opcode); feature != "" {
+		return invalidRequest("%v", m.lacks(feature))
+	}
+	if m.NoDepthDeniesAccess && qp.attr.PeerReadDepth == 0 && p.Opcode.Has(wire.IsRead|wire.IsAtomic) {
+		return accessDenied("the QP takes no READs and atomics: its MAX_DEST_RD_ATOMIC is 0")
+	}
 	if rejected := r.makeRoom(p.Opcode); rejected.cause != accepted {
 		return rejected
 	}
@@ -56,6 +63,7 @@ func (r *responder) executeAnswered(p *wire.Packet) rejection {
 	a.msn, a.from, a.next, a.to = r.msn, a.first, a.first, a.end
 	*r.answers.Push() = a
 	r.owes = r.owes && r.owed == wire.NakSequence // the answer acknowledges all before it
+	r.asked = r.asked[:0]
 	qp.scheduleResponder()
 	return rejected
 }

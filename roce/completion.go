@@ -117,6 +117,9 @@ func (qp *QP) complete(sink CompletionSink) {
 	c := &d.completion
 	c.QPN = qp.number
 	c.Solicited = c.Solicited || c.Status != Success
+	if c.Status != Success && d.model.JunkInFailures {
+		c.spoil()
+	}
 	if !sink.Push(c) {
 		qp.overran = true
 		qp.touch()

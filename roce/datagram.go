@@ -47,7 +47,7 @@ func (r *responder) executeDatagram(p *wire.Packet, packet []byte, condition Con
 	}
 	if r.room < uint64(GRHLen+len(p.Payload)) {
 		why := fmt.Sprintf("a datagram of %d bytes needs %d more for its GRH, but the receive has %d in all", len(p.Payload), GRHLen, r.room)
-		if qp.config.SRQ == nil {
+		if qp.config.SRQ == nil && !qp.device.model.ShortReceiveFails {
 			return rejection{cause: DropReceiveFailed, why: why}
 		}
 		return rejection{DropReceiveFailed, LocalLengthError, why} // a receive cannot go back into an SRQ
@@ -94,16 +94,18 @@ func (d *Device) receiveMulticast(p *wire.Packet, packet []byte) Counter {
 func (qp *QP) AttachMulticast(group netip.Addr) (added bool, err error) {
 	d := qp.device
 	group = plain(group)
-	members := d.groups[group]
+	members, m := d.groups[group], &d.model
 	switch {
+	case m.Groups == 0:
+		return false, fmt.Errorf("attach QP %d to %v: %w", qp.number, group, m.lacks("multicast"))
 	case qp.closed || qp.config.Transport != wire.UD:
 		return false, refusal.Invalid("attach QP %d to %v: only an open UD QP can receive multicast", qp.number, group)
 	case !group.IsMulticast():
 		return false, refusal.Invalid("attach QP %d to %v: that is not a multicast address", qp.number, group)
 	case slices.Contains(members, qp):
 		return false, nil
-	case len(members) >= MaxGroupQPs || members == nil && len(d.groups) >= MaxGroups:
-		return false, refusal.New(syscall.ENOMEM, "attach QP %d to %v: the limit is %d groups of %d QPs", qp.number, group, MaxGroups, MaxGroupQPs)
+	case len(members) >= m.GroupQPs || members == nil && len(d.groups) >= m.Groups:
+		return false, refusal.New(syscall.ENOMEM, "attach QP %d to %v: the limit of %s is %d groups of %d QPs", qp.number, group, m.Name, m.Groups, m.GroupQPs)
 	}
 	d.groups[group] = append(members, qp)
 	qp.groups++

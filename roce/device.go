@@ -1,6 +1,7 @@
 package roce
 
 import (
+	"cmp"
 	"maps"
 	"net/netip"
 	"slices"
@@ -16,6 +17,8 @@ import (
 type Config struct {
 	// Link gives the device its addresses, MTU, window and source port.
 	Link wire.LinkInfo
+	// Model gives the device its limits and habits. Nil means [DefaultModel].
+	Model *Model
 	// Random is the source of keys and QP numbers.
 	Random func() uint64
 	// Management takes each valid packet for QP 1, which is valid only during
@@ -33,15 +36,17 @@ const defaultWindow = 1 << 20
 // A Device is the transport of one port.
 type Device struct {
 	config   Config
+	model    Model
 	addrs    []netip.Addr
 	mtu      int
 	now      time.Duration // as last given
 	failure  string        // why the device is dead, if it is
 	counters Counters
 
-	qps    map[uint32]*QP
-	keys   map[uint32]*grant // by a key's upper 24 bits
-	groups map[netip.Addr][]*QP
+	qps     map[uint32]*QP
+	keys    map[uint32]*grant // by a key's upper 24 bits
+	groups  map[netip.Addr][]*QP
+	windows int // among the keys
 
 	// What the next Commit has to do.
 	writes      transfer
@@ -78,6 +83,7 @@ type Device struct {
 func NewDevice(config Config) (*Device, error) {
 	d := &Device{
 		config: config,
+		model:  *cmp.Or(config.Model, DefaultModel()),
 		mtu:    wire.PathMTU(config.Link.MTU),
 		qps:    make(map[uint32]*QP),
 		keys:   make(map[uint32]*grant),
@@ -95,6 +101,9 @@ func NewDevice(config Config) (*Device, error) {
 	}
 	d.unlimited.device = d
 	_, d.stable = config.Link.Scheduler.(stableScheduler)
+	if err := d.model.check(); err != nil {
+		return nil, err
+	}
 	if d.budget.limit <= 0 {
 		d.budget.limit = defaultWindow
 	}

@@ -18,6 +18,16 @@ type doubt struct {
 	effect string
 }
 
+// refused is the effect of a value that the device's model does not take at all.
+const refused = ""
+
+func unless(refuses bool, effect string) string {
+	if refuses {
+		return refused
+	}
+	return effect
+}
+
 // doubts judges the attributes in the mask by the specification alone.
 func (a *QPAttr) doubts(from State, mask AttrMask) (found []doubt) {
 	add := func(selected AttrMask, fault error, effect string) {
@@ -45,11 +55,11 @@ func (d *Device) doubts(a *QPAttr, mask AttrMask) (found []doubt) {
 	if mask&AttrMTU != 0 && a.MTU > d.mtu {
 		fault := refusal.Invalid("PATH_MTU is %d, but the link's MTU of %d carries at most %d: lower the one or raise the other",
 			a.MTU, d.config.Link.MTU, d.mtu)
-		found = append(found, doubt{fault, "packets that are too long for the link will be lost"})
+		found = append(found, doubt{fault, unless(d.model.RefusesLargeMTU, "packets that are too long for the link will be lost")})
 	}
 	if mask&AttrPKeyIndex != 0 && a.PKeyIndex != 0 {
 		fault := refusal.Invalid("PKEY_INDEX is %d: RoCE has only index 0", a.PKeyIndex)
-		found = append(found, doubt{fault, "rxe ignores the index, and adapters refuse it"})
+		found = append(found, doubt{fault, unless(d.model.RefusesPKeyIndex, "rxe ignores the index, and adapters refuse it")})
 	}
 	return found
 }

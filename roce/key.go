@@ -47,6 +47,15 @@ func (pd *PD) addGrant(g *grant) error {
 	if len(d.keys) >= MaxKeys {
 		return refusal.New(syscall.ENOMEM, "the device has its limit of %d regions and windows", MaxKeys)
 	}
+	var err error
+	if g.window == 0 {
+		err = d.model.room("regions", len(d.keys)-d.windows, d.model.Regions)
+	} else if err = d.model.room("windows", d.windows, d.model.Windows); err == nil {
+		d.windows++
+	}
+	if err != nil {
+		return err
+	}
 	for g.key>>8 == 0 || d.keys[g.key>>8] != nil {
 		g.key = uint32(d.config.Random())
 	}
@@ -62,6 +71,9 @@ func (g *grant) remove() {
 		delete(d.keys, g.key>>8)
 		g.pd.users--
 		g.memory = nil
+		if g.window != 0 {
+			d.windows--
+		}
 	}
 }
 

@@ -58,8 +58,13 @@ func (qp *QP) check(a, next *QPAttr, mask AttrMask) (doubts []doubt, err error) 
 		return nil, err
 	}
 	doubts = append(doubts, d.doubts(a, mask)...)
-	if len(doubts) > 0 && !qp.config.Lenient {
-		return nil, doubts[0].fault
+	for _, found := range doubts {
+		if !qp.config.Lenient || found.effect == refused {
+			return nil, found.fault
+		}
+	}
+	if a.State == StateSQD && d.model.NoSQD {
+		return nil, refusal.Invalid("%s has no SQD", d.model.Name)
 	}
 	return doubts, d.checkValues(next, mask)
 }
@@ -115,8 +120,8 @@ func (d *Device) checkValues(a *QPAttr, mask AttrMask) (err error) {
 		return refusal.Invalid("PORT is %d: the device has only port 1", a.Port)
 	}
 	return cmp.Or(
-		refusal.InRange("MAX_QP_RD_ATOMIC", int(a.ReadDepth), 0, MaxReadDepth),
-		refusal.InRange("MAX_DEST_RD_ATOMIC", int(a.PeerReadDepth), 0, MaxReadDepth),
+		d.model.atMost("MAX_QP_RD_ATOMIC", int(a.ReadDepth), d.model.ReadDepth),
+		d.model.atMost("MAX_DEST_RD_ATOMIC", int(a.PeerReadDepth), d.model.PeerReadDepth),
 	)
 }
 
@@ -153,6 +158,9 @@ func (qp *QP) apply(mask AttrMask) {
 		a.MTU = qp.device.mtu
 	}
 	a.DestQPN &= wire.MulticastQPN
+	if qp.device.model.NarrowRetryCounts {
+		a.RetryCount, a.RNRRetry = a.RetryCount&maxRetries, a.RNRRetry&maxRetries
+	}
 	if mask&AttrPath != 0 {
 		qp.ip = qp.device.header(&a.Path, qp.number, a.DestQPN)
 		if qp.ip.TrafficClass&wire.ECNCongested == 0 {

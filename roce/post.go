@@ -1,6 +1,7 @@
 package roce
 
 import (
+	"cmp"
 	"fmt"
 	"syscall"
 
@@ -32,7 +33,7 @@ func (qp *QP) PostSend(r *SendRequest) error {
 	case c.Transport == wire.UD && (r.AH == nil || r.AH.closed || r.AH.pd != qp.pd):
 		err = refusal.Invalid("a datagram needs an open address handle of the QP's PD")
 	default:
-		err = qp.checkRoom()
+		err = cmp.Or(qp.device.model.checkRequest(r), qp.checkRoom())
 	}
 	if err != nil {
 		return fmt.Errorf("post %v to QP %d: %w", r.Op, qp.number, err)
@@ -130,9 +131,14 @@ func (r *requester) admit(w *wqe) {
 		return
 	}
 	w.first = r.tail
-	switch {
+	m := &qp.device.model
+	switch long := qp.config.Transport == wire.UD && int64(w.length) > int64(qp.attr.MTU); {
 	case w.op.local:
-	case qp.config.Transport == wire.UD && int64(w.length) > int64(qp.attr.MTU):
+	case uint64(w.length) > m.MessageSize:
+		w.fail(LocalLengthError, fmt.Sprintf("it has %d bytes, and the limit of %s is %d", w.length, m.Name, m.MessageSize))
+	case long && m.LongDatagramFails:
+		w.fail(LocalLengthError, fmt.Sprintf("the datagram has %d bytes, and the MTU is %d", w.length, qp.attr.MTU))
+	case long:
 		// The specification wants neither a packet nor an error.
 		qp.hint(DropOversizeDatagram, func() string {
 			return fmt.Sprintf("did not send a datagram of %d bytes: the MTU is %d", w.length, qp.attr.MTU)

@@ -85,24 +85,30 @@ func (pd *PD) CreateQP(config QPConfig) (*QP, error) {
 }
 
 func (d *Device) checkQP(c *QPConfig) error {
+	m := &d.model
+	inline := m.Inline
+	if c.Transport == wire.UD {
+		inline = m.DatagramInline
+	}
 	switch {
 	case d.failure != "":
 		return refusal.New(syscall.EIO, "%s", d.failure)
 	case onAll&(1<<uint(c.Transport)) == 0:
 		return refusal.New(syscall.EOPNOTSUPP, "%v is not supported: use RC, UC or UD", c.Transport)
+	case c.Transport == wire.UC && m.NoUC:
+		return m.lacks("UC")
 	case c.SendSink == nil || c.RecvSink == nil:
 		return refusal.Invalid("both queues need a place for their completions")
 	case c.SRQ == nil && c.Receives == nil:
 		return refusal.Invalid("the QP needs a receive queue or an SRQ")
 	case c.SRQ != nil && (c.SRQ.closed || c.SRQ.pd.device != d):
 		return refusal.Invalid("the SRQ is closed or belongs to another device")
-	case len(d.qps) >= MaxQPs:
-		return refusal.New(syscall.ENOMEM, "the device has its limit of %d QPs", MaxQPs)
 	}
 	return cmp.Or(
-		refusal.InRange("the send queue's depth", c.SendDepth, 0, MaxQueueDepth),
-		refusal.InRange("the number of spans in a send", c.SendSpans, 0, MaxSpans),
-		refusal.InRange("the inline size", c.MaxInline, 0, MaxInline),
+		m.room("QPs", len(d.qps), m.QPs),
+		m.atMost("the send queue's depth", c.SendDepth, m.SendDepth),
+		m.atMost("the number of spans in a send", c.SendSpans, m.Spans),
+		m.atMost("the inline size", c.MaxInline, inline),
 	)
 }
 

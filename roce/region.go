@@ -1,6 +1,7 @@
 package roce
 
 import (
+	"fmt"
 	"reflect"
 	"syscall"
 
@@ -24,7 +25,7 @@ type MR struct{ grant grant }
 // Register makes a region usable by the domain's QPs.
 func (pd *PD) Register(r Region) (*MR, error) {
 	mr := new(MR)
-	if err := mr.grant.describe(r); err != nil {
+	if err := mr.grant.describe(&pd.device.model, r); err != nil {
 		return nil, err
 	}
 	if err := pd.addGrant(&mr.grant); err != nil {
@@ -46,7 +47,7 @@ func (mr *MR) Reregister(pd *PD, r Region) error {
 		return refusal.New(syscall.EBUSY, "register memory again: %d windows are bound to the region: unbind or close them first", g.windows)
 	}
 	pd.device.catchUp()
-	if err := g.describe(r); err != nil {
+	if err := g.describe(&pd.device.model, r); err != nil {
 		return err
 	}
 	g.pd.users--
@@ -55,7 +56,7 @@ func (mr *MR) Reregister(pd *PD, r Region) error {
 	return nil
 }
 
-func (g *grant) describe(r Region) error {
+func (g *grant) describe(m *Model, r Region) error {
 	if r.Access&ZeroBased != 0 {
 		r.IOVA = 0
 	}
@@ -66,6 +67,10 @@ func (g *grant) describe(r Region) error {
 		return refusal.Invalid("register memory: values of %T cannot be compared: give a pointer to one", r.Memory)
 	case r.Access&needsLocalWrite != 0 && r.Access&LocalWrite == 0:
 		return refusal.Invalid("register memory: remote write and atomic access need local write access too")
+	case r.Access&(FlushGlobal|FlushPersistent) != 0 && m.NoFlush:
+		return fmt.Errorf("register memory: %w", m.lacks("FLUSH, and so no flush access"))
+	case r.Length > m.RegionSize:
+		return refusal.Invalid("register memory: the region has %d bytes, and the limit of %s is %d", r.Length, m.Name, m.RegionSize)
 	case r.Addr+last < r.Addr || r.IOVA+last < r.IOVA:
 		return refusal.Invalid("register memory: %d bytes at %#x, iova %#x, pass the end of the address space", r.Length, r.Addr, r.IOVA)
 	}

@@ -48,7 +48,7 @@ type requester struct {
 	toldOfRNR  bool
 }
 
-// ackInterval is the most packets that go without asking for an ACK.
+// ackInterval is the most packets that go without asking for an ACK, unless the model has another.
 const ackInterval = 16
 
 func (r *requester) start(psn wire.PSN) {
@@ -118,13 +118,22 @@ func (r *requester) plan() (w *wqe, upTo seqNum) {
 		if !w.op.answered {
 			return w, r.next + 1
 		}
-		if r.reads < max(int(r.qp.attr.ReadDepth), 1) {
+		if r.reads < r.readDepth() {
 			_, upTo = r.window.readPart(w, r.next)
 			return w, upTo
 		}
 		break
 	}
 	return nil, 0
+}
+
+// readDepth returns how many requests may wait for a response of their own.
+func (r *requester) readDepth() int {
+	depth := max(r.qp.attr.ReadDepth, 1)
+	if r.qp.device.model.RoundsReadDepth {
+		return roundDepth(depth)
+	}
+	return int(depth)
 }
 
 // begin checks a request and carries out a local one, unless the request must wait.
@@ -200,7 +209,7 @@ func (r *requester) headers(w *wqe, offset, n uint64) *wire.Packet {
 	code := w.op.opcode(t, r.next == w.first, r.next+1 == w.end)
 	p := qp.newPacket(code, r.next)
 	last := code.Has(wire.IsLast)
-	p.AckReq = t == wire.RC && (last || (r.next-w.first)%ackInterval == ackInterval-1)
+	p.AckReq = t == wire.RC && (last || (r.next-w.first+1)%seqNum(qp.device.model.AckInterval) == 0)
 	p.Solicited = last && w.Flags&Solicited != 0 && code.Has(wire.IsSend|wire.HasImm)
 	p.Imm, p.IETH = w.Imm, w.Invalidate
 	p.RETH = wire.RETH{Addr: w.RemoteAddr, RKey: w.RemoteKey, Length: w.length}

@@ -30,6 +30,7 @@ type responder struct {
 
 	owed     wire.Syndrome // to be sent after the answers, if owes is set
 	owes     bool
+	asked    []ack  // with Model.AcksEach, the packets that have asked since the last ACK
 	fatalSeq seqNum // the request that a fatal NAK is about
 	furthest seqNum // the latest request that was dropped for coming early
 
@@ -85,8 +86,8 @@ func (r *responder) receiveReliable(p *wire.Packet, condition Condition) Counter
 		if r.owes && r.owed.IsRNR() {
 			r.owed = wire.Ack
 		}
-		if p.Opcode.Has(wire.IsSend|wire.IsWrite) && (p.AckReq || p.Opcode.Has(wire.IsLast)) {
-			r.oweAck()
+		if p.Opcode.Has(wire.IsSend | wire.IsWrite) {
+			r.acknowledge(p, seq)
 		}
 	case DropNoReceive:
 		r.nakSent = true

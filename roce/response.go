@@ -14,6 +14,36 @@ func (r *responder) owe(syndrome wire.Syndrome) {
 	r.qp.scheduleResponder()
 }
 
+// An ack is what the ACK of one packet says.
+type ack struct {
+	seq seqNum
+	msn uint32
+}
+
+// acknowledge owes what the model sends for a SEND or WRITE packet that was carried out.
+func (r *responder) acknowledge(p *wire.Packet, seq seqNum) {
+	m := &r.qp.device.model
+	if !p.AckReq && (m.AcksOnlyWhenAsked || !p.Opcode.Has(wire.IsLast)) {
+		return
+	}
+	if m.AcksEach && len(r.asked) < turnPackets {
+		r.asked = append(r.asked, ack{seq, r.msn})
+	}
+	r.oweAck()
+}
+
+// sendEarlierAcks sends the ACKs that the one that is owed would otherwise stand for.
+func (r *responder) sendEarlierAcks() {
+	for _, a := range r.asked {
+		if r.owed == wire.Ack && a.seq+1 < r.expected {
+			p := r.qp.newPacket(wire.RCAck, a.seq)
+			p.AETH = wire.AETH{Syndrome: wire.Ack, MSN: a.msn}
+			r.qp.emit(p, 0, &r.fault)
+		}
+	}
+	r.asked = r.asked[:0]
+}
+
 // oweAck asks for an ACK, unless a NAK that says as much is due.
 func (r *responder) oweAck() {
 	if !r.owes {
@@ -78,6 +108,7 @@ func (r *responder) transmit() {
 		}
 	}
 	if r.owes {
+		r.sendEarlierAcks()
 		qp.emit(r.ackPacket(), 0, &r.fault)
 	}
 }
