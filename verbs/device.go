@@ -7,7 +7,6 @@ import (
 
 	"github.com/softrdma/softrdma/internal/backend"
 	"github.com/softrdma/softrdma/internal/backend/ibverbs"
-	"github.com/softrdma/softrdma/internal/backend/soft"
 	"github.com/softrdma/softrdma/internal/base/inside"
 	"github.com/softrdma/softrdma/internal/base/refusal"
 	"github.com/softrdma/softrdma/wire"
@@ -29,6 +28,9 @@ type Options struct {
 	Seed uint64
 	// Recorder is shown every packet. Package wire/capture has one that writes a capture file.
 	Recorder wire.Recorder
+	// Profile gives the device the limits and habits of an adapter. It is one of [Profiles], such
+	// as "connectx", or the text that "ibv_devinfo -v" printed.
+	Profile string
 }
 
 // A Device is one port of an RDMA device.
@@ -54,7 +56,7 @@ func Open(link wire.Link, options *Options) (*Device, error) {
 	if options == nil {
 		options = new(Options)
 	}
-	engine, err := soft.Open(link, options.Faults, options.Seed, options.Recorder)
+	engine, err := options.start(link)
 	if err != nil {
 		_ = link.Close() // err says more
 		return nil, err
@@ -97,6 +99,7 @@ type DeviceInfo struct {
 
 	HasFlush       bool
 	HasAtomicWrite bool
+	HasAtomics     bool // compare and swap, and fetch and add
 }
 
 // Info describes the device.

@@ -31,6 +31,7 @@ type rig struct {
 	t       *testing.T
 	network *emu.Network // nil on a system device
 	made    uint64
+	profile string
 }
 
 func newRig(t *testing.T) *rig {
@@ -87,7 +88,7 @@ func (r *rig) device() *verbs.Device {
 	if r.network == nil {
 		device = try(verbs.OpenSystem(systemDevice))(r.t)
 	} else {
-		device = try(verbs.Open(try(r.network.Link())(r.t), nil))(r.t)
+		device = try(verbs.Open(try(r.network.Link())(r.t), &verbs.Options{Profile: r.profile}))(r.t)
 	}
 	r.t.Cleanup(func() { ok(r.t, device.Close()) })
 	return device

@@ -42,18 +42,46 @@ func (pd *PD) RegisterAt(buf []byte, iova uint64, access Access) (*MR, error) {
 	return pd.register(buf, &iova, access)
 }
 
-func (pd *PD) register(buf []byte, iova *uint64, access Access) (*MR, error) {
+func checkRegion(buf []byte, access Access) error {
 	switch {
 	case len(buf) == 0:
-		return nil, refusal.Invalid("register memory: the buffer is empty")
+		return refusal.Invalid("register memory: the buffer is empty")
 	case access&^knownAccess != 0:
-		return nil, refusal.Invalid("register memory: %#x is no access right", uint32(access&^knownAccess))
+		return refusal.Invalid("register memory: %#x is no access right", uint32(access&^knownAccess))
+	}
+	return nil
+}
+
+func (pd *PD) register(buf []byte, iova *uint64, access Access) (*MR, error) {
+	if err := checkRegion(buf, access); err != nil {
+		return nil, err
 	}
 	b, err := pd.backend.Register(buf, iova, roce.Access(access))
 	if err != nil {
 		return nil, err
 	}
 	return &MR{b, buf, b.IOVA(), b.LKey(), b.RKey()}, nil
+}
+
+// Reregister gives the region another domain, buffer or set of rights. To
+// change only the rights, pass the region's own PD and [MR.Bytes].
+//
+// The region's keys and address may change, so give peers a new [MR.Remote]. No request may be
+// using the region, and no other call on it may be in progress. Reregister fails while windows are
+// bound to the region. After any other failure on a system's device, close the region.
+func (mr *MR) Reregister(pd *PD, buf []byte, access Access) error {
+	if pd == nil {
+		return refusal.Invalid("register memory again: the PD is nil: pass the region's own to keep it")
+	}
+	if err := checkRegion(buf, access); err != nil {
+		return err
+	}
+	b := mr.backend
+	if err := b.Reregister(pd.backend, buf, roce.Access(access)); err != nil {
+		return err
+	}
+	mr.buf, mr.iova, mr.lkey, mr.rkey = buf, b.IOVA(), b.LKey(), b.RKey()
+	return nil
 }
 
 // Bytes returns the buffer that was registered.

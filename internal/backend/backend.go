@@ -48,7 +48,7 @@ type Info struct {
 
 	MaxQPs, MaxQueueDepth, MaxCQSize, MaxSpans, MaxReadDepth int
 
-	HasFlush, HasAtomicWrite bool
+	HasFlush, HasAtomicWrite, HasAtomics bool
 }
 
 // An Event is an asynchronous event. At most one of its objects is set.
@@ -76,6 +76,8 @@ type MR interface {
 	IOVA() uint64
 	LKey() uint32
 	RKey() uint32
+	// Reregister gives the region a domain, a buffer and rights. Its iova and keys may change.
+	Reregister(pd PD, buf []byte, access roce.Access) error
 	// Load and Store copy bytes, which lie within the region, without racing with the device.
 	Load(to []byte, offset int) error
 	Store(from []byte, offset int) error

@@ -121,6 +121,7 @@ func (s *system) describe(port int) error {
 	s.info.MaxQPs, s.info.MaxQueueDepth, s.info.MaxCQSize = int(a.max_qp), int(a.max_qp_wr), int(a.max_cqe)
 	s.info.MaxSpans, s.info.MaxReadDepth = int(a.max_sge), int(min(a.max_qp_rd_atom, a.max_qp_init_rd_atom, 255))
 	s.maxSRQ.depth, s.maxSRQ.spans = int(a.max_srq_wr), int(a.max_srq_sge)
+	s.info.HasAtomics = a.atomic_cap != C.IBV_ATOMIC_NONE
 	// The kernel's driver and the library's provider must both have these.
 	s.info.HasFlush = attr.device_cap_flags_ex&C.SYS_DEVICE_FLUSH != 0 && s.adopt(C.SYS_WITH_FLUSH)
 	s.info.HasAtomicWrite = attr.device_cap_flags_ex&C.SYS_DEVICE_ATOMIC_WRITE != 0 && s.adopt(C.SYS_WITH_ATOMIC_WRITE)

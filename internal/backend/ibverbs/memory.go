@@ -41,45 +41,32 @@ func (s *system) AllocPD() (domain backend.PD, err error) {
 
 type systemMR struct {
 	systemObject
-	mr         *C.struct_ibv_mr
-	buf        []byte
-	pinner     runtime.Pinner
-	iova       uint64
-	lkey, rkey uint32
-	copying    sync.Mutex
+	registration
+	copying sync.Mutex
 }
 
+// A registration is what the library holds of a region.
+type registration struct {
+	mr         *C.struct_ibv_mr
+	buf        []byte
+	pinner     *runtime.Pinner
+	iova       uint64
+	lkey, rkey uint32
+}
+
+func addressOf(buf []byte) uint64 { return uint64(uintptr(unsafe.Pointer(unsafe.SliceData(buf)))) }
+
 func (p *systemPD) Register(buf []byte, iova *uint64, access roce.Access) (backend.MR, error) {
-	m := &systemMR{buf: buf}
-	start := unsafe.Pointer(unsafe.SliceData(buf))
-	m.iova = uint64(uintptr(start))
-	offset := m.iova % uint64(os.Getpagesize())
-	if access&roce.ZeroBased != 0 {
-		m.iova = 0
-	} else if iova != nil {
-		m.iova = *iova
+	m := new(systemMR)
+	at := addressOf(buf)
+	if iova != nil {
+		at = *iova
 	}
 	err := p.makeChild(func() (err error) {
-		switch {
-		case access&(roce.RemoteWrite|roce.RemoteAtomic) != 0 && access&roce.LocalWrite == 0:
-			return refusal.Invalid("register memory: remote write and atomic access need local write access too")
-		case m.iova+uint64(len(buf)-1) < m.iova:
-			return refusal.Invalid("register memory: %d bytes at iova %#x pass the end of the address space", len(buf), m.iova)
-		case m.iova%uint64(os.Getpagesize()) != offset:
-			return refusal.Invalid("register memory: the buffer starts %d bytes into a page, and Linux needs the iova %#x to do the same", offset, m.iova)
+		if m.registration, err = p.register(buf, at, access); err == nil {
+			p.system.add(&m.systemObject, unsafe.Pointer(m.mr), m.deregister)
 		}
-		m.pinner.Pin(start)
-		if m.mr, err = C.sys_register(p.pd, start, C.size_t(len(buf)), C.uint64_t(m.iova), C.uint(access)); m.mr == nil {
-			m.pinner.Unpin()
-			return refused("register memory", err, hints{
-				syscall.ENOMEM: lockedMemoryHint, syscall.EPERM: lockedMemoryHint,
-				syscall.EFAULT: "its pages cannot be pinned: they may be read-only, or mapped from a file",
-				syscall.EINVAL: "the device does not take those rights, or a region of that size",
-			})
-		}
-		m.lkey, m.rkey = uint32(m.mr.lkey), uint32(m.mr.rkey)
-		p.system.add(&m.systemObject, unsafe.Pointer(m.mr), m.deregister)
-		return nil
+		return err
 	})
 	if err != nil {
 		return nil, err
@@ -87,10 +74,52 @@ func (p *systemPD) Register(buf []byte, iova *uint64, access roce.Access) (backe
 	return m, nil
 }
 
-func (m *systemMR) deregister() error {
-	switch err := status(C.ibv_dereg_mr(m.mr)); {
+var registerHints = hints{
+	syscall.ENOMEM: lockedMemoryHint, syscall.EPERM: lockedMemoryHint,
+	syscall.EFAULT: "its pages cannot be pinned: they may be read-only, or mapped from a file",
+	syscall.EINVAL: "the device does not take those rights, or a region of that size",
+}
+
+// prepare checks a region, and pins its buffer against the garbage collector.
+func prepare(buf []byte, iova uint64, access roce.Access) (r registration, err error) {
+	if access&roce.ZeroBased != 0 {
+		iova = 0
+	}
+	switch page := uint64(os.Getpagesize()); {
+	case access&(roce.RemoteWrite|roce.RemoteAtomic) != 0 && access&roce.LocalWrite == 0:
+		return r, refusal.Invalid("register memory: remote write and atomic access need local write access too")
+	case iova+uint64(len(buf)-1) < iova:
+		return r, refusal.Invalid("register memory: %d bytes at iova %#x pass the end of the address space", len(buf), iova)
+	case iova%page != addressOf(buf)%page:
+		return r, refusal.Invalid("register memory: the buffer starts %d bytes into a page, and Linux needs the iova %#x to do the same", addressOf(buf)%page, iova)
+	}
+	r = registration{buf: buf, iova: iova, pinner: new(runtime.Pinner)}
+	r.pinner.Pin(&buf[0])
+	return r, nil
+}
+
+func (p *systemPD) register(buf []byte, iova uint64, access roce.Access) (registration, error) {
+	r, err := prepare(buf, iova, access)
+	if err != nil {
+		return r, err
+	}
+	mr, err := C.sys_register(p.pd, unsafe.Pointer(&buf[0]), C.size_t(len(buf)), C.uint64_t(r.iova), C.uint(access))
+	if mr == nil {
+		r.pinner.Unpin()
+		return r, refused("register memory", err, registerHints)
+	}
+	r.adopt(mr)
+	return r, nil
+}
+
+func (r *registration) adopt(mr *C.struct_ibv_mr) {
+	r.mr, r.lkey, r.rkey = mr, uint32(mr.lkey), uint32(mr.rkey)
+}
+
+func (r *registration) deregister() error {
+	switch err := status(C.ibv_dereg_mr(r.mr)); {
 	case err == nil:
-		m.pinner.Unpin()
+		r.pinner.Unpin()
 		return nil
 	case errors.Is(err, syscall.EBUSY), errors.Is(err, syscall.EINVAL): // drivers differ
 		return refusal.New(syscall.EBUSY, "close region: windows are bound to it: unbind or close them first")

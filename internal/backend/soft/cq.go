@@ -12,6 +12,7 @@ import (
 	"github.com/softrdma/softrdma/internal/base/refusal"
 	"github.com/softrdma/softrdma/internal/base/ring"
 	"github.com/softrdma/softrdma/internal/base/wake"
+	"github.com/softrdma/softrdma/internal/engine/profile"
 	"github.com/softrdma/softrdma/roce"
 )
 
@@ -45,12 +46,15 @@ type cqEntry struct {
 
 // CreateCQ makes a completion queue.
 func (e *Engine) CreateCQ(size int) (backend.CQ, error) {
-	if err := refusal.InRange("the CQ's size", size, 1, maxCQSize); err != nil {
+	if err := refusal.InRange("the CQ's size", size, 1, e.info.MaxCQSize); err != nil {
 		return nil, err
 	}
 	cq := &engineCQ{engineObject: engineObject{engine: e}, size: size, ready: wake.NewSignal(), notified: wake.NewSignal()}
 	cq.senders = make(map[*engineQP]struct{})
 	if err := e.do(func() error {
+		if err := e.profile.Room(profile.CQs, "CQs", len(e.cqs)); err != nil {
+			return err
+		}
 		e.cqs[cq] = struct{}{}
 		cq.pollable.Store(e.failed.Load())
 		return nil
@@ -182,6 +186,15 @@ func (cq *engineCQ) WaitEvent(ctx context.Context) error {
 	}
 }
 
+// purge removes the completions of a QP.
+func (cq *engineCQ) purge(qpn uint32) {
+	for range cq.entries.Len() {
+		if entry := cq.entries.Take(); entry.QPN != qpn {
+			*cq.entries.Push() = entry
+		}
+	}
+}
+
 func (cq *engineCQ) Size() int {
 	cq.engine.nic.Lock()
 	defer cq.engine.nic.Unlock()
@@ -193,7 +206,7 @@ func (cq *engineCQ) Resize(size int) error {
 		if n := cq.entries.Len(); size < n {
 			return refusal.Invalid("resize CQ to %d: it holds %d completions: poll them first", size, n)
 		}
-		err := refusal.InRange("the CQ's size", size, 1, maxCQSize)
+		err := refusal.InRange("the CQ's size", size, 1, cq.engine.info.MaxCQSize)
 		if err == nil {
 			cq.size = size
 		}

@@ -11,29 +11,30 @@ import (
 	"github.com/softrdma/softrdma/internal/base/wake"
 	"github.com/softrdma/softrdma/internal/engine/fault"
 	"github.com/softrdma/softrdma/internal/engine/nic"
+	"github.com/softrdma/softrdma/internal/engine/profile"
 	"github.com/softrdma/softrdma/roce"
 	"github.com/softrdma/softrdma/wire"
 )
 
-const maxCQSize = 1 << 22
-
 // An Engine is a [backend.Device] made of software. The NIC's lock guards it and all its objects.
 type Engine struct {
-	nic      *nic.NIC
-	info     backend.Info
-	events   ring.Ring[backend.Event]
-	evented  wake.Signal
-	cqs      map[*engineCQ]struct{}
-	ids      engineIDs
-	failed   atomic.Bool
-	suspects []*engineQP // watched QPs that may have entered ERR
+	nic            *nic.NIC
+	profile        *profile.Profile
+	info           backend.Info
+	pds, ahs, srqs int // how many are open
+	events         ring.Ring[backend.Event]
+	evented        wake.Signal
+	cqs            map[*engineCQ]struct{}
+	ids            engineIDs
+	failed         atomic.Bool
+	suspects       []*engineQP // watched QPs that may have entered ERR
 }
 
 // Open starts a device on a link.
-func Open(link wire.Link, faults []string, seed uint64, recorder wire.Recorder) (*Engine, error) {
-	e := &Engine{evented: wake.NewSignal(), cqs: make(map[*engineCQ]struct{})}
+func Open(link wire.Link, faults []string, seed uint64, recorder wire.Recorder, p *profile.Profile) (*Engine, error) {
+	e := &Engine{profile: p, evented: wake.NewSignal(), cqs: make(map[*engineCQ]struct{})}
 	n, err := nic.Open(link, nic.Config{
-		Faults: faults, Seed: seed, Recorder: recorder,
+		Faults: faults, Seed: seed, Recorder: recorder, Model: p.Transport(),
 		OnEvent: e.raiseForDevice, AfterCommit: e.reviewSuspects,
 	})
 	if err != nil {
@@ -42,8 +43,12 @@ func Open(link wire.Link, faults []string, seed uint64, recorder wire.Recorder) 
 	e.nic = n
 	e.info = backend.Info{
 		Name: "softrdma", Addrs: n.Addrs(), MTU: wire.PathMTU(n.Link().MTU),
-		MaxQPs: roce.MaxQPs, MaxQueueDepth: roce.MaxQueueDepth, MaxCQSize: maxCQSize,
-		MaxSpans: roce.MaxSpans, MaxReadDepth: roce.MaxReadDepth, HasFlush: true, HasAtomicWrite: true,
+		MaxQPs: p.Int(profile.QPs), MaxQueueDepth: p.Int(profile.QueueDepth), MaxCQSize: p.Int(profile.CQSize),
+		MaxSpans: p.Int(profile.Spans), MaxReadDepth: min(p.Int(profile.ReadDepth), p.Int(profile.PeerReadDepth)),
+		HasFlush: p.Has(profile.Flush), HasAtomicWrite: p.Has(profile.AtomicWrite), HasAtomics: p.Has(profile.Atomics),
+	}
+	if p.Name() != "" {
+		e.info.Name = p.DeviceName(0)
 	}
 	return e, nil
 }

@@ -2,6 +2,7 @@ package soft
 
 import (
 	"github.com/softrdma/softrdma/internal/backend"
+	"github.com/softrdma/softrdma/internal/engine/profile"
 	"github.com/softrdma/softrdma/roce"
 )
 
@@ -13,13 +14,28 @@ type enginePD struct {
 // AllocPD makes a protection domain.
 func (e *Engine) AllocPD() (pd backend.PD, err error) {
 	err = e.do(func() error {
+		if err := e.profile.Room(profile.PDs, "PDs", e.pds); err != nil {
+			return err
+		}
+		e.pds++
 		pd = &enginePD{engineObject{engine: e}, e.nic.Engine().AllocPD()}
 		return nil
 	})
 	return pd, err
 }
 
-func (p *enginePD) Close() error { return p.close(p.pd.Close) }
+func (p *enginePD) Close() error { return p.close(uncounting(&p.engine.pds, p.pd.Close)) }
+
+// uncounting adds to an object's release that it no longer counts against the device's limit.
+func uncounting(count *int, release func() error) func() error {
+	return func() error {
+		err := release()
+		if err == nil {
+			*count--
+		}
+		return err
+	}
+}
 
 func (p *enginePD) child() engineObject { return engineObject{engine: p.engine} }
 
@@ -43,8 +59,7 @@ func (p *enginePD) Register(buf []byte, iova *uint64, access roce.Access) (backe
 	case iova != nil:
 		m.iova = *iova
 	default:
-		// Like a pointer, so that an offset taken for an address fails, but the same in every replay.
-		m.iova = 0x7f<<40 | p.engine.nic.Random()>>36<<12
+		m.iova = p.engine.drawIOVA()
 	}
 	var err error
 	if m.mr, err = p.pd.Register(roce.Region{Memory: m, Length: uint64(len(buf)), IOVA: m.iova, Access: access}); err != nil {
@@ -52,6 +67,29 @@ func (p *enginePD) Register(buf []byte, iova *uint64, access roce.Access) (backe
 	}
 	m.key = m.mr.Key()
 	return m, nil
+}
+
+// drawIOVA returns something like a pointer, so that an offset taken for an address fails, but the same in every replay.
+func (e *Engine) drawIOVA() uint64 { return 0x7f<<40 | e.nic.Random()>>36<<12 }
+
+func (m *engineMR) Reregister(domain backend.PD, buf []byte, access roce.Access) error {
+	return m.do(func() error {
+		p, ok := domain.(*enginePD)
+		if !ok || p.engine != m.engine || p.closed {
+			return backend.Foreign("PD")
+		}
+		iova := m.iova
+		if access&roce.ZeroBased != 0 {
+			iova = 0
+		} else if &buf[0] != &m.buf[0] {
+			iova = m.engine.drawIOVA()
+		}
+		err := m.mr.Reregister(p.pd, roce.Region{Memory: m, Length: uint64(len(buf)), IOVA: iova, Access: access})
+		if err == nil {
+			m.buf, m.iova = buf, iova
+		}
+		return err
+	})
 }
 
 func (m *engineMR) Read(segments []roce.Segment) int {
@@ -110,8 +148,12 @@ type engineAH struct {
 
 func (p *enginePD) CreateAH(path roce.Path) (handle backend.AH, err error) {
 	err = p.do(func() error {
+		if err := p.engine.profile.Room(profile.AHs, "address handles", p.engine.ahs); err != nil {
+			return err
+		}
 		ah, err := p.pd.CreateAH(path)
 		if err == nil {
+			p.engine.ahs++
 			handle = &engineAH{p.child(), ah}
 		}
 		return err
@@ -119,4 +161,6 @@ func (p *enginePD) CreateAH(path roce.Path) (handle backend.AH, err error) {
 	return handle, err
 }
 
-func (a *engineAH) Close() error { return a.close(func() error { a.ah.Close(); return nil }) }
+func (a *engineAH) Close() error {
+	return a.close(func() error { a.ah.Close(); a.engine.ahs--; return nil })
+}

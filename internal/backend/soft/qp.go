@@ -6,6 +6,7 @@ import (
 
 	"github.com/softrdma/softrdma/internal/backend"
 	"github.com/softrdma/softrdma/internal/base/refusal"
+	"github.com/softrdma/softrdma/internal/engine/profile"
 	"github.com/softrdma/softrdma/roce"
 )
 
@@ -38,7 +39,7 @@ func (p *enginePD) CreateQP(config backend.QPConfig) (backend.QP, error) {
 	if !q.feed(&q.send, config.SendCQ) || !q.feed(&q.recv, config.RecvCQ) {
 		return nil, backend.Foreign("CQ")
 	}
-	err := q.receives.check()
+	err := q.receives.check(p.engine.profile, profile.QueueDepth, profile.Spans)
 	if config.SRQ != nil {
 		srq, ok := config.SRQ.(*engineSRQ)
 		if !ok || srq.engine != q.engine {
@@ -83,6 +84,9 @@ func (q *engineQP) Modify(attr roce.QPAttr, mask roce.AttrMask) error {
 // modify needs the lock.
 func (q *engineQP) modify(attr roce.QPAttr, mask roce.AttrMask) error {
 	err := q.qp.Modify(attr, mask)
+	if err == nil && q.qp.State() == roce.StateReset {
+		q.purgeIf(profile.ResetPurges)
+	}
 	if q.qp.State() == roce.StateReset {
 		q.slots = new(int)
 	}
@@ -91,6 +95,14 @@ func (q *engineQP) modify(attr roce.QPAttr, mask roce.AttrMask) error {
 	}
 	q.suspect(roce.Flushed)
 	return err
+}
+
+// purgeIf removes the QP's completions from its CQs, if the device has the habit.
+func (q *engineQP) purgeIf(habit profile.Figure) {
+	if q.engine.profile.Has(habit) {
+		q.send.cq.purge(q.Number())
+		q.recv.cq.purge(q.Number())
+	}
 }
 
 func (q *engineQP) Query() (attr roce.QPAttr, err error) {
@@ -169,6 +181,7 @@ func (q *engineQP) Close() error {
 		err := q.qp.Close()
 		if err == nil {
 			q.suspect(roce.Flushed)
+			q.purgeIf(profile.DestroyPurges)
 			delete(q.send.cq.senders, q)
 			q.send.cq.users--
 			q.recv.cq.users--

@@ -7,6 +7,7 @@ import (
 	"github.com/softrdma/softrdma/internal/backend"
 	"github.com/softrdma/softrdma/internal/base/refusal"
 	"github.com/softrdma/softrdma/internal/base/ring"
+	"github.com/softrdma/softrdma/internal/engine/profile"
 	"github.com/softrdma/softrdma/roce"
 )
 
@@ -16,10 +17,10 @@ type recvQueue struct {
 	depth, spans int
 }
 
-func (q *recvQueue) check() error {
+func (q *recvQueue) check(p *profile.Profile, depth, spans profile.Figure) error {
 	return cmp.Or(
-		refusal.InRange("the receive queue's depth", q.depth, 1, roce.MaxQueueDepth),
-		refusal.InRange("the number of spans in a receive", q.spans, 1, roce.MaxSpans),
+		refusal.InRange("the receive queue's depth", q.depth, 1, p.Int(depth)),
+		refusal.InRange("the number of spans in a receive", q.spans, 1, p.Int(spans)),
 	)
 }
 
@@ -60,13 +61,15 @@ type engineSRQ struct {
 
 func (p *enginePD) CreateSRQ(depth, spans int) (backend.SRQ, error) {
 	s := &engineSRQ{engineObject: p.child(), queue: recvQueue{depth: depth, spans: spans}}
-	if err := s.queue.check(); err != nil {
-		return nil, err
-	}
 	if err := p.lock(); err != nil {
 		return nil, err
 	}
 	defer p.unlock()
+	e := p.engine
+	if err := cmp.Or(e.profile.Room(profile.SRQs, "SRQs", e.srqs), s.queue.check(e.profile, profile.SRQDepth, profile.SRQSpans)); err != nil {
+		return nil, err
+	}
+	e.srqs++
 	s.srq = p.pd.CreateSRQ(&s.queue, func() { s.engine.raise(backend.Event{Kind: roce.EventSRQLimit, SRQ: s}) })
 	return s, nil
 }
@@ -91,4 +94,4 @@ func (s *engineSRQ) Limit() (limit int, err error) {
 	return limit, err
 }
 
-func (s *engineSRQ) Close() error { return s.close(s.srq.Close) }
+func (s *engineSRQ) Close() error { return s.close(uncounting(&s.engine.srqs, s.srq.Close)) }

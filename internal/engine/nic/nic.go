@@ -7,6 +7,7 @@
 package nic
 
 import (
+	"cmp"
 	crand "crypto/rand"
 	"math/rand/v2"
 	"net/netip"
@@ -26,6 +27,7 @@ type Config struct {
 	Faults   []string
 	Seed     uint64 // of the faults; 0 draws one
 	Recorder wire.Recorder
+	Model    *roce.Model // nil for the default
 
 	// OnEvent takes the events of the port and of the whole device.
 	OnEvent func(roce.EventKind)
@@ -98,12 +100,13 @@ func Open(link wire.Link, config Config) (*NIC, error) {
 		n.gate, _ = n.scheduler.(gate)
 	}
 	n.journal.init(config.Recorder)
+	model := cmp.Or(config.Model, roce.DefaultModel())
 	var err error
-	n.engine, err = roce.NewDevice(roce.Config{Link: info, Random: n.random, Management: n.manage, Diagnose: n.diagnose, Expect: expecter(link)})
+	n.engine, err = roce.NewDevice(roce.Config{Link: info, Model: model, Random: n.random, Management: n.manage, Diagnose: n.diagnose, Expect: expecter(link)})
 	if err != nil {
 		return nil, err
 	}
-	n.manager = cm.New(cm.Config{Addrs: n.Addrs(), GUID: n.GUID(), MTU: n.engine.MTU(), MaxReads: roce.MaxReadDepth, Rand: n.random})
+	n.manager = cm.New(cm.Config{Addrs: n.Addrs(), GUID: n.GUID(), MTU: n.engine.MTU(), MaxReads: uint8(min(model.ReadDepth, model.PeerReadDepth)), Rand: n.random})
 	if err := n.SetFaults(config.Faults); err != nil {
 		return nil, err
 	}

@@ -56,6 +56,9 @@ var adapters = []adapter{{"connectx", "mlx5_0", "16.23.1020", []facts{
 		AHs: 131072, Groups: 4096,
 	}},
 	{"rdma-core 65, `providers/irdma`: `uk.c`, `uverbs.c`", map[Figure]uint64{SlotsWaitForPoll: yes, DestroyPurges: yes}},
+	{"The UD cases of [google/rdma-unit-test](https://github.com/google/rdma-unit-test), and its list of irdma's deviations", map[Figure]uint64{
+		LongDatagramFails: yes, ShortReceiveFails: yes,
+	}},
 	{"The PCI ID Repository: 8086:1592 is the E810-C with 100 Gbit/s QSFP ports", map[Figure]uint64{Width: 2, Speed: 32}},
 }}, {"bnxt", "bnxt_re0", "0.0.0", []facts{
 	linuxCore, pollManual,

@@ -44,6 +44,7 @@ func Names() []string {
 
 // Named returns a built-in profile, or nil.
 func Named(name string) *Profile {
+	name = strings.ToLower(name)
 	if name == strictName {
 		return strict()
 	}
