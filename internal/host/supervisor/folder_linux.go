@@ -132,16 +132,7 @@ func (f *folder) remove() {
 
 // liveFolders returns the folders of this user's runs. It removes those that dead runs have left.
 func liveFolders() []string {
-	var live []string
-	for _, parent := range parents() {
-		entries, _ := os.ReadDir(parent) // a place that cannot be read holds no run
-		for _, entry := range entries {
-			if path := filepath.Join(parent, entry.Name()); strings.HasPrefix(entry.Name(), folderPrefix) && lives(path) {
-				live = append(live, path)
-			}
-		}
-	}
-	return live
+	return slices.DeleteFunc(currentFolders(), func(path string) bool { return !lives(path) })
 }
 
 func lives(path string) bool {
