@@ -79,6 +79,7 @@ type exchange struct {
 	local, remote    Params
 	sendPSN, recvPSN wire.PSN
 	ackTimeout       uint8
+	disconnected     bool // the application has been told so
 	hangUp           bool // disconnect as soon as the connection is established
 }
 
@@ -128,6 +129,7 @@ func (x *exchange) enter(s state) {
 // notify reports an event, if anyone is left to hear it. The handler may do
 // anything to the exchange, so nothing may follow this call.
 func (x *exchange) notify(e Event) {
+	x.disconnected = x.disconnected || e.Kind == Disconnected
 	if x.id != nil {
 		x.id.emit(e)
 	}
@@ -200,9 +202,13 @@ func (x *exchange) expire() {
 func (x *exchange) giveUp() {
 	x.m.counters.Timeouts++
 	kind := map[state]wire.CMKind{reqSent: wire.CMReq, repSent: wire.CMRep, dreqSent: wire.CMDReq, sidrSent: wire.CMSIDRReq}[x.state]
+	backlog := ""
+	if x.state == reqSent || x.state == sidrSent {
+		backlog = ", and that its listener's backlog is not full"
+	}
 	e := Event{Kind: Unreachable, Err: refusal.New(syscall.ETIMEDOUT,
-		"%v did not answer %d sends of a %v: check that a RoCE device has that address and that UDP port 4791 is open both ways",
-		x.path.Remote, x.repeated+1, kind)}
+		"%v did not answer %d sends of a %v: check that a RoCE device has that address and that UDP port 4791 is open both ways%s",
+		x.path.Remote, x.repeated+1, kind, backlog)}
 	if x.extension > 0 {
 		e.Err = refusal.New(syscall.ETIMEDOUT, "%v received the %v, but its application neither accepted nor rejected it", x.path.Remote, kind)
 	}

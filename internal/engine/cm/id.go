@@ -85,6 +85,8 @@ func (h *Host) NewID(space wire.PortSpace, transport wire.Transport, handler Han
 	case space == wire.PortSpaceTCP && connected:
 	case (space == wire.PortSpaceUDP || space == PortSpaceIPoIB) && transport == wire.UD:
 	case space == wire.PortSpaceIB && (connected || transport == wire.UD || transport == AnyTransport):
+	case transport == AnyTransport:
+		return nil, refusal.Invalid("there is no port space %#x: use TCP for RC, UDP for UD or IB for any", uint16(space))
 	default:
 		return nil, refusal.Invalid("port space %#x does not serve %v: use TCP for RC, UDP for UD or IB for any", uint16(space), transport)
 	}

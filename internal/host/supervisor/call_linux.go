@@ -83,8 +83,9 @@ func (h *host) open(c *caller, request *shim.Request) (*os.File, error) {
 	if err := c.CopyIn(request.Address, make([]byte, 1)); err != nil {
 		return nil, err
 	}
+	owner := devfile.Owner{PID: c.pid, Name: c.String()}
 	if request.Op == shim.OpenCM {
-		return h.cm.Open(c.String())
+		return h.cm.Open(owner)
 	}
 	switch verbs := h.numbered(request.Device); {
 	case verbs == nil:
@@ -92,7 +93,7 @@ func (h *host) open(c *caller, request *shim.Request) (*os.File, error) {
 	case request.Op == shim.OpenPage:
 		return verbs.OpenPage()
 	default:
-		return verbs.Open(c.String(), c.page)
+		return verbs.Open(owner, c.page)
 	}
 }
 

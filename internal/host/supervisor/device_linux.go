@@ -61,6 +61,9 @@ func (d *device) plug() error {
 	if err := h.sysfs.add(verbs, d.number); err != nil {
 		return fmt.Errorf("preparing %s: %w", h.folder.path, err)
 	}
+	if d.rail == nil {
+		go h.follow(d, verbs)
+	}
 	return nil
 }
 

@@ -9,6 +9,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/softrdma/softrdma/internal/base/refusal"
+	"github.com/softrdma/softrdma/internal/base/route"
 	"github.com/softrdma/softrdma/internal/host/devfile"
 	"github.com/softrdma/softrdma/internal/host/launch"
 	"github.com/softrdma/softrdma/internal/host/node"
@@ -27,9 +28,11 @@ type host struct {
 	sysfs   *sysfs
 	cm      *ucma.Service
 	calls   *socket
+	netlink *socket
 	devices []*device // by number; the list never changes
 
-	plugs uint32 // how often a device has been plugged in
+	follow func(*device, *uverbs.Device) // watches the interface of a device that has been plugged in
+	plugs  uint32                        // how often a device has been plugged in
 
 	index     int        // among the nodes, from 0
 	space     *node.Node // nil unless the host has namespaces
@@ -44,6 +47,7 @@ type host struct {
 func newHost(s *supervisor, name string, f *folder, devices []Device) *host {
 	h := &host{name: name, config: &s.config, log: s.log, folder: f, sysfs: newSysfs(f)}
 	h.library, h.rules = s.folder.join(libraryName), &s.rules
+	h.follow = s.unplugOnRemoval
 	for number, d := range devices {
 		h.devices = append(h.devices, &device{Device: d, host: h, number: number})
 	}
@@ -54,7 +58,7 @@ func newHost(s *supervisor, name string, f *folder, devices []Device) *host {
 func (h *host) start() error {
 	service := ucma.Config{Explain: h.explain}
 	if h.name == "" { // the supervisor's network is not a node's
-		service.Route = ucma.KernelRoute
+		service.Route = route.Source
 	}
 	h.cm = ucma.New(service)
 	for _, d := range h.devices {
@@ -70,6 +74,9 @@ func (h *host) start() error {
 	if err == nil {
 		h.calls, err = listen(h.folder.join(shim.SocketName), unix.SOCK_SEQPACKET, h.log, h.answer)
 	}
+	if err == nil {
+		h.netlink, err = listen(h.folder.join(shim.NetlinkSocket), unix.SOCK_SEQPACKET, h.log, h.answerNetlink)
+	}
 	if err != nil {
 		return fmt.Errorf("preparing %s: %w", h.folder.path, err)
 	}
@@ -78,8 +85,10 @@ func (h *host) start() error {
 
 // close disconnects whatever the programs have left, and stops the devices. It also undoes a start that failed.
 func (h *host) close() {
-	if h.calls != nil {
-		h.calls.close()
+	for _, s := range []*socket{h.calls, h.netlink} {
+		if s != nil {
+			s.close()
+		}
 	}
 	if h.cm != nil {
 		h.cm.Close()

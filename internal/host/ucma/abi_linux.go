@@ -217,4 +217,5 @@ type setOption struct {
 const (
 	qpTypeRC, qpTypeUC, qpTypeUD = 2, 3, 4
 	eventCommEstablished         = 4
+	eventPathMigrated            = 6
 )

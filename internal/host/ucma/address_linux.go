@@ -11,13 +11,9 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/softrdma/softrdma/internal/base/refusal"
-	"github.com/softrdma/softrdma/internal/base/route"
 	"github.com/softrdma/softrdma/internal/engine/cm"
 	"github.com/softrdma/softrdma/internal/host/devfile"
 )
-
-// KernelRoute is the [Config.Route] of a host that shares this process's network.
-func KernelRoute(dst netip.Addr) netip.Addr { return route.Source(dst) }
 
 // route consults the routing table, which may wait.
 func (c *call) route(dst netip.Addr) (source netip.Addr) {

@@ -16,16 +16,15 @@ const maxChannels = 1 << 14
 // A Channel is one open file.
 type Channel struct {
 	s      *Service
-	owner  string
+	owner  devfile.Owner
 	pipe   *devfile.Pipe
 	ids    map[*id]struct{}
 	events []*event
 	token  token
 }
 
-// Open returns the descriptor of a new channel, which lives until its last close. Owner names the
-// program in explanations.
-func (s *Service) Open(owner string) (*os.File, error) {
+// Open returns the descriptor of a new channel, which lives until its last close.
+func (s *Service) Open(owner devfile.Owner) (*os.File, error) {
 	pipe, theirs, err := devfile.NewPipe(shim.ModeCM)
 	if err != nil {
 		return nil, err
@@ -137,7 +136,7 @@ func (ch *Channel) Write(caller devfile.Caller, addr, length uint64) error {
 		return devfile.Doing(cmd.name, err)
 	}
 	for _, remark := range c.remarks {
-		ch.s.Explain(fmt.Sprintf("%s: %s: %s", ch.owner, cmd.name, remark))
+		ch.s.Explain(fmt.Sprintf("%s: %s: %s", ch.owner.Name, cmd.name, remark))
 	}
 	if c.out == nil {
 		return nil

@@ -79,10 +79,13 @@ func (c *call) disconnect(handle *uint32) error {
 
 func (c *call) notify(in *idValue) error {
 	err := c.with(in.ID, func(id *id) error {
-		if in.Value != eventCommEstablished {
-			return refusal.Invalid("only IBV_EVENT_COMM_EST concerns the CM, not event %d", in.Value)
+		switch {
+		case in.Value == eventCommEstablished:
+			return id.Notify()
+		case in.Value == eventPathMigrated && id.Established():
+			return nil // there is no alternate path to change to
 		}
-		return id.Notify()
+		return refusal.Invalid("the CM takes IBV_EVENT_COMM_EST, or IBV_EVENT_PATH_MIG once it is connected, and not event %d", in.Value)
 	})
 	if errors.Is(err, syscall.EISCONN) {
 		return syscall.EISCONN // the RTU won a fair race

@@ -75,7 +75,7 @@ func (id *id) onEvent(from cm.Event) {
 		from = cm.Event{Kind: cm.Rejected, Reason: wire.RejectInvalidService}
 	}
 	if why := failure(from); why != "" {
-		id.ch.s.Explain(fmt.Sprintf("%s: rdma_cm%s: %v: %s", id.ch.owner, peerOf(id), from.Kind, why))
+		id.ch.s.Explain(fmt.Sprintf("%s: rdma_cm%s: %v: %s", id.ch.owner.Name, peerOf(id), from.Kind, why))
 	}
 	if id.uid == 0 {
 		return // the program could not tell whose event it is; its Accept will fail

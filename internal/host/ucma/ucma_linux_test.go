@@ -59,7 +59,7 @@ func newProgram(t testing.TB) *program {
 	p.service.mu = &p.lock
 	p.service.Add(Device{NIC: n, GIDs: n.Addrs()})
 	for i := range p.channels {
-		file, err := p.service.Open("test")
+		file, err := p.service.Open(devfile.Owner{Name: "test"})
 		must(t, err)
 		p.Files = append(p.Files, file)
 		id, err := p.Lookup(int32(i))

@@ -1,10 +1,12 @@
 package uverbs
 
 import (
+	"context"
 	"fmt"
 	"net/netip"
 	"slices"
 	"syscall"
+	"time"
 
 	"github.com/softrdma/softrdma/internal/base/refusal"
 	"github.com/softrdma/softrdma/internal/host/devfile"
@@ -25,7 +27,7 @@ func (d *Device) gidSlots() int { return max(8, len(d.gids)+1) }
 
 func (d *Device) gid(index uint64) (netip.Addr, error) {
 	switch {
-	case index < uint64(len(d.gids)):
+	case index < uint64(len(d.gids)) && d.nic.Has(d.gids[index]):
 		return d.gids[index], nil
 	case index < uint64(d.gidSlots()):
 		return netip.Addr{}, syscall.ENODATA
@@ -55,14 +57,17 @@ func (x *Context) queryGIDTable(caller Caller, a attrs) error {
 	if size == 0 || a.number(flags) != 0 || len(gids)*size > table.size {
 		return refusal.Invalid("query the GID table: it needs no flags, and room for %d entries", len(gids))
 	}
-	data := make([]byte, len(gids)*size)
-	for i := range gids {
-		copy(data[i*size:][:size], x.device.gidEntry(i))
+	var data []byte
+	for i, gid := range gids {
+		if x.device.nic.Has(gid) {
+			data = append(data, make([]byte, size)...)
+			copy(data[len(data)-size:], x.device.gidEntry(i))
+		}
 	}
 	if err := table.fill(caller, data); err != nil {
 		return err
 	}
-	return a.output(count).fill(caller, devfile.Encode(uint64(len(gids))))
+	return a.output(count).fill(caller, devfile.Encode(uint64(len(data)/size)))
 }
 
 // route turns an address vector into a path.
@@ -73,13 +78,38 @@ func (d *Device) route(p *qpPath) (roce.Path, error) {
 		return roce.Path{}, refusal.Invalid("RoCE needs a global route (is_global and a GID): most programs take a GID index, as in -g 1 or -x 1")
 	case p.Port != devicePort:
 		return roce.Path{}, refusal.Invalid("the address has port_num %d, and the device has only port 1", p.Port)
+	case err != nil && int(p.GIDIndex) < len(d.gids):
+		return roce.Path{}, refusal.New(refusal.Errno(err), "GID index %d is empty: %v has been removed from its interface", p.GIDIndex, d.gids[p.GIDIndex])
 	case err != nil:
 		return roce.Path{}, refusal.New(refusal.Errno(err), "GID index %d is empty: use 0 to %d", p.GIDIndex, len(d.gids)-1)
 	}
 	return roce.Path{Dst: netip.AddrFrom16(p.DGID), Src: src, TrafficClass: p.TrafficClass, HopLimit: p.HopLimit, FlowLabel: p.FlowLabel}, nil
 }
 
+// seekTime is how long a neighbour may take to answer. Linux allows 1 s, which one lost ARP request uses up.
+const seekTime = 2 * time.Second
+
+// seek waits, as Linux does, until the link knows where packets along a path go. A path that is wrong
+// in other ways is left for the caller to refuse. It releases the lock, so it comes before any lookup.
+func (c *call) seek(p *qpPath) error {
+	n := c.device.nic
+	path, err := c.device.route(p)
+	if dst := path.Dst.Unmap(); err != nil || dst.Is4() != path.Src.Is4() || !n.Seeks(dst) {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), seekTime)
+	defer cancel()
+	return c.unlocked(func() error { return n.Seek(ctx, path.Dst) })
+}
+
 func (c *call) createAH(in *createAH, out *handleOnly) error {
+	vector := qpPath{
+		DGID: in.DGID, FlowLabel: in.FlowLabel, GIDIndex: in.GIDIndex, HopLimit: in.HopLimit,
+		TrafficClass: in.TrafficClass, Global: in.Global, Port: in.Port,
+	}
+	if err := c.seek(&vector); err != nil {
+		return devfile.Doing("create address handle", err)
+	}
 	pd, err := find(&c.pds, "PD", in.PD)
 	if err != nil {
 		return err
@@ -87,10 +117,7 @@ func (c *call) createAH(in *createAH, out *handleOnly) error {
 	if c.ahs.Len() >= maxObjects {
 		return full("address handles", maxObjects)
 	}
-	path, err := c.device.route(&qpPath{
-		DGID: in.DGID, FlowLabel: in.FlowLabel, GIDIndex: in.GIDIndex, HopLimit: in.HopLimit,
-		TrafficClass: in.TrafficClass, Global: in.Global, Port: in.Port,
-	})
+	path, err := c.device.route(&vector)
 	if err == nil && path.Dst.Unmap().IsMulticast() && path.Dst.Unmap().Is4() != path.Src.Is4() {
 		// Linux resolves no group's address, so it does not notice. rxe then sends to its own host.
 		c.explain(fmt.Sprintf("the group %v and the source %v (GID index %d) differ in family, so no member will get the datagrams",

@@ -24,6 +24,7 @@ type Context struct {
 	device *Device
 	page   *Page // which holds the tables of QPs and CQs
 	owner  string
+	pid    int
 	arena  arena
 	events *devfile.Events // nil until the program asks for it
 	closed bool
@@ -37,8 +38,8 @@ type Context struct {
 }
 
 // Open returns the descriptor of a new context, which lives until that is closed and its rings are
-// unmapped. Owner names the program in explanations.
-func (d *Device) Open(owner string, pageID uint32) (*os.File, error) {
+// unmapped.
+func (d *Device) Open(owner devfile.Owner, pageID uint32) (*os.File, error) {
 	memory, theirs, err := devfile.NewShared("softrdma-verbs", largestArena+d.config.Number, shim.ModeVerbs)
 	for size := largestArena / 4; err != nil && size >= smallestArena; size /= 4 { // under ulimit -f
 		memory, theirs, err = devfile.NewShared("softrdma-verbs", size+d.config.Number, shim.ModeVerbs)
@@ -47,7 +48,7 @@ func (d *Device) Open(owner string, pageID uint32) (*os.File, error) {
 		return nil, err
 	}
 	x := &Context{
-		device: d, owner: owner, arena: newArena(memory),
+		device: d, owner: owner.Name, pid: owner.PID, arena: newArena(memory),
 		channels: map[devfile.ID]*devfile.Events{},
 	}
 	if err := d.adopt(x, pageID); err != nil {

@@ -40,6 +40,7 @@ type Device struct {
 	contexts map[devfile.ID]*Context
 	pages    devfile.Table[Page]
 
+	numbers   numberings
 	unplugged bool
 	server    server
 

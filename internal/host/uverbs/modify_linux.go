@@ -7,6 +7,7 @@ import (
 
 	"github.com/softrdma/softrdma/internal/base/refusal"
 	"github.com/softrdma/softrdma/internal/base/size"
+	"github.com/softrdma/softrdma/internal/host/devfile"
 	"github.com/softrdma/softrdma/roce"
 	"github.com/softrdma/softrdma/wire"
 )
@@ -19,6 +20,11 @@ const (
 func (c *call) modifyQP(in *modifyQP, _ *none) error {
 	if in.Mask&^attrsStandard != 0 {
 		return refusal.New(syscall.EOPNOTSUPP, "modify QP: the device has none of the attributes %#x", in.Mask&^attrsStandard)
+	}
+	if roce.AttrMask(in.Mask)&roce.AttrPath != 0 {
+		if err := c.seek(&in.Path); err != nil {
+			return devfile.Doing("modify QP", err)
+		}
 	}
 	qp, err := c.findQP(in.Handle)
 	if err != nil {

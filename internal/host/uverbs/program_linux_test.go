@@ -82,7 +82,7 @@ func newProgram(t testing.TB, d *Device, network *emu.Network) *program {
 	must(t, err)
 	defer page.Close() // the context keeps it
 	must(t, binary.Read(page, binary.NativeEndian, &p.page))
-	file, err := d.Open("test", p.page)
+	file, err := d.Open(devfile.Owner{Name: "test"}, p.page)
 	must(t, err)
 	p.Files = []*os.File{file}
 	id, err := p.Lookup(0)

@@ -2,7 +2,6 @@ package uverbs
 
 import (
 	"fmt"
-	"net/netip"
 	"runtime"
 	"strconv"
 	"strings"
@@ -79,13 +78,9 @@ func (d *Device) Sysfs() map[string]string {
 		sysPort + "sm_sl":          "0",
 		sysPort + "pkeys/0":        "0xffff",
 	}
-	for i := range d.gidSlots() {
-		gid, index := netip.IPv6Unspecified(), strconv.Itoa(i)
-		if i < len(d.gids) {
-			gid = d.gids[i]
-			files[sysPort+"gid_attrs/types/"+index], files[sysPort+"gid_attrs/ndevs/"+index] = "RoCE v2", link
-		}
-		files[sysPort+"gids/"+index] = groups(fmt.Sprintf("%x", gid.As16()))
+	for i := range d.gids {
+		index := strconv.Itoa(i)
+		files[sysPort+"gid_attrs/types/"+index], files[sysPort+"gid_attrs/ndevs/"+index] = "RoCE v2", link
 	}
 	return files
 }
@@ -120,7 +115,29 @@ var rxeCounters = map[roce.Counter]string{
 	roce.SequenceNaksReceived: "rcvd_seq_err", roce.Timeouts: "completer_retry_err",
 }
 
-// SysfsLive returns the files that change: the port's state and the counters.
+// HardwareCounters returns the port's counters, under the names that sysfs and netlink give them.
+func (d *Device) HardwareCounters() map[string]uint64 {
+	d.nic.Lock()
+	defer d.nic.Unlock()
+	return hardwareCounters(d.nic.Engine().Counters())
+}
+
+func hardwareCounters(counters roce.Counters) map[string]uint64 {
+	named := map[string]uint64{}
+	for counter, value := range counters.All() {
+		name := strings.ReplaceAll(counter.String(), "-", "_")
+		switch {
+		case rxeCounters[counter] != "":
+			name = rxeCounters[counter]
+		case counter.IsDrop():
+			name = "dropped_" + name
+		}
+		named[name] = value
+	}
+	return named
+}
+
+// SysfsLive returns the files that change: the port's state, the GIDs and the counters.
 func (d *Device) SysfsLive() map[string]string {
 	d.nic.Lock()
 	up, counters := d.nic.PortUp(), d.nic.Engine().Counters()
@@ -130,15 +147,12 @@ func (d *Device) SysfsLive() map[string]string {
 	if !up {
 		files[sysPort+"state"], files[sysPort+"phys_state"] = "1: DOWN", "3: Disabled"
 	}
+	for i := range d.gidSlots() {
+		gid, _ := d.gid(uint64(i)) // an empty entry is all zeros
+		files[sysPort+"gids/"+strconv.Itoa(i)] = groups(fmt.Sprintf("%x", gid.As16()))
+	}
 	set := func(name string, value uint64) { files[sysPort+name] = strconv.FormatUint(value, 10) }
-	for counter, value := range counters.All() {
-		name := strings.ReplaceAll(counter.String(), "-", "_")
-		switch {
-		case rxeCounters[counter] != "":
-			name = rxeCounters[counter]
-		case counter.IsDrop():
-			name = "dropped_" + name
-		}
+	for name, value := range hardwareCounters(counters) {
 		set("hw_counters/"+name, value)
 	}
 	set("counters/port_xmit_packets", counters.Get(roce.PacketsSent))

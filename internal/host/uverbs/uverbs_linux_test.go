@@ -72,7 +72,7 @@ func TestPathMTUIsExplainedAsACode(t *testing.T) {
 func TestHandlesBelongToOneContext(t *testing.T) {
 	d, network := newDevice(t)
 	p := newProgram(t, d, network)
-	file, err := d.Open("second", p.page)
+	file, err := d.Open(devfile.Owner{Name: "second"}, p.page)
 	must(t, err)
 	second := &program{t: t, page: p.page}
 	second.Files = append(second.Files, file)

@@ -107,7 +107,8 @@ static int converse(int connection, struct request *request, int fd) {
             memcpy((void *)order.address, &fd, sizeof fd);
             break;
         case ORDER_LEND:
-            if (!transmit(connection, "", 1, order.value))
+            // If the descriptor is not open, the supervisor chooses the errno.
+            if (!transmit(connection, "", 1, order.value) && !transmit(connection, "", 1, -1))
                 return EBADF;
             break;
         case ORDER_WATCH:

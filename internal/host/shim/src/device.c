@@ -2,7 +2,6 @@
 #include "shim.h"
 
 #include <ifaddrs.h>
-#include <linux/netlink.h>
 #include <stdarg.h>
 #include <string.h>
 
@@ -92,13 +91,6 @@ __attribute__((constructor)) static void find_write(void) {
     int before = errno;
     hook_write(-1, NULL, 0);
     errno = before;
-}
-
-// Without RDMA netlink the libraries look in sysfs.
-HOOK(int, socket, int domain, int type, int protocol) {
-    if (domain == AF_NETLINK && protocol == NETLINK_RDMA)
-        return fail(EPROTONOSUPPORT);
-    return NEXT(socket)(domain, type, protocol);
 }
 
 // Some libraries learn a device's address from the interfaces, and pass over "lo". A program

@@ -103,7 +103,8 @@ static int opening(int at, const char *path, struct stat *status) {
     int before = errno, device = 0;
     if ((strstr(path, "uverbs") || strstr(path, "rdma_cm")) && !syscall(SYS_newfstatat, at, path, status, 0))
         device = device_of(status->st_mode);
-    else if ((*path != '/' || strstr(path, "counters") || strstr(path, "state")) && inside(at, path))
+    else if ((*path != '/' || strstr(path, "counters") || strstr(path, "state") || strstr(path, "gids")) &&
+             inside(at, path))
         call(OP_REFRESH, -1, NULL, 0);
     errno = before;
     return device;
