@@ -6,14 +6,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/softrdma/softrdma/internal/host/launch"
 	"github.com/softrdma/softrdma/internal/host/supervisor"
 )
 
-func init() {
-	launch.Main()
-	commands = append(commands, execCommand)
-}
+func init() { commands = append(commands, execCommand) }
 
 func registerIn(cmd *cobra.Command, in *string) {
 	cmd.Flags().StringVar(in, "in", "", "use the cluster or run with this `NAME` or process ID (default: the one around you, or your only one)")

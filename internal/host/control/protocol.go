@@ -50,6 +50,7 @@ type Request struct {
 	Target  string   `json:"target,omitempty"` // NODE, NODE/DEVICE, or in a run DEVICE
 	Rule    string   `json:"rule,omitempty"`
 	Nodes   []string `json:"nodes,omitempty"`
+	Program string   `json:"program,omitempty"` // the path of what exec will start
 }
 
 // A Response is the line that answers a request.

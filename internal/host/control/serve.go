@@ -19,7 +19,7 @@ var fields = map[Op]struct{ needs, allows string }{
 	FaultAdd: {"rule", "target"}, FaultRemove: {"rule", "target"}, FaultClear: {"", "target"}, FaultList: {"", "target"},
 	Partition: {needs: "nodes"}, Heal: {}, Kill: {needs: "target"}, Start: {needs: "target"},
 	Down: {needs: "target"}, Up: {needs: "target"}, Unplug: {needs: "target"}, Plug: {needs: "target"},
-	Address: {needs: "target"}, Status: {}, Exec: {allows: "target"},
+	Address: {needs: "target"}, Status: {}, Exec: {"program", "target"},
 }
 
 // Serve answers requests until the client leaves or an [Exec] succeeds. The handler sees only requests
@@ -78,7 +78,7 @@ func (r *Request) check() error {
 	for _, field := range []struct {
 		name  string
 		given bool
-	}{{"target", r.Target != ""}, {"rule", r.Rule != ""}, {"nodes", len(r.Nodes) > 0}} {
+	}{{"target", r.Target != ""}, {"rule", r.Rule != ""}, {"nodes", len(r.Nodes) > 0}, {"program", r.Program != ""}} {
 		switch {
 		case !field.given && field.name == takes.needs:
 			return fmt.Errorf("%s needs the field %q", r.Op, field.name)

@@ -4,7 +4,6 @@ import (
 	"encoding/gob"
 	"errors"
 	"fmt"
-	"net"
 	"os"
 	"os/signal"
 	"slices"
@@ -36,7 +35,7 @@ var ErrKilled = errors.New("the command was killed")
 // If the shepherd is in the client's session, the command joins the client's process group, and so
 // shares its terminal and its job control. A terminal cannot be shared with another session. There the
 // command gets a terminal of its own if the client is interactive, and otherwise the client's files.
-func Run(conn *net.UnixConn, command Command, signals Signals) (syscall.WaitStatus, error) {
+func Run(conn *os.File, command Command, signals Signals) (syscall.WaitStatus, error) {
 	dir, err := os.Getwd()
 	if err != nil {
 		return 0, fmt.Errorf("the command cannot start in this folder: %w", err)
@@ -120,17 +119,12 @@ func umask() int {
 }
 
 // sameSession reports whether the process that made the other end of a connection is in this one's session.
-func sameSession(conn *net.UnixConn) (same bool) {
-	raw, err := conn.SyscallConn()
-	if err != nil {
+func sameSession(conn *os.File) bool {
+	peer, err := unix.GetsockoptUcred(int(conn.Fd()), unix.SOL_SOCKET, unix.SO_PEERCRED)
+	if err != nil || peer.Pid == 0 || syscall.Getpgrp() == 0 { // 0 is a process of another PID namespace
 		return false
 	}
-	_ = raw.Control(func(fd uintptr) { // on a closed connection the answer does not matter
-		if peer, err := unix.GetsockoptUcred(int(fd), unix.SOL_SOCKET, unix.SO_PEERCRED); err == nil && peer.Pid != 0 {
-			ours, _ := unix.Getsid(0)
-			theirs, err := unix.Getsid(int(peer.Pid))
-			same = err == nil && ours == theirs && syscall.Getpgrp() != 0
-		}
-	})
-	return same
+	ours, _ := unix.Getsid(0)
+	theirs, err := unix.Getsid(int(peer.Pid))
+	return err == nil && ours == theirs
 }

@@ -1,8 +1,8 @@
 package launch
 
 import (
+	"errors"
 	"fmt"
-	"net"
 	"os"
 	"strconv"
 	"syscall"
@@ -51,17 +51,22 @@ func inherited() []int {
 	return fds
 }
 
-func sendFiles(conn *net.UnixConn, fds []int) error {
+func sendFiles(conn *os.File, fds []int) error {
 	if len(fds) > maxFiles {
 		return fmt.Errorf("%d descriptors are open, and at most %d can be passed on: close some", len(fds), maxFiles)
 	}
-	_, _, err := conn.WriteMsgUnix([]byte{0}, unix.UnixRights(fds...), nil)
-	return err
+	return uninterrupted(func() error {
+		return unix.Sendmsg(int(conn.Fd()), []byte{0}, unix.UnixRights(fds...), nil, unix.MSG_NOSIGNAL)
+	})
 }
 
-func receiveFiles(conn *net.UnixConn) ([]int, error) {
+func receiveFiles(conn *os.File) ([]int, error) {
 	control := make([]byte, unix.CmsgSpace(4*maxFiles))
-	_, n, _, _, err := conn.ReadMsgUnix(make([]byte, 1), control)
+	var n int
+	err := uninterrupted(func() (err error) {
+		_, n, _, _, err = unix.Recvmsg(int(conn.Fd()), make([]byte, 1), control, unix.MSG_CMSG_CLOEXEC)
+		return err
+	})
 	if err != nil {
 		return nil, err
 	}
@@ -73,29 +78,21 @@ func receiveFiles(conn *net.UnixConn) ([]int, error) {
 }
 
 // Pair returns the two ends of a new connection.
-func Pair() (ours *net.UnixConn, theirs *os.File, err error) {
-	fds, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
+func Pair() (ours, theirs *os.File, err error) { return pair(0) }
+
+func pair(flags int) (ours, theirs *os.File, err error) {
+	fds, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC|flags, 0)
 	if err != nil {
 		return nil, nil, os.NewSyscallError("socketpair", err)
 	}
-	if ours, err = adopt(fds[0]); err != nil {
-		unix.Close(fds[1])
-		return nil, nil, err
-	}
-	return ours, os.NewFile(uintptr(fds[1]), "connection"), nil
+	return os.NewFile(uintptr(fds[0]), "connection"), os.NewFile(uintptr(fds[1]), "connection"), nil
 }
 
-// adopt turns a descriptor into a connection, and closes the descriptor.
-func adopt(fd int) (*net.UnixConn, error) {
-	file := os.NewFile(uintptr(fd), "connection")
-	defer file.Close()
-	conn, err := net.FileConn(file)
-	if err != nil {
-		return nil, err
+// uninterrupted repeats a system call that a signal has cut short.
+func uninterrupted(call func() error) error {
+	for {
+		if err := call(); !errors.Is(err, unix.EINTR) {
+			return err
+		}
 	}
-	if conn, ok := conn.(*net.UnixConn); ok {
-		return conn, nil
-	}
-	conn.Close()
-	return nil, syscall.EPROTOTYPE
 }

@@ -3,8 +3,6 @@ package launch
 import (
 	"encoding/gob"
 	"errors"
-	"io"
-	"net"
 	"os"
 	"os/signal"
 	"runtime"
@@ -19,8 +17,8 @@ const (
 	clientFD, lifelineFD = 3, 4
 )
 
-// Main does a shepherd's work and exits, if this process was started as one. Otherwise it returns at once.
-func Main() {
+// init does a shepherd's work and exits, if this process was started as one.
+func init() {
 	if len(os.Args) != 2 || os.Args[0] != shepherdName {
 		return
 	}
@@ -28,19 +26,17 @@ func Main() {
 	for _, fd := range inherited()[3:] {
 		unix.CloseOnExec(fd)
 	}
-	client, err := adopt(clientFD)
-	if err != nil {
-		os.Exit(2)
-	}
+	unix.CloseOnExec(clientFD) // even without /proc
+	unix.CloseOnExec(lifelineFD)
 	_ = unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0) // known since Linux 3.4
-	s := &shepherd{client: client, orders: make(chan received), signals: make(chan relayed)}
+	s := &shepherd{client: os.NewFile(clientFD, "client"), orders: make(chan received), signals: make(chan relayed)}
 	s.tend()
 	KillDescendants()
 	os.Exit(0)
 }
 
 type shepherd struct {
-	client  *net.UnixConn
+	client  *os.File
 	orders  chan received // closed if the client leaves without one
 	signals chan relayed
 	command int // its process ID, while it runs
@@ -58,7 +54,7 @@ func (s *shepherd) tend() {
 	signal.Notify(stop, syscall.SIGHUP, syscall.SIGINT, syscall.SIGQUIT, syscall.SIGTERM)
 	cut := make(chan struct{})
 	go func() {
-		_, _ = io.Copy(io.Discard, os.NewFile(lifelineFD, "lifeline")) // an error means the same
+		_, _ = os.NewFile(lifelineFD, "lifeline").Read(make([]byte, 1)) // a byte and the end mean the same
 		close(cut)
 	}()
 	go s.listen()

@@ -1,17 +1,15 @@
 package launch
 
 import (
-	"errors"
 	"fmt"
 	"io"
-	"net"
 	"os"
 	"syscall"
 )
 
 // A Shepherd is the supervisor's hold on one command and all its descendants.
 type Shepherd struct {
-	lifeline *net.UnixConn
+	lifeline *os.File
 	done     chan struct{}
 }
 
@@ -23,7 +21,7 @@ func Start(client *os.File, label string) (*Shepherd, error) {
 		return nil, err
 	}
 	defer null.Close()
-	lifeline, theirs, err := Pair()
+	lifeline, theirs, err := pair(syscall.SOCK_NONBLOCK) // so that no thread waits for it
 	if err != nil {
 		return nil, err
 	}
@@ -43,17 +41,13 @@ func Start(client *os.File, label string) (*Shepherd, error) {
 		defer close(s.done)
 		_, _ = io.Copy(io.Discard, lifeline) // ends when the shepherd does
 		lifeline.Close()
-		for {
-			if _, err := syscall.Wait4(pid, nil, 0, nil); !errors.Is(err, syscall.EINTR) {
-				return
-			}
-		}
+		_ = uninterrupted(func() error { _, err := syscall.Wait4(pid, nil, 0, nil); return err }) // a run reaps all its children itself
 	}()
 	return s, nil
 }
 
 // Kill orders the shepherd to kill every process that it has.
-func (s *Shepherd) Kill() { _ = s.lifeline.CloseWrite() } // fails only if the shepherd has ended
+func (s *Shepherd) Kill() { _, _ = s.lifeline.Write([]byte{0}) } // fails only if the shepherd has ended
 
 // Wait returns when the shepherd and all its processes have ended.
 func (s *Shepherd) Wait() { <-s.done }

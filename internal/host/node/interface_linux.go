@@ -9,6 +9,7 @@ import (
 	"os"
 
 	"github.com/vishvananda/netlink"
+	"github.com/vishvananda/netlink/nl"
 	"golang.org/x/sys/unix"
 )
 
@@ -25,19 +26,20 @@ type Interface struct {
 	// Index is the interface's number on its node.
 	Index int
 
-	file *os.File
-	mac  net.HardwareAddr
+	file    *os.File
+	network namespaces
+	mac     net.HardwareAddr
 }
 
-// MAC returns the hardware address that goes with an IPv4 address.
-func MAC(addr netip.Addr) net.HardwareAddr {
+// macOf returns the hardware address that goes with an IPv4 address.
+func macOf(addr netip.Addr) net.HardwareAddr {
 	return append(net.HardwareAddr{0x02, 0x53}, addr.AsSlice()...)
 }
 
 // AddInterface gives the node an interface that is up.
 func (n *Node) AddInterface(name string, addr netip.Prefix, mtu int) (*Interface, error) {
-	i := &Interface{mac: MAC(addr.Addr())}
-	err := namespaces{"net": n.namespaces["net"]}.within(func() error {
+	i := &Interface{mac: macOf(addr.Addr()), network: namespaces{"net": n.namespaces["net"]}}
+	err := i.network.within(func() error {
 		fd, err := openTAP(name)
 		if err != nil {
 			return err
@@ -55,9 +57,6 @@ func (n *Node) AddInterface(name string, addr netip.Prefix, mtu int) (*Interface
 	// Deleting an interface takes tens of milliseconds. One that persists goes with its namespace, which
 	// Linux clears away in the background.
 	i.ioctl(func(fd int) error { return unix.IoctlSetInt(fd, unix.TUNSETPERSIST, 1) })
-	// Until its carrier has changed, Linux shows the state of a TAP as unknown.
-	i.SetCarrier(false)
-	i.SetCarrier(true)
 	return i, nil
 }
 
@@ -92,7 +91,18 @@ func (i *Interface) configure(name string, addr netip.Prefix, mtu int) error {
 		netlink.LinkSetARPOff(link),
 		netlink.AddrAdd(link, &netlink.Addr{IPNet: subnet}),
 		netlink.LinkSetUp(link),
+		declareUp(i.Index),
 	)
+}
+
+// declareUp sets the operational state, which Linux shows as unknown until a TAP's carrier has changed.
+func declareUp(index int) error {
+	request, link := nl.NewNetlinkRequest(unix.RTM_SETLINK, unix.NLM_F_ACK), nl.NewIfInfomsg(unix.AF_UNSPEC)
+	link.Index = int32(index)
+	request.AddData(link)
+	request.AddData(nl.NewRtAttr(unix.IFLA_OPERSTATE, []byte{netlink.OperUp}))
+	_, err := request.Execute(unix.NETLINK_ROUTE, 0)
+	return err
 }
 
 // ioctl ignores failure: each setting only makes the interface quicker or more lifelike.
@@ -109,6 +119,8 @@ func (i *Interface) SetCarrier(on bool) {
 		value = 1
 	}
 	i.ioctl(func(fd int) error { return unix.IoctlSetPointerInt(fd, unix.TUNSETCARRIER, value) })
+	// Linux may take a second to act on the change, unless somebody asks about the interface.
+	_ = i.network.within(func() error { _, err := netlink.LinkByIndex(i.Index); return err })
 }
 
 // Listen calls take with each IP packet that the node sends, until the interface is closed. The packet is
@@ -132,7 +144,7 @@ func (i *Interface) Deliver(packet []byte) {
 	}
 	var header [ethernetHeader]byte
 	copy(header[:], i.mac)
-	copy(header[6:], MAC(netip.AddrFrom4([4]byte(packet[12:]))))
+	copy(header[6:], macOf(netip.AddrFrom4([4]byte(packet[12:]))))
 	binary.BigEndian.PutUint16(header[12:], unix.ETH_P_IP)
 	if raw, err := i.file.SyscallConn(); err == nil {
 		_ = raw.Control(func(fd uintptr) { _, _ = unix.Writev(int(fd), [][]byte{header[:], packet}) }) // lost, as on a network

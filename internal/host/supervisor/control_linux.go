@@ -51,7 +51,7 @@ func (s *supervisor) obey(request control.Request, response *control.Response, c
 	case control.Exec:
 		h, err := s.findHost(request.Target)
 		if err == nil {
-			response.Environment, err = s.admit(h, conn)
+			response.Environment, err = s.admit(h, request.Program, conn)
 		}
 		return err
 	}

@@ -47,7 +47,7 @@ func (d *device) plug() error {
 	verbs, err := uverbs.Open(link, uverbs.Config{
 		Name: d.Name, Number: d.number, IfIndex: ifIndex,
 		Faults: h.rules.of(d), Seed: h.config.Seed + uint64(h.index*MaxDevices+d.number), Recorder: d.recorder(),
-		BusyPoll: h.config.BusyPoll, Explain: h.explain,
+		BusyPoll: h.config.BusyPoll, Explain: d.explain,
 	})
 	if err != nil {
 		return errors.Join(err, link.Close())
@@ -57,6 +57,9 @@ func (d *device) plug() error {
 	d.index = h.plugs
 	h.plugs++
 	h.mu.Unlock()
+	if h.space != nil {
+		verbs.OnTraffic(h.sysfs.refreshSoon)
+	}
 	h.cm.Add(ucma.Device{NIC: verbs.NIC(), Index: d.index, GIDs: verbs.GIDs()})
 	if err := h.sysfs.add(verbs, d.number); err != nil {
 		return fmt.Errorf("preparing %s: %w", h.folder.path, err)
@@ -65,6 +68,14 @@ func (d *device) plug() error {
 		go h.follow(d, verbs)
 	}
 	return nil
+}
+
+// explain is the host's, but says which device the line is about if there are several.
+func (d *device) explain(line string) {
+	if len(d.host.devices) > 1 {
+		line = d.Name + ": " + line
+	}
+	d.host.explain(line)
 }
 
 // openLink also returns the index of the link's interface, if that is in a node's network.

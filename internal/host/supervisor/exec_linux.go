@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"io"
 	"maps"
-	"net"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"syscall"
@@ -16,12 +16,15 @@ import (
 )
 
 // admit starts a shepherd on a host, for the client at the other end of a connection. It needs the supervisor's lock.
-func (s *supervisor) admit(h *host, client *os.File) (*control.Environment, error) {
+func (s *supervisor) admit(h *host, program string, client *os.File) (*control.Environment, error) {
 	if err := h.alive(); err != nil {
 		return nil, err
 	}
 	if err := h.sysfs.wake(); err != nil {
 		return nil, fmt.Errorf("preparing %s: %w", h.folder.path, err)
+	}
+	if why := unreachable(program); why != "" && (why != ownCalls || h.space == nil) {
+		h.explain(program + " " + why)
 	}
 	h.shepherds = slices.DeleteFunc(h.shepherds, (*launch.Shepherd).Ended)
 	start := func() error {
@@ -64,27 +67,21 @@ func (s *supervisor) runOn(h *host, signals <-chan os.Signal) (Result, error) {
 	}
 	defer ours.Close()
 	s.mu.Lock()
-	env, err := s.admit(h, theirs)
+	env, err := s.admit(h, path, theirs)
 	s.mu.Unlock()
 	if theirs.Close(); err != nil {
 		return Result{}, err
 	}
-	return runThrough(ours, path, s.config.Command, env, signals)
+	result, err := runThrough(ours, path, s.config.Command, env, signals)
+	if errors.Is(err, launch.ErrKilled) { // somebody has killed the shepherd
+		return Result{Status: result.Status}, nil
+	}
+	return result, err
 }
 
 // Exec runs a command on a node or in a run, and waits for it. In says which cluster or run, as for [Control].
 func Exec(in, place string, command []string, log io.Writer) (Result, error) {
-	signals := catchSignals()
 	socket, target, err := findPlace(in, place)
-	if err != nil {
-		return Result{}, err
-	}
-	conn, err := dial(socket)
-	if err != nil {
-		return Result{}, err
-	}
-	defer conn.Close()
-	response, err := call(conn, control.Request{Op: control.Exec, Target: target}, callTime)
 	if err != nil {
 		return Result{}, err
 	}
@@ -92,7 +89,12 @@ func Exec(in, place string, command []string, log io.Writer) (Result, error) {
 	if err != nil {
 		return Result{}, err
 	}
-	result, err := runThrough(conn, path, command, response.Environment, signals)
+	conn, env, err := requestShepherd(socket, target, path)
+	if err != nil {
+		return Result{}, err
+	}
+	defer conn.Close()
+	result, err := runThrough(conn, path, command, env, catchSignals())
 	if errors.Is(err, launch.ErrKilled) {
 		fmt.Fprintf(log, "softrdma: %q was killed, because %s has ended\n", command[0], place)
 		return Result{Status: result.Status}, nil
@@ -100,8 +102,27 @@ func Exec(in, place string, command []string, log io.Writer) (Result, error) {
 	return result, err
 }
 
+// requestShepherd returns a connection to a new shepherd on a host.
+func requestShepherd(socket, target, path string) (*os.File, *control.Environment, error) {
+	conn, err := dial(socket)
+	if err != nil {
+		return nil, nil, err
+	}
+	defer conn.Close()
+	program, err := filepath.Abs(path)
+	if err != nil {
+		return nil, nil, err
+	}
+	response, err := call(conn, control.Request{Op: control.Exec, Target: target, Program: program}, callTime)
+	if err != nil {
+		return nil, nil, err
+	}
+	fd, err := conn.File()
+	return fd, response.Environment, err
+}
+
 // runThrough has the shepherd at the other end of a connection run a program.
-func runThrough(conn *net.UnixConn, path string, args []string, env *control.Environment, signals <-chan os.Signal) (Result, error) {
+func runThrough(conn *os.File, path string, args []string, env *control.Environment, signals <-chan os.Signal) (Result, error) {
 	command := launch.Command{Path: path, Args: args, Env: applied(env)}
 	for _, s := range ignored {
 		command.Ignored = append(command.Ignored, s.(syscall.Signal))

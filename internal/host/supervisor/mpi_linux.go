@@ -35,6 +35,9 @@ var mpiDefaults = map[string]string{
 	"PRTE_MCA_hwloc_default_binding_policy": "none",
 	// No node can tell that the machine has more ranks than cores.
 	"OMPI_MCA_mpi_yield_when_idle": "1",
+	// Debian's Open MPI would use TCP: its settings rule UCX out, and UCX is chosen only for Mellanox's devices.
+	"OMPI_MCA_pml":             "",
+	"OMPI_MCA_pml_ucx_devices": "any",
 	// The remote shell passes the environment on. If Hydra did too, every rank would get the first node's.
 	"HYDRA_ENV": "none",
 }
@@ -46,7 +49,7 @@ func (s *supervisor) environment(h *host) *control.Environment {
 		return e
 	}
 	rsh := s.folder.join(remoteShellName)
-	e.Defaults = mpiDefaults
+	e.Defaults = maps.Clone(mpiDefaults)
 	maps.Copy(e.Set, map[string]string{
 		"SOFTRDMA_NODE":          h.name,
 		"OMPI_MCA_plm_rsh_agent": rsh, // Open MPI 4
@@ -56,6 +59,8 @@ func (s *supervisor) environment(h *host) *control.Environment {
 	})
 	if h.space != nil {
 		e.Set["HOSTNAME"] = h.name
+	} else { // UCX would find that the nodes are one machine, and use shared memory
+		e.Defaults["UCX_TLS"] = "^sm"
 	}
 	return e
 }

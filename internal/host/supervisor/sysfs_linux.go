@@ -7,7 +7,9 @@ import (
 	"path/filepath"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"syscall"
+	"time"
 
 	"github.com/softrdma/softrdma/internal/host/shim"
 	"github.com/softrdma/softrdma/internal/host/ucma"
@@ -17,6 +19,7 @@ import (
 // A sysfs is a host's share of /sys and /dev, as files in its folder.
 type sysfs struct {
 	folder *folder
+	due    atomic.Bool // refreshSoon has set a timer
 
 	mu sync.Mutex
 	// dormant puts off the writing until wake, so that a node costs no files until it runs a program.
@@ -136,6 +139,17 @@ func (s *sysfs) refresh() error {
 		}
 	}
 	return nil
+}
+
+// refreshSoon is for programs that read a real /sys without the shim, and so cannot ask for a refresh.
+func (s *sysfs) refreshSoon() {
+	const delay = 500 * time.Millisecond
+	if !s.due.Load() && !s.due.Swap(true) {
+		time.AfterFunc(delay, func() {
+			s.due.Store(false)
+			_ = s.refresh() // the figures stay as they were
+		})
+	}
 }
 
 func (s *sysfs) write(files map[string]string) error {

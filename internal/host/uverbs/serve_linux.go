@@ -26,6 +26,7 @@ type server struct {
 	active                   atomic.Bool
 	crowdedFor, crowdedUntil time.Duration
 	packets                  atomic.Uint64 // sent and received, as of the last step
+	onTraffic                func()
 }
 
 // serve steps the engine until it has been idle for a while, unless another goroutine is doing so.
@@ -80,5 +81,15 @@ func (d *Device) noteWork() {
 		return
 	}
 	counters := d.nic.Engine().Counters()
-	d.server.packets.Store(counters.Get(roce.PacketsSent) + counters.Get(roce.PacketsReceived))
+	s, packets := &d.server, counters.Get(roce.PacketsSent)+counters.Get(roce.PacketsReceived)
+	if s.packets.Swap(packets) != packets && s.onTraffic != nil {
+		s.onTraffic()
+	}
+}
+
+// OnTraffic has the device call notice, with its lock held, after each step that has moved a program's packets.
+func (d *Device) OnTraffic(notice func()) {
+	d.nic.Lock()
+	defer d.nic.Unlock()
+	d.server.onTraffic = notice
 }

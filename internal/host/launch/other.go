@@ -1,6 +1,0 @@
-//go:build !linux
-
-package launch
-
-// Main does nothing.
-func Main() {}
