@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/softrdma/softrdma/emu"
+	"github.com/softrdma/softrdma/internal/dev/testenv"
 	"github.com/softrdma/softrdma/verbs"
 	"github.com/softrdma/softrdma/verbs/cm"
 	"github.com/softrdma/softrdma/wire"
@@ -134,6 +135,7 @@ func TestAHostStartsOnItsSideOfAPartition(t *testing.T) {
 }
 
 func TestLosslessIncastDropsNothing(t *testing.T) {
+	testenv.Long(t)
 	const senders, size = 15, 1 << 20
 	for _, rate := range []int64{100e6, 25e9} {
 		network := must(emu.New(emu.Config{Lossless: true, Rate: rate}))
@@ -160,6 +162,7 @@ func TestLosslessIncastDropsNothing(t *testing.T) {
 }
 
 func TestThreeThousandSimultaneousDials(t *testing.T) {
+	testenv.Long(t)
 	inBubble(t, emu.Config{}, func(p pair) {
 		small := &cm.Config{MessageSize: 1, Depth: 1}
 		l := must(cm.Listen(p.server.Device, p.server.at(2), small))

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/softrdma/softrdma/emu"
+	"github.com/softrdma/softrdma/internal/dev/testenv"
 	"github.com/softrdma/softrdma/verbs"
 	"github.com/softrdma/softrdma/verbs/cm"
 	"github.com/softrdma/softrdma/verbs/stream"
@@ -79,6 +80,7 @@ func TestAConnectionRidesOutAPartitionThatATimerHeals(t *testing.T) {
 }
 
 func TestAnHourOfHeartbeatsMeetsARuleOnTime(t *testing.T) {
+	testenv.Long(t)
 	inBubble(t, emu.Config{Faults: []string{"drop,after=1h"}}, func(p pair) {
 		conn, beats := p.dial(), 0
 		for tick := time.Tick(time.Second); ping(p.Context(), conn) == nil; <-tick {
@@ -103,12 +105,12 @@ func TestSpinsLetTheClockMove(t *testing.T) {
 				from, to := join(p.client.end(), p.server.end(), nil)
 				must(to.qp.PostRecv(verbs.RecvRequest{}))
 				from.mr.Bytes()[0] = 1
-				time.AfterFunc(time.Minute, func() { must(from.qp.PostSend(verbs.Write(from.mr.All(), to.mr.Remote(0)).WithImm(0))) })
+				time.AfterFunc(3*time.Second, func() { must(from.qp.PostSend(verbs.Write(from.mr.All(), to.mr.Remote(0)).WithImm(0))) })
 				var other sync.WaitGroup // a second caller must not wait for a mutex that the spinner holds
 				other.Go(func() { time.Sleep(time.Second); arrived(to) })
 				for !arrived(to) { //nolint:revive // the spin is the test
 				}
-				if late := p.network.Now() - time.Minute - 5*time.Microsecond; late < 0 || late > time.Microsecond {
+				if late := p.network.Now() - 3*time.Second - 5*time.Microsecond; late < 0 || late > time.Microsecond {
 					p.Errorf("the spin ended %v after the WRITE had arrived", late)
 				}
 				other.Wait()
@@ -203,7 +205,7 @@ func TestASeedHasOneOutcome(t *testing.T) {
 			config.Faults, deviceFaults = nil, faults
 		}
 		first := callThree(t, config, deviceFaults)
-		for run := 1; run < 20; run++ {
+		for run := 1; run < seeds(20); run++ {
 			if again := callThree(t, config, deviceFaults); again != first {
 				t.Fatalf("seed %d, run %d:\n%s\nthe first run:\n%s", seed, run, again, first)
 			}
