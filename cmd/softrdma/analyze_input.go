@@ -13,7 +13,6 @@ import (
 
 	"github.com/softrdma/softrdma/internal/base/printable"
 	"github.com/softrdma/softrdma/internal/tool/analyze"
-	"github.com/softrdma/softrdma/wire/capture"
 )
 
 // A captureInput reads a file or a live pipe, and shows how far it has come.
@@ -39,34 +38,30 @@ const (
 	lastWords = 300 * time.Millisecond
 )
 
-func isCaptureFile(path string) bool {
-	file, err := os.Open(path)
-	if err != nil {
-		return false
+func shownName(name string) string {
+	if name == "-" {
+		return "standard input"
 	}
-	defer file.Close()
-	_, err = capture.NewReader(file)
-	return err == nil
+	return printable.Text(name)
 }
 
 func openCapture(cmd *cobra.Command, name string) (*captureInput, error) {
-	c := &captureInput{name: "standard input", in: cmd.InOrStdin(), close: func() {}, shownAt: time.Now()}
-	shown := printable.Text(name)
+	c := &captureInput{name: shownName(name), in: cmd.InOrStdin(), close: func() {}, shownAt: time.Now()}
 	open := func() (*os.File, error) {
 		file, err := os.Open(name)
 		if failure, ok := errors.AsType[*os.PathError](err); ok {
-			failure.Path = shown
+			failure.Path = c.name
 		}
 		return file, err
 	}
 	if info, err := os.Stat(name); name != "-" && err == nil && info.Mode()&os.ModeNamedPipe != 0 {
-		c.name, c.in = shown, namedPipe(sync.OnceValues(open))
+		c.in = namedPipe(sync.OnceValues(open))
 	} else if name != "-" {
 		file, err := open()
 		if err != nil {
 			return nil, err
 		}
-		c.name, c.in, c.close = shown, file, func() { file.Close() }
+		c.in, c.close = file, func() { file.Close() }
 	}
 	if isTerminal(c.in) {
 		return nil, errors.New("the input is a terminal: name a file, or pipe a capture in with 'tcpdump -U -w - | softrdma analyze -'")
@@ -109,10 +104,12 @@ func (c *captureInput) Read(b []byte) (int, error) {
 	return n, err
 }
 
-func (c *captureInput) clearProgress() {
+func (c *captureInput) Close() error {
 	if c.shown {
 		fmt.Fprint(c.progress, "\r\x1b[K")
 	}
+	c.close()
+	return nil
 }
 
 // A livePipe reads in another goroutine, since nothing portable interrupts a read of standard input.

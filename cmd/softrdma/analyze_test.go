@@ -59,7 +59,7 @@ func TestAnalyzeStatusAndMessages(t *testing.T) {
 		{[]string{"a\x1b[2J"}, 2, "", "open a\ufffd[2J"},
 		{[]string{dir}, 2, "", "is a folder"},
 		{[]string{}, 2, "", "name one capture"},
-		{[]string{"--json", "--packets", healthy}, 2, "", "choose one"},
+		{[]string{"--as-faults", "--packets", healthy}, 2, "", "choose one"},
 		{[]string{"--html", "--json", healthy}, 2, "", "--html needs a name"},
 		{[]string{"--html", copied, healthy}, 2, "", "is a capture, which the page would replace"},
 		{[]string{"--html", filepath.Join(dir, "no", "page"), healthy}, 2, "", "cannot write the page"},

@@ -25,6 +25,7 @@ var signatures = []struct {
 	{257, "ustar", "a tar archive: unpack it first"},
 	{0, "snoop\x00", "a snoop capture" + convert},
 	{0, "GMBU", "a Network Monitor capture" + convert},
+	{0, "TRSNIFF data", "a capture of the old Network General Sniffer" + convert},
 	{0, "XCP\x00", "a NetXRay capture" + convert},
 	{0, "\x7fELF", "a program"},
 	{0, "%PDF", "a PDF document"},

@@ -4,7 +4,7 @@
 // opens. Give it to a device as its [wire.Recorder].
 //
 // A [Reader] takes pcap and pcapng, in either byte order and with or without
-// gzip. Unlike gopacket's readers it returns packet comments, keeps all 16 bits
+// gzip, and files that cat has joined. Unlike gopacket's readers it returns packet comments, keeps all 16 bits
 // of a link type, returns the packets of every interface, and never allocates
 // a length that a file claims.
 //

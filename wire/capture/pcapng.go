@@ -19,6 +19,7 @@ const (
 	optionComment = 1
 
 	sectionApplication  = 4
+	interfaceName       = 2
 	interfaceResolution = 9
 	interfaceTimeOffset = 14
 	packetFlags         = 2

@@ -112,7 +112,10 @@ func (r *Reader) Next() (*Record, error) {
 	if r.err != nil {
 		return nil, r.err
 	}
-	if r.err = r.read(); r.err == nil {
+	for r.err = r.read(); r.err != nil && errors.Is(r.err, errNextFile); {
+		r.err = r.read()
+	}
+	if r.err == nil {
 		return &r.record, nil
 	}
 	if !errors.Is(r.err, io.EOF) {

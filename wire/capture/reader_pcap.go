@@ -1,10 +1,12 @@
 package capture
 
 import (
+	"cmp"
 	"encoding/binary"
 	"errors"
 	"fmt"
 	"io"
+	"math/bits"
 	"time"
 )
 
@@ -33,6 +35,33 @@ func (r *Reader) recognisePcap(magic []byte) bool {
 	return false
 }
 
+// startsFile reports whether 12 bytes are the start of a pcap or a pcapng file, as where cat has joined two.
+func startsFile(b []byte) bool {
+	const version = 2<<16 | 4
+	switch le.Uint32(b) {
+	case magicMicroseconds, magicNanoseconds, magicModified:
+		return le.Uint32(b[4:]) == bits.RotateLeft32(version, 16)
+	case blockSection:
+		return le.Uint32(b[8:]) == byteOrderMagic || be.Uint32(b[8:]) == byteOrderMagic
+	}
+	magic := be.Uint32(b)
+	return (magic == magicMicroseconds || magic == magicNanoseconds || magic == magicModified) && be.Uint32(b[4:]) == version
+}
+
+// errNextFile makes [Reader.Next] read on, in the format of the file that has begun.
+var errNextFile = errors.New("another file starts")
+
+// nextFile starts on a file that follows another in the same input.
+func (r *Reader) nextFile() error {
+	magic, _ := r.in.Peek(4) // the caller has seen more
+	if r.record = (Record{}); !r.recognisePcap(magic) {
+		r.order, r.read = le, r.readPcapng
+		return errNextFile
+	}
+	r.read = r.readPcap
+	return cmp.Or(r.readPcapHeader(), errNextFile)
+}
+
 func (r *Reader) readPcapHeader() error {
 	b, err := r.peek(pcapFileHeaderLen)
 	if err != nil {
@@ -46,6 +75,9 @@ func (r *Reader) readPcap() error {
 	b, err := r.peek(r.headerLen)
 	if err != nil {
 		return err
+	}
+	if startsFile(b) {
+		return r.nextFile()
 	}
 	kept := r.order.Uint32(b[8:])
 	if kept > uint32(maxRecord-r.headerLen) {

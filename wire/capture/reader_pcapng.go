@@ -56,7 +56,10 @@ func (r *Reader) blockHeader() (kind, length uint32, err error) {
 	if err != nil {
 		return 0, 0, err
 	}
-	if kind = r.order.Uint32(b); kind == blockSection {
+	if kind = r.order.Uint32(b); kind > lastCommonBlock && kind != blockSection && startsFile(b) {
+		return 0, 0, r.nextFile()
+	}
+	if kind == blockSection {
 		switch le.Uint32(b[8:]) {
 		case byteOrderMagic:
 			r.order = binary.LittleEndian

@@ -135,41 +135,56 @@ func (w *Writer) unlockAndReport() {
 
 // appendPreamble appends the section header and the one interface.
 func appendPreamble(b []byte) []byte {
+	return appendInterface(appendSection(b, applicationPrefix+strconv.Itoa(FormatVersion)), linkRawIP, maxPacketKept, "")
+}
+
+func appendSection(b []byte, application string) []byte {
 	b, start := beginBlock(b, blockSection)
 	b = le.AppendUint32(b, byteOrderMagic)
 	b = le.AppendUint16(le.AppendUint16(b, 1), 0) // pcapng 1.0
 	b = le.AppendUint64(b, ^uint64(0))            // the section's length is unknown
-	b = appendOption(b, sectionApplication, applicationPrefix+strconv.Itoa(FormatVersion))
-	b = endBlock(b, start)
+	b = appendOption(b, sectionApplication, shorten(application))
+	return endBlock(b, start)
+}
 
-	b, start = beginBlock(b, blockInterface)
-	b = le.AppendUint32(b, linkRawIP)
-	b = le.AppendUint32(b, maxPacketKept)
+func appendInterface(b []byte, linkType uint16, snapLen uint32, name string) []byte {
+	b, start := beginBlock(b, blockInterface)
+	b = le.AppendUint32(le.AppendUint32(b, uint32(linkType)), snapLen)
+	if name != "" {
+		b = appendOption(b, interfaceName, shorten(name))
+	}
 	b = appendOption(b, interfaceResolution, string(rune(nanoseconds)))
 	return endBlock(b, start)
 }
 
 func appendPacket(b []byte, when time.Time, dir wire.Direction, packet []byte, note string) []byte {
-	var stamp uint64
-	if when.Unix() >= 0 {
-		stamp = uint64(when.UnixNano())
-	}
-	kept := packet[:min(len(packet), maxPacketKept)]
-	flags := uint32(flagInbound)
-	if dir == wire.Outbound {
-		flags = flagOutbound
-	}
-
-	b, start := beginBlock(b, blockEnhanced)
-	b = le.AppendUint32(b, 0) // the interface
-	b = le.AppendUint32(le.AppendUint32(b, uint32(stamp>>32)), uint32(stamp))
-	b = le.AppendUint32(le.AppendUint32(b, uint32(len(kept))), uint32(len(packet)))
-	b = appendPadding(append(b, kept...), len(kept))
-	b = le.AppendUint32(le.AppendUint16(le.AppendUint16(b, packetFlags), 4), flags)
+	b, start := beginPacket(b, 0, when, packet[:min(len(packet), maxPacketKept)], len(packet))
+	b = appendDirection(b, dir)
 	if note != "" {
 		b = appendOption(b, optionComment, shorten(note))
 	}
 	return endBlock(b, start)
+}
+
+// beginPacket appends a packet's block up to its options.
+func beginPacket(b []byte, index uint32, when time.Time, kept []byte, length int) (extended []byte, start int) {
+	var stamp uint64
+	if when.Unix() >= 0 {
+		stamp = uint64(when.UnixNano())
+	}
+	b, start = beginBlock(b, blockEnhanced)
+	b = le.AppendUint32(b, index)
+	b = le.AppendUint32(le.AppendUint32(b, uint32(stamp>>32)), uint32(stamp))
+	b = le.AppendUint32(le.AppendUint32(b, uint32(len(kept))), uint32(length))
+	return appendPadding(append(b, kept...), len(kept)), start
+}
+
+func appendDirection(b []byte, dir wire.Direction) []byte {
+	flags := uint32(flagInbound)
+	if dir == wire.Outbound {
+		flags = flagOutbound
+	}
+	return le.AppendUint32(le.AppendUint16(le.AppendUint16(b, packetFlags), 4), flags)
 }
 
 // shorten cuts a long note between two characters.

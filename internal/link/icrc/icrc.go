@@ -55,12 +55,15 @@ func (f Fault) String() string { return explanations[f] }
 func (f Fault) IsMistake() bool { return f >= Zero && f < Unknown }
 
 const (
-	ipv4Len, udpLen       = 20, 8
-	idOffset, flagsOffset = 4, 6
-	dontFragment          = 0x40
+	ipv4Len, udpLen = 20, 8
+	idOffset        = 4
+	dontFragment    = 0x40
 )
 
-var le = binary.LittleEndian
+var (
+	le          = binary.LittleEndian
+	afterPrefix = crc32.ChecksumIEEE(le.AppendUint64(nil, ^uint64(0)))
+)
 
 // A Doctor diagnoses one packet after another. Its zero value is ready.
 type Doctor struct {
@@ -69,6 +72,7 @@ type Doctor struct {
 	HidesID bool
 
 	scratch []byte
+	factors map[int]uint32 // for rewind, by length
 }
 
 // Diagnose returns the fault of the packet's ICRC. It does not change the packet.
@@ -89,9 +93,13 @@ func (d *Doctor) Diagnose(packet []byte) Fault {
 	const prefix = 8
 	d.scratch = append(le.AppendUint64(d.scratch[:0], ^uint64(0)), packet[:end]...)
 	b := d.scratch
-	unmasked := crc32.ChecksumIEEE(b)
 	mask(b[prefix:], ip.IPLen())
-	right, pad := crc32.ChecksumIEEE(b), min(int(transport[1]>>4&3), len(transport)-wire.BTHLen-wire.ICRCLen)
+	right := crc32.ChecksumIEEE(b)
+	if field := d.otherField(right^got, end, ip.IPLen()); field != Unknown {
+		return field
+	}
+	unmasked := crc32.Update(afterPrefix, crc32.IEEETable, packet[:end])
+	pad := min(int(transport[1]>>4&3), len(transport)-wire.BTHLen-wire.ICRCLen)
 	candidates := [...]struct {
 		fault      Fault
 		difference uint32
@@ -108,21 +116,27 @@ func (d *Doctor) Diagnose(packet []byte) Fault {
 			return c.fault
 		}
 	}
-
-	// A match from here on spends 16 of the 32 bits on the field that it solves for.
-	const flagBit = dontFragment << 16
-	switch fromID := rewind(right^got, end-idOffset); {
-	case ip.Dst.Is4() && fromID>>16 == 0:
-		return OtherID
-	case ip.Dst.Is4() && fromID&^0xffff == flagBit:
-		return OtherDF
-	case rewind(right^got, end-ip.IPLen()+udpLen)>>16 == 0:
-		return OtherPort
-	}
 	for _, c := range candidates {
-		if ip.Dst.Is4() && (d.HidesID || ip.ID == 0) && rewind(c.difference, c.covered-idOffset)>>16 == 0 {
+		if ip.Dst.Is4() && (d.HidesID || ip.ID == 0) && d.rewind(c.difference, c.covered-idOffset)>>16 == 0 {
 			return c.fault
 		}
+	}
+	return Unknown
+}
+
+// otherField looks for a header field that, with another value, would make two ICRCs differ as they
+// do. Solving for a field spends 16 of the 32 bits, so random damage matches once in 16,384 times.
+func (d *Doctor) otherField(difference uint32, covered, bth int) Fault {
+	const flagBit = dontFragment << 16
+	if d.rewind(difference, covered-bth+udpLen)>>16 == 0 {
+		return OtherPort
+	}
+	switch change := d.rewind(difference, covered-idOffset) &^ 0xffff; {
+	case bth != ipv4Len+udpLen:
+	case change == 0:
+		return OtherID
+	case change == flagBit:
+		return OtherDF
 	}
 	return Unknown
 }
@@ -135,33 +149,4 @@ func mask(packet []byte, bth int) {
 		packet[0], packet[1], packet[2], packet[3], packet[7] = packet[0]|0x0f, 0xff, 0xff, 0xff, 0xff
 	}
 	packet[bth-2], packet[bth-1], packet[bth+4] = 0xff, 0xff, 0xff
-}
-
-// RecoverDF is for a link that sees neither the IPv4 ID nor the DF flag, and has
-// assumed that DF is set. If the packet's ICRC is right with DF clear, RecoverDF
-// writes the header as it was sent and reports true. That is no reason to accept
-// the packet: unlike [wire.RecoverID], it lets a few flips of a single bit pass.
-func RecoverDF(packet []byte) bool {
-	if len(packet) < ipv4Len || packet[0]>>4 != 4 || packet[flagsOffset] != dontFragment {
-		return false
-	}
-	setFlags(packet, 0)
-	if wire.RecoverID(packet) {
-		return true
-	}
-	setFlags(packet, dontFragment)
-	return false
-}
-
-// setFlags keeps the header checksum right, as RFC 1624 describes.
-func setFlags(packet []byte, flags byte) {
-	const checksumOffset = 10
-	be := binary.BigEndian
-	sum := uint32(^be.Uint16(packet[checksumOffset:])) + uint32(^be.Uint16(packet[flagsOffset:]))
-	packet[flagsOffset] = flags
-	sum += uint32(be.Uint16(packet[flagsOffset:]))
-	for sum>>16 != 0 {
-		sum = sum&0xffff + sum>>16
-	}
-	be.PutUint16(packet[checksumOffset:], ^uint16(sum))
 }

@@ -79,24 +79,6 @@ func TestChangedFields(t *testing.T) {
 	}
 }
 
-func TestRecoverDF(t *testing.T) {
-	for _, id := range []uint16{0, 0x1234} {
-		sent, seen := send("198.18.0.1", id, true, 64), send("198.18.0.1", 0, false, 64)
-		copy(seen[28:], sent[28:])
-		if !icrc.RecoverDF(seen) || !bytes.Equal(seen, sent) {
-			t.Errorf("got  %x\nwant %x", seen, sent)
-		}
-	}
-}
-
-func TestRecoverDFLeavesADamagedPacketAlone(t *testing.T) {
-	packet := send("198.18.0.1", 0, false, 64)
-	packet[50]++
-	if before := slices.Clone(packet); icrc.RecoverDF(packet) || !bytes.Equal(packet, before) {
-		t.Errorf("got  %x\nwant %x", packet, before)
-	}
-}
-
 func FuzzDiagnose(f *testing.F) {
 	f.Add(send("198.18.0.1", 0, false, 3))
 	f.Add(send("fd00::1", 0, false, 0))

@@ -1,24 +1,12 @@
 package icrc
 
-import (
-	"hash/crc32"
-	"math/bits"
-)
+import "hash/crc32"
 
 // Polynomials are held as the CRC holds them, with x⁰ in the top bit.
-const inverseX = (crc32.IEEE<<1 | 1) & (1<<32 - 1)
-
-// inversePowers holds x to the power of -8, -16, -32 and so on.
-var inversePowers = func() (table [17]uint32) {
-	power := uint32(inverseX)
-	for i := -3; i < len(table); i++ {
-		if i >= 0 {
-			table[i] = power
-		}
-		power = product(power, power)
-	}
-	return table
-}()
+const (
+	one      = 1 << 31
+	inverseX = (crc32.IEEE<<1 | 1) & (1<<32 - 1)
+)
 
 // rewind returns the change to four bytes, read least significant first, that
 // makes two CRCs differ as they do. The four bytes start so many bytes before
@@ -26,11 +14,27 @@ var inversePowers = func() (table [17]uint32) {
 //
 // A CRC is linear, so a change of c there changes the CRC by c·xⁿ, for the n
 // bits up to the end. Dividing by xⁿ gives c back.
-func rewind(difference uint32, bytes int) uint32 {
-	for n := uint(bytes); n != 0; n &= n - 1 {
-		difference = product(difference, inversePowers[bits.TrailingZeros(n)])
+func (d *Doctor) rewind(difference uint32, bytes int) uint32 {
+	factor, known := d.factors[bytes]
+	if !known {
+		if factor = inversePower(bytes); d.factors == nil {
+			d.factors = map[int]uint32{}
+		}
+		d.factors[bytes] = factor
 	}
-	return difference
+	return product(difference, factor)
+}
+
+// inversePower returns x to the power of minus eight times bytes.
+func inversePower(bytes int) uint32 {
+	power, square := uint32(one), uint32(inverseX)
+	for n := 8 * bytes; n > 0; n >>= 1 {
+		if n&1 != 0 {
+			power = product(power, square)
+		}
+		square = product(square, square)
+	}
+	return power
 }
 
 func product(a, b uint32) (sum uint32) {

@@ -2,21 +2,19 @@
 //
 // It reads the capture once. Each packet passes two stages, [lookahead] packets
 // apart. The first sorts it into a lane, which is all that one host sends to
-// one QP of another, and gathers what will tell which two lanes are one
-// connection. The second pairs the lanes and follows each direction's requests
-// and their responses as a stream. Memory grows with the lanes, not the packets.
+// one QP of another, and pairs the lanes into connections. The second follows
+// each direction's requests and their responses as a stream. With captures from
+// several points, a matcher ahead of both stages makes one packet of its sightings.
+// Memory grows with the lanes, not the packets.
 package analyze
 
 import (
-	"context"
-	"errors"
-	"io"
-	"strings"
 	"time"
 
+	"github.com/softrdma/softrdma/internal/base/ring"
 	"github.com/softrdma/softrdma/internal/tool/analyze/dissect"
+	"github.com/softrdma/softrdma/internal/tool/analyze/lineup"
 	"github.com/softrdma/softrdma/wire"
-	"github.com/softrdma/softrdma/wire/capture"
 )
 
 const (
@@ -36,9 +34,15 @@ type Options struct {
 	OnPacket func(*Line)
 	// Trace keeps up to [MaxPoints] packets in [Report.Traces], for drawing.
 	Trace bool
+	// Remarks keeps the marked packets, for [Report.Annotate].
+	Remarks bool
+	// Profile keeps the header fields and CM parameters, for [Report.Compare].
+	Profile bool
+	// Rules sets [Report.Rules].
+	Rules bool
 }
 
-// An Analyzer analyses one capture.
+// An Analyzer analyses one capture, or several as one.
 type Analyzer struct {
 	options   Options
 	report    Report
@@ -47,8 +51,10 @@ type Analyzer struct {
 	opcodes   [256]int64
 	linkType  uint16 // the last that was unknown
 
-	start time.Time
-	now   time.Duration // of the latest frame, since start
+	start   time.Time
+	now     time.Duration // of the latest frame, since start
+	latest  time.Duration // the same, even if time has gone back
+	several bool          // there are several files
 
 	window      [lookahead]sighting
 	read, taken uint64 // packets that the first and the second stage have had
@@ -61,6 +67,11 @@ type Analyzer struct {
 	handshakes  map[handshakeKey]*handshake
 	requests    []*handshake // those whose first message was seen, in order
 	copies      copyFilter
+	twins       twins
+	pauses      pauses
+	ledger      *ledger  // nil unless rules are wanted
+	matcher     *matcher // nil unless there are several points
+	network     *network // the same
 	findings    findings // those of no one path
 	tracer      tracer
 	line        Line
@@ -71,11 +82,23 @@ type sighting struct {
 	dissect.Packet
 	frame   int64
 	at      time.Duration
+	arrival time.Duration // at the last point that saw it
 	comment string
+	pause   *dissect.PauseFrame // in place of a packet
+
+	// With several files.
+	file   *lineup.File
+	inFile int64 // the frame's number there
+	point  int
+	trail
+
+	// The first stage's results.
 	path    *path
 	lane    *lane // nil if the packet is not followed
 	cm      *wire.CMMessage
 	asks    *handshake // if it is a REQ
+	note    ring.Place // among the twins
+	capsule capsule
 
 	// The second stage's verdict.
 	stream  *stream
@@ -87,107 +110,61 @@ type sighting struct {
 
 // New returns an Analyzer.
 func New(options Options) *Analyzer {
-	return &Analyzer{options: options, paths: map[hosts]*path{}, handshakes: map[handshakeKey]*handshake{}}
-}
-
-// Run reads a capture to its end, or until ctx is done. It fails only if the
-// input is no capture: damage part-way is in the report.
-func (a *Analyzer) Run(ctx context.Context, in io.Reader) (*Report, error) {
-	reader, err := capture.NewReader(in)
-	if err != nil {
-		return nil, err
+	a := &Analyzer{options: options, paths: map[hosts]*path{}, handshakes: map[handshakeKey]*handshake{}}
+	a.pauses.ports = map[portKey]*port{}
+	if options.Rules {
+		a.ledger = newLedger()
 	}
-	for err == nil {
-		var frame *capture.Record
-		if frame, err = reader.Next(); err == nil {
-			a.add(frame)
-		}
-		if a.report.Packets.Total%1024 == 0 && ctx.Err() != nil {
-			break
-		}
+	if options.Profile {
+		a.report.profile = profile{}
 	}
-	a.report.Capture.Format, a.report.Capture.SnifferDropped = reader.Format(), reader.Dropped()
-	if ctx.Err() != nil && !errors.Is(err, io.EOF) {
-		a.report.Capture.Interrupted = true
-	} else if damage, ok := errors.AsType[*capture.DamageError](err); ok {
-		a.report.Capture.Damage = &Damage{Offset: damage.Offset, CutShort: errors.Is(err, io.ErrUnexpectedEOF), Message: err.Error()}
-	}
-	a.CatchUp()
-	return a.finish(), nil
-}
-
-// CatchUp follows the packets read so far without waiting for later ones. The
-// reader of a live capture may call it before it blocks.
-func (a *Analyzer) CatchUp() {
-	for a.taken < a.read {
-		a.followNext()
-	}
-}
-
-func (a *Analyzer) add(frame *capture.Record) {
-	if a.report.Packets.Total++; a.report.Packets.Total == 1 {
-		a.start = frame.Time
-	}
-	// A century bounds a wild timestamp, so that differences cannot overflow.
-	const century = 100 * 365 * 24 * time.Hour
-	at := min(max(frame.Time.Sub(a.start), -century), century)
-	a.now = max(a.now, at)
-
-	content := a.dissector.Open(frame)
-	a.contents[content]++
-	if !content.IsRDMA() {
-		a.addOther(content, frame, &sighting{frame: a.report.Packets.Total, at: at})
-		return
-	}
-	comment := frame.Comment
-	if len(comment) > maxComment {
-		comment = strings.Clone(comment[:maxComment])
-	}
-	for a.dissector.More() {
-		if a.read-a.taken == lookahead {
-			a.followNext()
-		}
-		p := &a.window[a.read%lookahead]
-		*p = sighting{frame: a.report.Packets.Total, at: at, comment: comment}
-		a.dissector.Next(&p.Packet)
-		a.read++
-		a.sort(p)
-		p.Payload = nil
-	}
+	return a
 }
 
 // sort is the first stage.
 func (a *Analyzer) sort(p *sighting) {
-	a.count(p)
+	if p.pause == nil {
+		a.count(p)
+		a.sortPacket(p)
+		p.Payload = nil
+	}
+}
+
+func (a *Analyzer) sortPacket(p *sighting) {
 	if p.path = a.pathOf(p.Src, p.Dst); p.path == nil {
 		a.report.Packets.Unfollowed++
 		return
 	}
-	op := p.Opcode
+	op, stale := p.Opcode, false
 	switch {
 	case p.path.damaged(p):
 		// Any field may be wrong, so the packet makes no lane.
 		p.mark = Damaged
 	case !op.Known() || op == wire.CNP:
 	case op.Transport() != wire.UD:
-		a.sortIntoLane(p)
+		stale = a.sortIntoLane(p)
 	case p.DestQP == wire.ManagementQPN:
 		a.sortCM(p)
 	default:
 		a.report.Packets.Datagrams++
 	}
+	a.twins.note(p, stale)
 }
 
 func (a *Analyzer) count(p *sighting) {
 	a.report.Packets.RDMA++
 	a.opcodes[p.Opcode]++
-	switch p.ICRC {
+	a.report.ICRC.add(p.ICRC, 1)
+}
+
+func (c *ICRC) add(verdict dissect.Check, n int64) {
+	switch verdict {
 	case dissect.Valid:
-		a.report.ICRC.Valid++
+		c.Valid += n
 	case dissect.Unchecked:
-		a.report.ICRC.Unchecked++
+		c.Unchecked += n
 	default:
-		a.report.ICRC.Invalid++
+		c.Invalid += n
 	}
 }
 
@@ -195,8 +172,18 @@ func (a *Analyzer) count(p *sighting) {
 func (a *Analyzer) followNext() {
 	p := &a.window[a.taken%lookahead]
 	a.taken++
+	if p.pause != nil {
+		a.pauses.add(p)
+		return
+	}
 	if p.path != nil {
 		a.follow(p)
+		if a.ledger != nil {
+			a.ledger.add(p)
+		}
+		if a.options.Remarks && p.mark != Plain && p.mark != Copy && len(a.report.remarks) < maxRemarks {
+			a.report.remarks = append(a.report.remarks, remark{p.frame, p.mark})
+		}
 		if a.options.Trace {
 			a.tracer.add(p)
 		}
@@ -215,9 +202,12 @@ func (a *Analyzer) follow(p *sighting) {
 		p.lane = p.path.lanes[p.DestQP]
 	}
 	l := p.lane
-	if p.mark != Damaged && l != nil && p.cm == nil && l.manyVantages && a.copies.isCopy(p) {
+	if p.mark != Damaged && p.cm == nil && a.isCopy(p) {
 		p.mark = Copy
 		a.report.Packets.Copies++
+	}
+	if p.mark != Damaged && p.mark != Copy {
+		a.observeFabric(p)
 	}
 	p.path.observe(p)
 	switch {
@@ -241,7 +231,7 @@ func (a *Analyzer) follow(p *sighting) {
 		s.follow(p)
 		if p.mark != Copy {
 			l.packets++
-			l.conn.last = max(l.conn.last, p.at)
+			l.followedTo = max(l.followedTo, p.at)
 		}
 	}
 }

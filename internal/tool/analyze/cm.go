@@ -27,6 +27,8 @@ type handshake struct {
 	first clue  // the REQ; the frame is 0 if it was not seen
 
 	service   wire.ServiceID
+	protocol  Protocol
+	queue     int // of NVMe-oF
 	transport wire.Transport
 	qp        uint32 // the active side's
 	psn       wire.PSN
@@ -47,6 +49,7 @@ type handshake struct {
 	ready              bool  // the RTU was sent
 	toPassive          *lane // set by the REP
 	closedAt           int64 // the frame of the first DREQ
+	closedTime         time.Duration
 }
 
 // sortCM follows the connection manager in the first stage, since it makes and pairs lanes.
@@ -56,7 +59,11 @@ func (a *Analyzer) sortCM(p *sighting) {
 	if copy(whole[:], p.Payload) < cmThroughQPN || p.PayloadLen < wire.MADLen || m.Decode(whole[:]) != nil {
 		return
 	}
-	m.Private, m.Info, p.cm = nil, nil, m
+	p.cm = m
+	defer func() { m.Private, m.Info = nil, nil }()
+	if a.report.profile != nil && len(p.Payload) >= cmThroughAll {
+		a.report.profile.noteCM(m)
+	}
 	mine, theirs := handshakeKey{p.path, m.LocalID}, handshakeKey{p.path.reverse, m.RemoteID}
 	if m.Kind == wire.CMSIDRRep {
 		theirs.id = m.LocalID
@@ -86,7 +93,7 @@ func (a *Analyzer) sortCM(p *sighting) {
 		}
 	case wire.CMDReq:
 		if h != nil && h.closedAt == 0 {
-			h.closedAt = p.frame
+			h.closedAt, h.closedTime = p.frame, p.at
 		}
 	}
 	if h == nil {
@@ -112,7 +119,7 @@ func (a *Analyzer) newHandshake(key handshakeKey) *handshake {
 
 func (a *Analyzer) sortReq(p *sighting, key handshakeKey) {
 	m := p.cm
-	if h := a.handshakes[key]; h != nil && h.first.frame != 0 && h.qp == m.QPN && h.psn == m.StartPSN && h.closedAt == 0 && !h.rejected {
+	if h := a.handshakes[key]; h != nil && h.first.frame != 0 && h.qp == m.QPN && h.psn == m.StartPSN && h.isRepeatedBy(m) {
 		// No connection manager repeats itself within its shortest practical timeout.
 		waiting := !h.answered || !h.ready && m.TID == h.tid && p.Vantage == h.vantage
 		if waiting && p.at-h.lastAt > patience && len(h.repeats) < maxFrames {
@@ -129,6 +136,7 @@ func (a *Analyzer) sortReq(p *sighting, key handshakeKey) {
 	a.requests, p.asks = append(a.requests, h), h
 	h.first, h.lastAt, h.size = clue{frame: p.frame, at: p.at}, p.at, p.Size
 	h.service, h.transport, h.qp, h.psn = m.Service, m.Transport, m.QPN, m.StartPSN
+	h.protocol, h.queue = protocolOf(m, len(p.Payload) == wire.MADLen)
 	h.tid, h.vantage = m.TID, p.Vantage
 	h.hasPSN = len(p.Payload) >= cmThroughPSN
 	if m.Kind == wire.CMReq && len(p.Payload) >= cmThroughAll {
@@ -137,6 +145,12 @@ func (a *Analyzer) sortReq(p *sighting, key handshakeKey) {
 		}
 		h.timeout = wire.AckTimeout(m.Path.AckTimeout)
 	}
+}
+
+// isRepeatedBy reports whether a REQ with the same ID, QP and PSN belongs to this exchange.
+// One that comes after the end is the other end's record of it, in a merged file.
+func (h *handshake) isRepeatedBy(m *wire.CMMessage) bool {
+	return h.closedAt == 0 && !h.rejected || h.ready && m.TID == h.tid
 }
 
 func (a *Analyzer) sortRep(p *sighting, h *handshake, key handshakeKey) {
@@ -192,12 +206,15 @@ func (h *handshake) reject(p *sighting) {
 		return
 	}
 	h.rejected = true
-	what, why := "a connection", p.cm.Reason.String()
+	what, why := "a connection", h.explainRejection(p.cm)
 	if p.cm.Kind == wire.CMSIDRRep {
 		what, why = "a look-up", p.cm.Result.String()
 	}
 	if h.first.frame != 0 {
 		what = fmt.Sprintf("%s for %v", what, h.service)
+	}
+	if h.protocol != "" {
+		what += fmt.Sprintf(" (%s)", h.protocol)
 	}
 	if f := p.path.findings.add(CMReject, what+why, p); f != nil {
 		f.say("%s rejected %s with %s", p.path.from(), what, p.path.to()).because("%s", why).cite(h.first.frame)

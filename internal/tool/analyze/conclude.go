@@ -13,6 +13,7 @@ func (s *stream) conclude(end time.Duration) {
 		s.concludeMismatch(end)
 		s.concludeGaps(end)
 		s.concludeSilence(end)
+		s.concludeOutstanding(end)
 	}
 	if st := s.stall; st.blame != nil {
 		s.endStall(max(s.lastRequestAt, s.lastResponse.at))
@@ -84,16 +85,18 @@ func (s *stream) concludeSilence(end time.Duration) {
 	quiet := end - s.lastRequestAt
 	switch {
 	case s.silentTimeouts > 1 || s.silentTimeouts == 1 && quiet > s.patience():
+		s.lostBeforeTimeout(pos, false)
 		s.noResponse(&waiting[0], pos)
 		for _, r := range s.history.from(s.acked) {
 			s.lane.bytes -= int64(r.payload)
 		}
+	case s.path.reverse.wrongPort != 0:
 	case s.path.reverse.packets == 0:
 		if f := s.path.findings.add(OneWay, "", &sighting{frame: s.lane.conn.firstFrame, at: s.lane.conn.first}); f != nil {
 			f.say("The capture holds nothing from %s to %s, and the sender does not keep repeating itself", s.path.to(), s.path.from()).
 				because("the sniffer probably sees only one direction, so NAKs and round trips cannot be told")
 		}
-	case s.lane.peer != nil && len(s.findings) == 0 && (last.ackReq || last.op.Has(needsResponse)) && quiet > time.Second:
+	case s.lane.peer != nil && !s.lane.isGuess() && len(s.findings) == 0 && (last.ackReq || last.op.Has(needsResponse)) && quiet > time.Second:
 		s.findings.add(Unacknowledged, "", &sighting{frame: last.frame, at: last.at}).
 			say("%s from %s is neither answered nor sent again in the %s that remain", s.name(last.pos), s.path.from(), Duration(quiet)).
 			because("the sniffer missed the answer, the sender has gone, or its timeout or retry count is 0")
@@ -107,6 +110,10 @@ func (s *stream) noResponse(r *request, pos int64) {
 	f := s.findings.add(NoResponse, "", &sighting{frame: r.frame, at: st.since})
 	f.say("%s never answered %s, although %s sent it %d times",
 		s.path.to(), s.name(pos), s.path.from(), s.silentTimeouts+1).because("%s", s.silenceCause(r))
+	if where := s.whereSilent(r); where.before != "" {
+		f.LostAfter, f.LostBefore = where.after, where.before
+		f.because("%s; %s", where.sentence("the packet"), f.Cause)
+	}
 	for _, frame := range st.blame.Frames {
 		if frame > s.lastResponse.frame {
 			f.cite(frame)

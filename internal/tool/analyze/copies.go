@@ -14,7 +14,6 @@ type identity struct {
 	lane           *lane
 	psn            uint32 // with the opcode above it
 	answer, length uint32
-	id             uint16
 }
 
 type firstSight struct {
@@ -24,7 +23,7 @@ type firstSight struct {
 
 func (c *copyFilter) isCopy(p *sighting) bool {
 	key := identity{
-		lane: p.lane, psn: uint32(p.Opcode)<<24 | uint32(p.PSN), id: p.ID,
+		lane: p.lane, psn: uint32(p.Opcode)<<24 | uint32(p.PSN),
 		answer: uint32(p.AETH.Syndrome)<<24 | p.AETH.MSN, length: uint32(p.Size),
 	}
 	first, seen := c.recent[key]
@@ -42,4 +41,13 @@ func (c *copyFilter) isCopy(p *sighting) bool {
 	}
 	c.recent[key] = firstSight{p.Vantage, p.at}
 	return false
+}
+
+// isCopy reports whether the file has held this very sending of the packet before.
+func (a *Analyzer) isCopy(p *sighting) bool {
+	isTwin, l := a.twins.isCopy(p), p.lane
+	if d := p.path.doubling; l == nil || !l.manyVantages || d != nil && d.skewed {
+		return isTwin
+	}
+	return a.copies.isCopy(p)
 }

@@ -18,6 +18,7 @@ const (
 	overtaken     = "overtaken"
 	afterRNR      = "rnr"
 	answerLost    = "answer"
+	byPause       = "pause"
 	noAnswer      = "none"
 )
 
@@ -82,9 +83,13 @@ func (s *stream) sequenceNak(p *sighting) *finding {
 	default:
 		variant = r.variant(variant)
 	}
-	return s.event(SequenceNak, variant, p, r, func(f *finding) {
+	var where place
+	if variant != afterRNR && !s.orphan && !s.lane.isGuess() && p.pos >= 0 {
+		where = s.whereRequest(r, p.at)
+	}
+	return s.event(SequenceNak, where.variant(variant), p, r, func(f *finding) {
 		f.say("%s missed %s and had %s go back to it", s.path.to(), s.name(p.pos), s.path.from()).because("%s", s.lossCause(variant))
-		if s.orphan {
+		if f.at(where, "it", variant); s.orphan {
 			f.because("a packet was lost or overtaken; the capture does not hold that direction")
 		}
 	})
@@ -99,6 +104,9 @@ func (s *stream) rnrNak(p *sighting) *finding {
 
 func (s *stream) fatalNak(syndrome wire.Syndrome, p *sighting) {
 	r := s.history.at(p.pos)
+	if s.lane.isGuess() {
+		r = nil
+	}
 	s.event(FatalNak, syndrome.String(), p, r, func(f *finding) {
 		what := s.name(p.pos)
 		if r != nil {
@@ -157,10 +165,23 @@ func (s *stream) timeout(before *request, p *sighting) {
 	case before == nil && s.history.at(p.pos+1) != nil:
 		variant = lostBefore
 	}
+	answered := variant == answerLost || variant == answerByRule || variant == answerDamaged
+	where, isResponse := s.whereTimeout(before, p, answered)
+	s.lostBeforeTimeout(p.pos, answered)
+	pt, _ := s.pauseDuring(p.at-waited, p.at)
+	if pt != nil && where.before == "" {
+		variant, where = byPause, place{}
+		s.heldByPause(p.at-waited, p.at)
+	} else if variant == answerLost && s.lane.isGuess() {
+		variant = noAnswer
+	}
 	p.mark = Timeout
 	s.silentTimeouts++
-	s.stalled(s.event(TimeoutRetransmit, variant, p, before, func(f *finding) {
+	s.stalled(s.event(TimeoutRetransmit, where.variant(variant), p, before, func(f *finding) {
 		f.say("%s timed out after %s and sent %s again", s.path.from(), Duration(waited), s.name(p.pos)).because("%s", s.lossCause(variant))
+		if f.at(where, word(isResponse, "the answer", "the request"), variant); variant == byPause {
+			f.because("%s had paused %s for most of that time", pt.name(), pt.what())
+		}
 	}), p.pos, p.at)
 }
 
@@ -174,9 +195,15 @@ func (s *stream) readRetry(before *request, p *sighting) {
 	case missing:
 		variant, where = lostBefore, fmt.Sprintf("the response was lost between %s and the point of capture", s.path.to())
 	}
+	var lost place
+	if variant != overtaken {
+		lost = s.whereResponse(p.pos, 0, p.at)
+		s.lostResponse(p.pos)
+	}
 	p.mark = Retry
-	s.stalled(s.event(ReadRetry, variant, p, before, func(f *finding) {
+	s.stalled(s.event(ReadRetry, lost.variant(variant), p, before, func(f *finding) {
 		f.say("%s missed the response at %s and asked for it again", s.path.from(), s.name(p.pos)).because("%s", where)
+		f.at(lost, "the response", variant)
 	}), p.pos, p.at)
 }
 
@@ -194,7 +221,7 @@ func (s *stream) explainReuse(before *request, p *sighting) {
 
 // mismatch reports that the responder expects to start at another position.
 func (s *stream) mismatch(expected int64, p *sighting) {
-	if s.failed {
+	if s.failed || s.lane.isGuess() {
 		return
 	}
 	s.failed, s.acked = true, 0

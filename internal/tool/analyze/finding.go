@@ -26,6 +26,14 @@ const (
 	ICMPError         Kind = "icmp-error"
 	Refused           Kind = "refused"
 	Congestion        Kind = "congestion"
+	Stall             Kind = "stall"
+	SlowConnection    Kind = "slow-connection"
+	MixedPriority     Kind = "mixed-priority"
+	WrongPort         Kind = "wrong-port"
+	NVMeError         Kind = "nvme-error"
+	NoDF              Kind = "no-df"
+	Delay             Kind = "delay"
+	TimeOrder         Kind = "time-order"
 	InjectedFault     Kind = "injected-fault"
 	RewrittenHeaders  Kind = "rewritten-headers"
 	CaptureLoss       Kind = "capture-loss"
@@ -51,7 +59,7 @@ func (k Kind) severity() Severity {
 	switch k {
 	case FatalNak, NoResponse, PSNReuse, PSNMismatch, CMReject:
 		return Error
-	case InjectedFault, RewrittenHeaders, CaptureLoss, OneWay, Unacknowledged, UCGap, Limit:
+	case InjectedFault, RewrittenHeaders, CaptureLoss, OneWay, Unacknowledged, UCGap, Limit, NoDF, Delay, TimeOrder:
 		return Note
 	}
 	return Warning
@@ -70,6 +78,10 @@ type finding struct {
 	longest time.Duration // of the stalls that it ended in
 }
 
+func newFinding(kind Kind, variant string, at time.Duration) *finding {
+	return &finding{Finding: Finding{Kind: kind, Severity: kind.severity(), Time: Seconds(at), Frames: []int64{}}, variant: variant}
+}
+
 type findings []*finding
 
 func (list findings) find(kind Kind, variant string) (found *finding) {
@@ -85,7 +97,7 @@ func (list findings) find(kind Kind, variant string) (found *finding) {
 func (list *findings) add(kind Kind, variant string, p *sighting) (fresh *finding) {
 	f := list.find(kind, variant)
 	if f == nil {
-		f = &finding{Finding: Finding{Kind: kind, Severity: kind.severity(), Time: Seconds(p.at), Frames: []int64{}}, variant: variant}
+		f = newFinding(kind, variant, p.at)
 		*list, fresh = append(*list, f), f
 		p.cited = true
 	}

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/netip"
 	"os"
+	"reflect"
 	"slices"
 	"strings"
 	"testing"
@@ -227,7 +228,7 @@ func TestCostAndFigures(t *testing.T) {
 		FirstPSN: got.FirstPSN, Messages: 3, Packets: 5, Resent: 2, Bytes: 24,
 		RTT: analyze.RTT{Samples: 1, Min: step, Mean: step, Max: step}, Stalls: analyze.Stalls{Count: 1, Total: stalled, Longest: stalled},
 	}
-	if got != want || *got.FirstPSN != uint32(firstPSN) {
+	if got.Latency, got.DSCP, got.VLANPriority = nil, nil, nil; !reflect.DeepEqual(got, want) || *got.FirstPSN != uint32(firstPSN) {
 		t.Errorf("got  %+v\nwant %+v", got, want)
 	}
 }

@@ -23,27 +23,51 @@ func (a *Analyzer) finish() *Report {
 		h.conclude()
 		unanswered[h.path] = unanswered[h.path] || !h.answered && len(h.repeats) > 0
 	}
-	r.Connections = make([]Connection, 0, len(a.connections))
+	a.settleGuesses()
+	a.connections = slices.DeleteFunc(a.connections, func(c *connection) bool { return c.merged })
+	var streams []*stream
 	for _, c := range a.connections {
-		if c.merged {
-			continue
+		streams = append(streams, c.streams()...)
+	}
+	usual := usualRoundTrip(streams)
+	for _, s := range streams {
+		s.conclude(a.now)
+		s.concludeStalls(usual)
+		unanswered[s.path] = unanswered[s.path] || s.silentTimeouts > 0
+	}
+	numberEpochs(a.connections)
+	findMixedPriorities(a.connections)
+	findSlow(streams)
+	r.Connections = make([]Connection, len(a.connections))
+	for i, c := range a.connections {
+		if r.Connections[i] = c.describe(); c.nvme != nil {
+			r.Connections[i].NVMe = c.nvme.conclude(c, a.now)
 		}
 		for _, s := range c.streams() {
-			s.conclude(a.now)
-			unanswered[s.path] = unanswered[s.path] || s.silentTimeouts > 0
 			r.addFindings(s.findings, c.id, s.path)
 		}
-		r.Connections = append(r.Connections, c.describe())
 	}
 	for _, pa := range a.pathList {
 		pa.concludeICRC(unanswered[pa])
 		r.addFindings(pa.findings, 0, pa)
 	}
+	a.concludePauses()
 	a.concludeCapture()
 	r.addFindings(a.findings, 0, nil)
 	slices.SortStableFunc(r.Findings, func(x, y Finding) int {
 		return cmp.Or(cmp.Compare(x.Severity.rank(), y.Severity.rank()), cmp.Compare(y.Cost, x.Cost), cmp.Compare(y.Count, x.Count))
 	})
+	if a.network != nil {
+		for _, h := range a.network.hops {
+			r.Hops = append(r.Hops, h.describe())
+		}
+	}
+	if a.ledger != nil {
+		r.Rules = a.ledger.rules()
+	}
+	if r.profile != nil {
+		a.finishProfile()
+	}
 	r.Traces = a.tracer.finish()
 	return new(*r) // a pointer into the Analyzer would keep all its state alive
 }
@@ -76,10 +100,10 @@ func (a *Analyzer) concludeCapture() {
 			because("it could not keep up: give it a larger buffer (-B) or a shorter snap length (-s 400)")
 		f.Count = int64(min(n, 1<<53))
 	}
-	if n := a.report.Packets.Unfollowed; n > 0 {
+	if n := a.report.Packets.Unfollowed + a.pauses.unfollowed; n > 0 {
 		f := a.findings.add(Limit, "", &sighting{})
 		f.say("Some packets were counted but not followed").
-			because("the capture has more than %s QPs or %s pairs of hosts: filter it first", Number(maxLanes), Number(maxPaths/2))
+			because("the capture has more than %s QPs, %s pairs of hosts or %s pausing ports: filter it first", Number(maxLanes), Number(maxPaths/2), Number(maxPorts))
 		f.Count = n
 	}
 }
@@ -91,6 +115,22 @@ func (r *Report) addFindings(list findings, connection int, pa *path) {
 			f.From, f.To = pa.from(), pa.to()
 		}
 		r.Findings = append(r.Findings, f.Finding)
+	}
+}
+
+// numberEpochs groups the connections by time. Those that a pause in all traffic
+// separates belong to different jobs, and are not compared with each other.
+func numberEpochs(connections []*connection) {
+	const gap = 250 * time.Millisecond
+	epoch, until := 0, unknownTime
+	for _, c := range slices.SortedFunc(slices.Values(connections), func(x, y *connection) int { return cmp.Compare(x.first, y.first) }) {
+		if c.first > until {
+			epoch++
+		}
+		c.epoch, until = epoch, max(until, c.first+gap)
+		for _, l := range c.lanes() {
+			until = max(until, l.followedTo+gap)
+		}
 	}
 }
 
@@ -116,7 +156,7 @@ func (c *connection) describe() Connection {
 	d := Connection{
 		ID: c.id, Transport: l.transport.String(), PairedBy: cmp.Or(l.pairing, Unpaired),
 		A: End{Address: l.path.from()}, B: End{Address: l.path.to(), QP: new(l.qp)},
-		FirstFrame: c.firstFrame, Start: Seconds(c.first), Duration: Seconds(c.last - c.first),
+		FirstFrame: c.firstFrame, Start: Seconds(c.first), Protocol: c.protocol(),
 	}
 	if l.peer != nil {
 		d.A.QP = new(l.peer.qp)
@@ -126,17 +166,30 @@ func (c *connection) describe() Connection {
 	}
 	directions := [...]*Direction{&d.AToB, &d.BToA}
 	for i, each := range c.lanes() {
-		*directions[i] = each.stream.stats
-		directions[i].Bytes = max(each.bytes, 0)
-		if each.hasRequests {
-			directions[i].FirstPSN = new(uint32(each.base))
-		}
+		*directions[i] = each.describe()
+		d.Duration, d.Paused = max(d.Duration, Seconds(each.followedTo-c.first)), max(d.Paused, Seconds(each.stream.paused))
 		d.Packets += each.packets
 		d.Bytes += directions[i].Bytes
 		d.MTU = max(d.MTU, each.apparentMTU())
 	}
 	if d.Duration > 0 {
 		d.Goodput = float64(d.Bytes) * 8 / time.Duration(d.Duration).Seconds()
+	}
+	return d
+}
+
+func (l *lane) describe() Direction {
+	d, m := l.stream.stats, l.habits.marking()
+	d.Bytes, d.DSCP, d.VLANPriority, d.ECNMarks = max(l.bytes, 0), members(m.dscp), members(m.pcp), l.marks
+	if l.hasRequests {
+		d.FirstPSN = new(uint32(l.base))
+	}
+	if l.peer != nil {
+		d.CNPs = l.peer.cnps
+	}
+	for i := range l.stream.latencies {
+		each := &l.stream.latencies[i]
+		d.Latency = append(d.Latency, Latency{Operation: each.operation, Spread: each.spread()})
 	}
 	return d
 }

@@ -1,6 +1,7 @@
 package analyze
 
 import (
+	"math"
 	"slices"
 	"sort"
 	"time"
@@ -13,8 +14,11 @@ type request struct {
 	pos      int64
 	frame    int64         // of its latest sending
 	at       time.Duration // the same
+	began    time.Duration // when its message was first sent, or unknownTime
+	seen     points        // that saw its latest sending
 	reth     wire.RETH
-	span     int32 // the PSNs that it takes: more than one only for a READ
+	message  uint32 // the bytes of its message up to here
+	span     int32  // the PSNs that it takes: more than one only for a READ
 	size     int32
 	payload  int32
 	id       uint16
@@ -24,6 +28,8 @@ type request struct {
 	fate     fate  // of its latest sending
 	ackReq   bool
 }
+
+const unknownTime time.Duration = math.MinInt64
 
 // A fate is what the capture itself shows to have befallen a packet.
 type fate uint8

@@ -6,9 +6,10 @@ import (
 	"strings"
 	"time"
 
+	"github.com/softrdma/softrdma/internal/base/ring"
+	"github.com/softrdma/softrdma/internal/link/icrc"
 	"github.com/softrdma/softrdma/internal/tool/analyze/dissect"
 	"github.com/softrdma/softrdma/wire"
-	"github.com/softrdma/softrdma/wire/capture"
 )
 
 type hosts struct{ src, dst netip.Addr }
@@ -18,7 +19,20 @@ type path struct {
 	hosts
 	reverse *path // itself, between two QPs of one device
 	lanes   map[uint32]*lane
-	single  []*lane // the lanes that have no peer yet, oldest first
+	number  uint64 // in the order of their first packets
+	newest  []*lane
+	shelves shelves
+	pauses  *pauses
+	ledger  *ledger
+
+	lastRefuser *lane // it carried the latest NAK, of the lanes that have clues
+	lastNakAt   time.Duration
+	doubling    *doubling
+	judgedTo    ring.Place
+	delayed     delays
+	habits      habits    // of the packets outside any connection
+	srcPorts    [4]uint64 // a bit for the low byte of each source port
+	wrongPort   uint16    // that answers have gone to
 
 	packets        int64
 	valid, invalid int64 // ICRCs
@@ -26,6 +40,7 @@ type path struct {
 	largestAcked   int  // the size of the largest packet that is known to have arrived
 	answered       bool // some packet is known to have arrived
 	complaint      *dissect.Complaint
+	refusedForDF   bool
 	refusal        string // why the receiver last refused a packet, by its comment
 
 	findings findings
@@ -55,7 +70,7 @@ func (a *Analyzer) pathOf(src, dst netip.Addr) *path {
 }
 
 func (a *Analyzer) newPath(key hosts) *path {
-	p := &path{hosts: key, lanes: map[uint32]*lane{}}
+	p := &path{hosts: key, lanes: map[uint32]*lane{}, number: uint64(len(a.pathList)), shelves: shelves{}, pauses: &a.pauses, ledger: a.ledger}
 	a.paths[key], a.pathList = p, append(a.pathList, p)
 	return p
 }
@@ -68,6 +83,7 @@ func (h hosts) to() string   { return dissect.Name(h.dst) }
 func (pa *path) damaged(p *sighting) bool {
 	pa.packets++
 	pa.lastAt = p.at
+	pa.srcPorts[p.SrcPort>>6&3] |= 1 << (p.SrcPort & 63)
 	switch p.ICRC {
 	case dissect.Unchecked:
 	case dissect.Valid:
@@ -84,6 +100,8 @@ func (pa *path) arrived(size int) {
 	pa.answered, pa.largestAcked = true, max(pa.largestAcked, size)
 }
 
+const whyMarked = "more traffic heads for one of its ports than the port can carry"
+
 // observe finds what one packet shows by itself.
 func (pa *path) observe(p *sighting) {
 	if p.ICRC > dissect.Valid {
@@ -91,6 +109,9 @@ func (pa *path) observe(p *sighting) {
 	}
 	if p.comment != "" {
 		pa.observeComment(p)
+	}
+	if p.MayFragment && p.ICRC == dissect.Valid && p.mark != Copy {
+		pa.observeNoDF(p)
 	}
 	switch {
 	case p.mark == Damaged || p.mark == Copy:
@@ -103,54 +124,7 @@ func (pa *path) observe(p *sighting) {
 	case p.Congested:
 		if f := pa.findings.add(Congestion, "ecn", p); f != nil {
 			f.say("A switch marked a packet from %s to %s as congested (ECN)", pa.from(), pa.to()).
-				because("more traffic heads for one of its ports than the port can carry")
-		}
-	}
-}
-
-// The variants of a finding about ICRCs.
-const (
-	icrcOtherPort = "UDP source port"
-	icrcOtherID   = "IPv4 ID"
-	icrcWrong     = "wrong"
-)
-
-func (pa *path) observeICRC(p *sighting) {
-	if p.ICRC == dissect.Wrong {
-		if pa.valid > 0 {
-			p.mark = Damaged // in case the first stage could not know yet
-		}
-		if f := pa.findings.add(BadICRC, icrcWrong, p); f != nil {
-			f.say("A packet from %s to %s has a wrong ICRC, so the receiver drops it in silence", pa.from(), pa.to()).
-				because("it was damaged before the point of capture: suspect a cable, a port or a box that edits packets")
-		}
-		return
-	}
-	field := icrcOtherPort
-	if p.ICRC == dissect.OtherID {
-		field = icrcOtherID
-	}
-	if f := pa.findings.add(RewrittenHeaders, field, p); f != nil {
-		f.say("The ICRC of a packet from %s to %s is right for another %s, so its data is intact", pa.from(), pa.to(), field).
-			because("the mirror or the sniffer rewrote that field in its own copy")
-	}
-}
-
-// concludeICRC decides between a fault on the wire and one in the capture,
-// now that it is known whether the receiver took the packets.
-func (pa *path) concludeICRC(unanswered bool) {
-	for _, f := range pa.findings {
-		switch {
-		case f.variant == icrcWrong && pa.valid == 0 && pa.answered && !unanswered && f.Count > 1:
-			f.Kind, f.Severity = RewrittenHeaders, Note
-			f.say("No packet from %s to %s has the right ICRC, yet the receiver accepts them", pa.from(), pa.to()).
-				because("the mirror or the sniffer changed its own copies, or recorded them before the adapter wrote the ICRC")
-		case f.variant == icrcWrong && pa.valid == 0 && f.Count > 2:
-			f.because("no packet of %s has the right one: it computes the ICRC wrongly, or a NAT rewrites its address", pa.from())
-		case f.Kind == RewrittenHeaders && unanswered && !pa.answered:
-			f.Severity = Error
-			f.because("nothing is answered, so the real packets are probably the same: the ICRC covers the %s, "+
-				"and a NAT or the sender's own IP stack changed it", f.variant)
+				because(whyMarked)
 		}
 	}
 }
@@ -158,6 +132,7 @@ func (pa *path) concludeICRC(unanswered bool) {
 // What softrdma's own captures say about a packet.
 const (
 	faultPrefix   = "fault: "
+	refusedICRC   = "bad-icrc"
 	refusedPrefix = "refused: "
 )
 
@@ -180,38 +155,13 @@ func isAftermath(p *sighting, cause string) bool {
 	case "out-of-sequence", "no-receive", "stale-request", "stale-response", "invalid-request", "access-denied", "receive-failed":
 		return p.Opcode.Transport() == wire.RC
 	}
-	return p.ICRC == dissect.Wrong
+	return p.ICRC >= dissect.Miscomputed || cause == refusedICRC && (p.MayFragment || p.Fault == icrc.OtherDF)
 }
 
 // lost reports whether the packet's comment says that it never arrived.
 func (p *sighting) lost() bool {
 	action, ok := strings.CutPrefix(p.comment, faultPrefix)
 	return ok && (strings.HasPrefix(action, "drop") || strings.HasPrefix(action, "down") || strings.HasPrefix(action, "corrupt"))
-}
-
-// addOther takes a frame that has no BTH.
-func (a *Analyzer) addOther(content dissect.Content, frame *capture.Record, p *sighting) {
-	switch content {
-	case dissect.UnknownLink:
-		a.linkType = frame.LinkType
-	case dissect.Pause:
-		if f := a.findings.add(Congestion, "pause", p); f != nil {
-			f.say("A port asked its neighbour to pause (PFC or 802.3x)").because("the buffers of the port that sent the frame are filling")
-		}
-	case dissect.Malformed:
-		if f := a.findings.add(Malformed, "", p); f != nil {
-			f.say("A packet for RoCE has IP options, is a fragment, or has lengths that disagree").
-				because("adapters drop such packets; fragments come from a link whose MTU is too small")
-		}
-	case dissect.Unreachable:
-		c := a.dissector.Complaint
-		if pa := a.pathOf(c.Src, c.Dst); pa != nil {
-			pa.complaint = &c
-			if f := pa.findings.add(ICMPError, "", p); f != nil {
-				f.say("An ICMP error came back for a packet from %s to %s", pa.from(), pa.to()).because("%s", pa.complaintText())
-			}
-		}
-	}
 }
 
 func (pa *path) complaintText() string {
@@ -228,6 +178,10 @@ func (pa *path) complaintText() string {
 func (pa *path) silence(size int) string {
 	const ethernetMTU = 1500
 	switch {
+	case pa.reverse.wrongPort != 0:
+		return fmt.Sprintf("%s sends its answers to UDP port %d: see %s", pa.to(), pa.reverse.wrongPort, WrongPort)
+	case pa.refusedForDF:
+		return fmt.Sprintf("%s leaves the DF flag clear: see %s", pa.from(), NoDF)
 	case pa.complaint != nil:
 		return pa.complaintText()
 	case pa.refusal != "":

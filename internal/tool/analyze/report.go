@@ -27,11 +27,18 @@ type Report struct {
 	Packets     Packets      `json:"packets"`
 	ICRC        ICRC         `json:"icrc"`
 	Connections []Connection `json:"connections"`
-	Findings    []Finding    `json:"findings"` // the most serious first
+	Findings    []Finding    `json:"findings"`         // the most serious first
+	Pauses      []Pause      `json:"pauses,omitempty"` // the longest first
+	Hops        []Hop        `json:"hops,omitempty"`
+	Differences []Difference `json:"differences,omitzero"`
+	Rules       []string     `json:"fault_rules,omitzero"`
 	Traces      []*Trace     `json:"-"`
+
+	profile profile
+	remarks []remark
 }
 
-// Capture describes the file.
+// Capture describes the file, or the files as a whole.
 type Capture struct {
 	Format         string  `json:"format"`
 	Start          string  `json:"start,omitempty"` // RFC 3339
@@ -39,10 +46,12 @@ type Capture struct {
 	SnifferDropped uint64  `json:"sniffer_dropped,omitempty"`
 	Interrupted    bool    `json:"interrupted,omitempty"`
 	Damage         *Damage `json:"damage,omitempty"`
+	Files          []File  `json:"files,omitempty"` // if there are several
 }
 
 // Damage is why a capture could not be read to its end.
 type Damage struct {
+	File     string `json:"file"`
 	Offset   int64  `json:"offset"`
 	CutShort bool   `json:"cut_short"` // it merely stops inside its last record
 	Message  string `json:"message"`
@@ -53,7 +62,7 @@ type Packets struct {
 	Total          int64            `json:"total"`     // frames
 	RDMA           int64            `json:"rdma"`      // packets with a BTH
 	Datagrams      int64            `json:"datagrams"` // UD, apart from QP 1's
-	Copies         int64            `json:"copies"`    // already seen on another interface
+	Copies         int64            `json:"copies"`    // already seen on another interface or at another point
 	Unfollowed     int64            `json:"unfollowed"`
 	UnknownOpcodes int64            `json:"unknown_opcodes"`
 	ByContent      map[string]int64 `json:"by_content"`
@@ -87,6 +96,7 @@ type Connection struct {
 	B          End       `json:"b"`
 	PairedBy   Pairing   `json:"paired_by"`
 	Service    string    `json:"service,omitempty"`
+	Protocol   Protocol  `json:"protocol,omitempty"`
 	Closed     bool      `json:"closed"`
 	MTU        int       `json:"mtu,omitempty"`
 	FirstFrame int64     `json:"first_frame"`
@@ -97,6 +107,8 @@ type Connection struct {
 	Goodput    float64   `json:"goodput_bits_per_second"`
 	AToB       Direction `json:"a_to_b"`
 	BToA       Direction `json:"b_to_a"`
+	Paused     Seconds   `json:"paused,omitempty"` // how long pause frames held it up
+	NVMe       *NVMe     `json:"nvme,omitempty"`
 }
 
 // An End is one QP.
@@ -107,14 +119,21 @@ type End struct {
 
 // A Direction is the requests of one end, and how they fared.
 type Direction struct {
-	FirstPSN   *uint32 `json:"first_psn"`
-	Messages   int64   `json:"messages"`
-	Packets    int64   `json:"request_packets"`
-	Resent     int64   `json:"resent"`
-	Duplicates int64   `json:"duplicates"`
-	Bytes      int64   `json:"bytes"` // that travel this way, whichever end asked
-	RTT        RTT     `json:"rtt"`
-	Stalls     Stalls  `json:"stalls"`
+	FirstPSN   *uint32   `json:"first_psn"`
+	Messages   int64     `json:"messages"`
+	Packets    int64     `json:"request_packets"`
+	Resent     int64     `json:"resent"`
+	Duplicates int64     `json:"duplicates"`
+	Bytes      int64     `json:"bytes"` // that travel this way, whichever end asked
+	RTT        RTT       `json:"rtt"`
+	Stalls     Stalls    `json:"stalls"`
+	Latency    []Latency `json:"latency,omitempty"`
+
+	// Of all packets that travel this way.
+	DSCP         []int `json:"dscp,omitempty"`
+	VLANPriority []int `json:"vlan_priority,omitempty"`
+	ECNMarks     int64 `json:"ecn_marks"`
+	CNPs         int64 `json:"cnps"` // that came back for them
 }
 
 // RTT is the time from a request to its response, as seen at the point of capture.
@@ -125,7 +144,7 @@ type RTT struct {
 	Max     Seconds `json:"max"`
 }
 
-// Stalls are the times from a packet that had to be sent again to its answer.
+// Stalls are the times from a packet that had to be sent again to its answer, and the long silences.
 type Stalls struct {
 	Count   int64   `json:"count"`
 	Total   Seconds `json:"total"`
@@ -145,6 +164,14 @@ type Finding struct {
 	Cost       Seconds  `json:"cost"`
 	Message    string   `json:"message"` // about the first event
 	Cause      string   `json:"cause,omitempty"`
+
+	Connections []int `json:"connections,omitempty"` // that a pause held up, the longest first
+
+	// With several files.
+	Places     []FramePlace `json:"places,omitempty"` // of the frames
+	LostAfter  string       `json:"lost_after,omitempty"`
+	LostBefore string       `json:"lost_before,omitempty"`
+	Between    []string     `json:"between,omitempty"` // the two files between which packets were delayed, marked or changed
 }
 
 // Faults returns how many findings are errors or warnings.

@@ -15,6 +15,7 @@ const needsResponse = wire.IsRead | wire.IsAtomic | wire.IsFlush | wire.IsAtomic
 func (s *stream) request(p *sighting) {
 	s.stats.Packets++
 	if p.pos >= s.next {
+		s.noteMessage(p)
 		s.advance(p)
 	} else if before := s.history.at(p.pos); s.unseen.has(p.pos) {
 		s.fill(p)
@@ -28,6 +29,27 @@ func (s *stream) request(p *sighting) {
 		s.lastResponse.asked = true
 	}
 	s.early.asked = true
+}
+
+// noteMessage takes a request that lies beyond all so far, and the silence before it.
+func (s *stream) noteMessage(p *sighting) {
+	inTurn := p.pos <= s.next+s.slack && s.stats.Packets > 1
+	switch {
+	case !inTurn || s.stall.blame != nil:
+	case s.inMessage && !p.Opcode.Has(wire.IsFirst) && s.lastResponse.at <= s.lastRequestAt:
+		s.waited(s.lastRequestAt, s.lastRequestFrame, p, true)
+	default:
+		s.resumed(p)
+	}
+	if p.Opcode.Has(wire.IsFirst) {
+		s.began, s.message = p.at, 0
+	} else if s.stats.Packets == 1 || !s.inMessage {
+		s.began = unknownTime
+	}
+	if s.message += uint32(p.PayloadLen); p.Opcode == wire.RCReadRequest {
+		s.message = p.RETH.Length
+	}
+	s.inMessage = !p.Opcode.Has(wire.IsLast)
 }
 
 // span returns how many PSNs a request takes, and how many more it may if the MTU or its length is unknown.
@@ -61,6 +83,9 @@ func (s *stream) remember(p *sighting, span int64) {
 		limit = maxUnpaired
 	}
 	r := request{pos: p.pos, span: int32(span), op: p.Opcode, size: int32(p.Size), payload: int32(p.PayloadLen), reth: p.RETH, ackReq: p.AckReq}
+	if r.began = unknownTime; p.pos >= s.next {
+		r.began, r.message = s.began, s.message
+	}
 	r.sent(p)
 	s.history.insert(r, limit)
 	s.countNew(p)
@@ -68,7 +93,7 @@ func (s *stream) remember(p *sighting, span int64) {
 }
 
 func (r *request) sent(p *sighting) {
-	r.frame, r.at, r.id, r.fate = p.frame, p.at, p.ID, unknownFate
+	r.frame, r.at, r.id, r.fate, r.seen = p.frame, p.at, p.ID, unknownFate, p.seen
 	if r.sends < math.MaxUint8 {
 		r.sends++
 	}
@@ -196,6 +221,8 @@ func (s *stream) explainStepBack(before *request, p *sighting) bool {
 		s.naks = s.naks[1:] // some adapters go back to the start of the message
 	case echo:
 		return false
+	case s.lane.isGuess() && p.at-s.path.reverse.lastNakAt < s.patience() && s.path.reverse.lastRefuser != nil:
+		// The NAK that another stream has had may be this one's.
 	case !recovering:
 		s.timeout(before, p)
 	case p.Opcode.Has(needsResponse) && p.at-s.lastResponse.at <= s.patience():

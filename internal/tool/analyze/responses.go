@@ -18,6 +18,7 @@ func (s *stream) response(p *sighting) {
 		p.mark = Duplicate
 		return
 	}
+	s.noteStray(p)
 	if !syndrome.IsAck() {
 		s.negative(syndrome, p)
 	}
@@ -25,7 +26,10 @@ func (s *stream) response(p *sighting) {
 		s.lastDropped, s.droppedHow = response{pos: p.pos, frame: p.frame}, answerByRule
 		return
 	}
-	s.lastResponse, s.silentTimeouts = response{pos: p.pos, frame: p.frame, at: p.at, syndrome: syndrome}, 0
+	if syndrome.IsAck() {
+		s.measure(p)
+	}
+	s.lastResponse, s.silentTimeouts = response{pos: p.pos, frame: p.frame, at: p.at, arrival: p.arrival, syndrome: syndrome}, 0
 	if (s.progressed || s.orphan) && (p.pos < s.acked-farJump || p.pos > max(s.next+s.slack, s.answeredTo)+farJump) {
 		return // it names no PSN of this connection
 	}
@@ -83,11 +87,45 @@ func (s *stream) positive(p *sighting) {
 	if p.pos < 0 && s.acked == 0 {
 		return // it is for a request from before the capture, or gives the first credits
 	}
-	if r := s.history.at(p.pos); r != nil && p.pos >= s.acked && r.pos == p.pos && r.sends == 1 && s.stall.blame == nil && p.at >= r.at {
-		s.stats.RTT.add(p.at-r.at, &s.rttSum)
-	}
 	s.progressed, s.early, s.earlyRepeats = true, response{}, 0
 	s.acknowledge(p.pos+1, p.at)
+}
+
+// measure takes the times that a positive response ends, before the response takes effect.
+func (s *stream) measure(p *sighting) {
+	if p.pos < s.acked && !s.owed.has(p.pos) {
+		return
+	}
+	rest := s.history.from(min(s.acked, p.pos))
+	n := 0
+	for n < len(rest) && rest[n].pos <= p.pos {
+		n++
+	}
+	if n == 0 || p.pos >= rest[n-1].end()+s.slack {
+		return
+	}
+	named := &rest[n-1]
+	if named.sends == 1 && s.stall.blame == nil && p.pos >= s.acked && p.arrival >= named.at {
+		if named.pos == p.pos {
+			s.stats.RTT.add(p.arrival-named.at, &s.rttSum)
+			s.roundTrips.add(p.arrival - named.at)
+		}
+		// The first response of a path may wait for ARP, and one that the sniffer lost leaves a false silence.
+		from, frame := max(named.at, s.lastResponse.arrival), max(named.frame, s.lastResponse.frame)
+		if (s.path.answered || p.arrival-from >= blindStall) && (named.pos == p.pos || p.pos == s.answeredTo) {
+			s.waited(from, frame, p, false)
+		}
+	}
+	for i := range rest[:n] {
+		switch r := &rest[i]; {
+		case r.op.Has(needsResponse):
+			if r == named && p.Opcode != wire.RCAck && p.Opcode.Has(wire.IsLast) {
+				s.completed(r, p)
+			}
+		case r.op.Has(wire.IsLast) && r.pos >= s.acked && (r == named || r.ackReq && named.at-r.at < minStall):
+			s.completed(r, p)
+		}
+	}
 }
 
 // data takes the response to a READ or an atomic.
@@ -179,6 +217,9 @@ func (s *stream) negative(syndrome wire.Syndrome, p *sighting) {
 		s.endStall(p.at)
 	}
 	if f.variant != afterRNR {
+		if syndrome == wire.NakSequence {
+			s.lostRequest(p.pos)
+		}
 		s.stalled(f, p.pos, p.at)
 	}
 }

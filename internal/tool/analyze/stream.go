@@ -38,6 +38,9 @@ type stream struct {
 	fetches          bool // there have been READs or atomics
 	lastRequestAt    time.Duration
 	lastRequestFrame int64
+	began            time.Duration // the latest message, or unknownTime
+	message          uint32        // its bytes so far
+	inMessage        bool          // the furthest request is not the last of its message
 
 	// The responses.
 	acked          int64 // all before it is acknowledged
@@ -50,6 +53,7 @@ type stream struct {
 	droppedHow     string   // answerByRule or answerDamaged
 	early          response // the latest, if it is ahead of all requests
 	earlyRepeats   int
+	strays         []stray
 
 	// The sender's last step back, and what since then could explain another.
 	backTo         int64
@@ -66,6 +70,14 @@ type stream struct {
 	stats    Direction
 	rttSum   time.Duration
 	findings findings
+
+	// Slowness without loss.
+	roundTrips       histogram
+	latencies        []latency
+	silences         []silence
+	moreStalls       int64 // than silences has room for
+	moreStalled      time.Duration
+	paused, pausedTo time.Duration // how long pause frames held it up, and until when
 }
 
 // A response is what a stream remembers of one. Its frame is 0 if there was none.
@@ -73,6 +85,7 @@ type response struct {
 	pos      int64
 	frame    int64
 	at       time.Duration
+	arrival  time.Duration
 	syndrome wire.Syndrome
 	asked    bool // a request has come since that could make the responder repeat it
 }
@@ -159,6 +172,9 @@ func (s *stream) countNew(p *sighting) {
 	if p.Opcode.Has(wire.IsLast) {
 		s.stats.Messages++
 	}
+	if p.capsule.isCommand || p.capsule.isCompletion {
+		s.followCapsule(p)
+	}
 }
 
 // A stall lasts from a packet that has to be sent again until it is answered.
@@ -206,9 +222,7 @@ func (s *stream) endStall(now time.Duration) {
 	st.charge(now)
 	length := st.charged - st.since
 	st.blame.longest = max(st.blame.longest, length)
-	s.stats.Stalls.Count++
-	s.stats.Stalls.Total += Seconds(length)
-	s.stats.Stalls.Longest = max(s.stats.Stalls.Longest, Seconds(length))
+	s.stats.Stalls.add(length)
 	st.blame = nil
 }
 
@@ -222,7 +236,7 @@ func (s *stream) addGap(list *gaps, g gap) {
 
 // sniffed reports packets that the two ends have had and the capture has not.
 func (s *stream) sniffed(g gap) {
-	if g.to <= g.from {
+	if g.to <= g.from || s.lane.isGuess() {
 		return
 	}
 	if f := s.findings.add(CaptureLoss, "", &sighting{frame: g.frame, at: g.at}); f != nil {

@@ -21,6 +21,8 @@ const (
 	Malformed // for RoCE's port, in a form that no adapter takes
 	Pause
 	Unreachable // an ICMP error that quotes a RoCEv2 packet
+	IWARP       // a TCP segment that opens an iWARP connection
+	IPoIB
 	TCP
 	UDP
 	ICMP
@@ -36,7 +38,7 @@ const (
 var contentNames = [NumContents]string{
 	RoCEv2: "RoCEv2", RoCEv1: "RoCEv1", InfiniBand: "InfiniBand",
 	CutRoCE: "RoCE cut before its BTH", Malformed: "malformed RoCE", Pause: "pause",
-	Unreachable: "ICMP about RoCE", TCP: "TCP", UDP: "other UDP", ICMP: "ICMP", ARP: "ARP",
+	Unreachable: "ICMP about RoCE", IWARP: "iWARP handshake", IPoIB: "IPoIB", TCP: "TCP", UDP: "other UDP", ICMP: "ICMP", ARP: "ARP",
 	Encrypted: "encrypted", OtherIP: "other IP", OtherEthernet: "other link-layer",
 	UnknownLink: "unknown link type", Short: "too short to tell",
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/google/gopacket"
 
+	"github.com/softrdma/softrdma/internal/link/icrc"
 	"github.com/softrdma/softrdma/internal/tool/analyze/dissect"
 	"github.com/softrdma/softrdma/wire"
 	"github.com/softrdma/softrdma/wire/capture"
@@ -78,22 +79,28 @@ var carriers = map[string]struct {
 	linkType uint16
 	data     []byte
 }{
-	"raw IPv6":        {101, ipv6},
-	"loopback":        {0, behind("02000000", ipv4)},
-	"two tags":        {1, behind(macs+"88a8 000a 8100 6064 86dd", ipv6)},
-	"cooked":          {113, behind("0000 0001 0006 0200000000010000 0800", ipv4)},
-	"cooked v2":       {276, behind("0800 0000 00000002 0001 00 06 0200000000010000", ipv4)},
-	"MPLS":            {1, behind(macs+"8847 00001040 00002140", ipv4)},
-	"VXLAN":           {101, behind(inUDP+"12b5 0000 0000 08000000 00002a00"+inner, ipv4)},
-	"Geneve":          {101, behind(inUDP+"17c1 0000 0000 0100 6558 00002a00 00000000"+inner, ipv4)},
-	"GRE with a key":  {101, behind(inGRE+"2000 0800 00000007", ipv4)},
-	"ERSPAN I":        {101, behind(inGRE+"0000 88be"+inner, ipv4)},
-	"ERSPAN II":       {101, behind(inGRE+"1000 88be 00000001 10000001 00000000"+inner, ipv4)},
-	"ERSPAN III":      {101, behind(inGRE+"0000 22eb 20000001 00000000 00000001 0000000000000000"+inner, ipv4)},
-	"Ethernet in ERF": {197, behind(erfHeader+"8204 0000 0000 0000 0500000000000000 0000"+inner, ipv4)},
-	"RoCEv1":          {1, behind(macs+"8915", roceV1())},
-	"InfiniBand":      {197, behind(erfHeader+"1504 0000 0000 0000", infiniBand())},
-	"with a GRH":      {247, behind("3003 0003 0029 0002", roceV1())},
+	"raw IPv6":                  {101, ipv6},
+	"loopback":                  {0, behind("02000000", ipv4)},
+	"two tags":                  {1, behind(macs+"88a8 000a 8100 6064 86dd", ipv6)},
+	"cooked":                    {113, behind("0000 0001 0006 0200000000010000 0800", ipv4)},
+	"cooked v2":                 {276, behind("0800 0000 00000002 0001 00 06 0200000000010000", ipv4)},
+	"MPLS":                      {1, behind(macs+"8847 00001040 00002140", ipv4)},
+	"VXLAN":                     {101, behind(inUDP+"12b5 0000 0000 08000000 00002a00"+inner, ipv4)},
+	"Geneve":                    {101, behind(inUDP+"17c1 0000 0000 0100 6558 00002a00 00000000"+inner, ipv4)},
+	"GRE with a key":            {101, behind(inGRE+"2000 0800 00000007", ipv4)},
+	"ERSPAN I":                  {101, behind(inGRE+"0000 88be"+inner, ipv4)},
+	"ERSPAN II":                 {101, behind(inGRE+"1000 88be 00000001 10000001 00000000"+inner, ipv4)},
+	"ERSPAN III":                {101, behind(inGRE+"0000 22eb 20000001 00000000 00000001 0000000000000000"+inner, ipv4)},
+	"ERSPAN III of IP":          {101, behind(inGRE+"0000 22eb 20000001 00000000 00000800", ipv4)},
+	"Spectrum mirror":           {101, behind(inGRE+"0000 8949"+strings.Repeat("00", 22)+inner, ipv4)},
+	"Arista, 64 bits":           {1, behind(macs+"d28b 0001 0110 0000000000000000 8100 6064 0800", ipv4)},
+	"Arista, 48 bits":           {1, behind(macs+"d28b 0001 0020 000000000000 0800", ipv4)},
+	"PKTAP":                     {258, behind("6c000000 01000000 01000000"+strings.Repeat("00", 96)+inner, ipv4)},
+	"PKTAP as macOS numbers it": {149, behind("6c000000 01000000 00000000"+strings.Repeat("00", 96)+"02000000", ipv4)},
+	"Ethernet in ERF":           {197, behind(erfHeader+"8204 0000 0000 0000 0500000000000000 0000"+inner, ipv4)},
+	"RoCEv1":                    {1, behind(macs+"8915", roceV1())},
+	"InfiniBand":                {197, behind(erfHeader+"1504 0000 0000 0000", infiniBand())},
+	"with a GRH":                {247, behind("3003 0003 0029 0002", roceV1())},
 }
 
 func TestCarriers(t *testing.T) {
@@ -126,12 +133,12 @@ func TestRewrittenFields(t *testing.T) {
 	for _, test := range []struct {
 		packet []byte
 		at     int
-		want   dissect.Check
-	}{{ipv4, 20, dissect.OtherPort}, {ipv6, 40, dissect.OtherPort}, {ipv4, 4, dissect.OtherID}, {ipv4, 14, dissect.Wrong}} {
+		want   icrc.Fault
+	}{{ipv4, 20, icrc.OtherPort}, {ipv6, 40, icrc.OtherPort}, {ipv4, 4, icrc.OtherID}, {ipv4, 14, icrc.Unknown}} {
 		b := slices.Clone(test.packet)
 		b[test.at], b[test.at+1] = b[test.at]^0x81, b[test.at+1]^0xc3
-		if _, got := dissectAll(101, b); got[0].ICRC != test.want {
-			t.Errorf("byte %d: verdict %d, want %d", test.at, got[0].ICRC, test.want)
+		if _, got := dissectAll(101, b); got[0].Fault != test.want {
+			t.Errorf("byte %d: verdict %d, want %d", test.at, got[0].Fault, test.want)
 		}
 	}
 }

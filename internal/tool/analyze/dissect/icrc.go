@@ -3,6 +3,7 @@ package dissect
 import (
 	"hash/crc32"
 
+	"github.com/softrdma/softrdma/internal/link/icrc"
 	"github.com/softrdma/softrdma/wire"
 )
 
@@ -13,32 +14,35 @@ type Check uint8
 const (
 	Unchecked Check = iota // the packet was cut
 	Valid
-	OtherPort // valid for another UDP source port
-	OtherID   // valid for another IPv4 ID
+	Rewritten   // valid for another value of one header field
+	Miscomputed // the sender's algorithm is wrong, and the packet is otherwise intact
 	Wrong
 )
 
-func (d *Dissector) check() Check {
+// check sets the verdict on the current packet.
+func (d *Dissector) check(p *Packet) {
+	p.Fault = icrc.None
 	switch {
 	case len(d.packet) < d.size:
-		return Unchecked
+		p.ICRC, p.CRC = Unchecked, 0
+		return
 	case d.content != RoCEv2:
-		return d.checkInfiniBand()
+		p.ICRC = d.checkInfiniBand()
 	case wire.Verify(d.packet):
-		return Valid
+		p.ICRC = Valid
+	case d.split():
+		d.check(p)
+	default:
+		switch p.Fault = d.doctor.Diagnose(d.packet); {
+		case p.Fault == icrc.Unknown:
+			p.ICRC = Wrong
+		case p.Fault.IsMistake():
+			p.ICRC = Miscomputed
+		default:
+			p.ICRC = Rewritten
+		}
 	}
-	d.scratch = append(d.scratch[:0], d.packet...)
-	wire.Seal(d.scratch)
-	end := d.size - wire.ICRCLen
-	difference := le.Uint32(d.scratch[end:]) ^ le.Uint32(d.packet[end:])
-	const udpLen, idOffset = 8, 4
-	switch {
-	case d.explains(difference, len(d.transport)+udpLen):
-		return OtherPort
-	case d.outer.Dst.Is4() && d.explains(difference, d.size-idOffset):
-		return OtherID
-	}
-	return Wrong
+	p.CRC = le.Uint32(d.packet[d.size-wire.ICRCLen:])
 }
 
 // checkInfiniBand serves RoCEv1 too. The LRH counts as ones if there is a GRH,
@@ -61,47 +65,4 @@ func (d *Dissector) checkInfiniBand() Check {
 		return Valid
 	}
 	return Wrong
-}
-
-// explains reports whether a change to the 16-bit field that starts so many
-// bytes before the packet's end could make two ICRCs differ as they do.
-//
-// A CRC is linear, so a change of c there changes it by c·xⁿ, for n bits up to
-// the ICRC. Dividing by xⁿ gives c back; random damage leaves more than 16 bits
-// in all but one case of 65,536.
-func (d *Dissector) explains(difference uint32, fromEnd int) bool {
-	factor, known := d.rewind[fromEnd]
-	if !known {
-		factor = inversePower(fromEnd - wire.ICRCLen)
-		if d.rewind == nil {
-			d.rewind = map[int]uint32{}
-		}
-		d.rewind[fromEnd] = factor
-	}
-	return product(difference, factor)>>16 == 0
-}
-
-// Polynomials are held as the CRC holds them, with x⁰ in the top bit.
-const (
-	one      = 1 << 31
-	inverseX = (crc32.IEEE<<1 | 1) & (1<<32 - 1)
-)
-
-// inversePower returns x to the power of minus eight times bytes.
-func inversePower(bytes int) uint32 {
-	power, square := uint32(one), uint32(inverseX)
-	for n := 8 * bytes; n > 0; n >>= 1 {
-		if n&1 != 0 {
-			power = product(power, square)
-		}
-		square = product(square, square)
-	}
-	return power
-}
-
-func product(a, b uint32) (sum uint32) {
-	for ; a != 0; a, b = a<<1, b>>1^crc32.IEEE&-(b&1) {
-		sum ^= b & -(a >> 31)
-	}
-	return sum
 }

@@ -2,7 +2,6 @@ package dissect
 
 import (
 	"encoding/binary"
-	"errors"
 
 	"github.com/softrdma/softrdma/wire"
 )
@@ -10,22 +9,6 @@ import (
 var (
 	be = binary.BigEndian
 	le = binary.LittleEndian
-)
-
-// Link types, from tcpdump's list.
-const (
-	linkNull       = 0
-	linkEthernet   = 1
-	linkRawBSD     = 12
-	linkRawOpenBSD = 14
-	linkRaw        = 101
-	linkLoop       = 108
-	linkCooked     = 113
-	linkERF        = 197
-	linkIPv4       = 228
-	linkIPv6       = 229
-	linkInfiniBand = 247
-	linkCookedV2   = 276
 )
 
 // EtherTypes, which GRE and Geneve use too.
@@ -42,7 +25,9 @@ const (
 	typeERSPAN    = 0x88be
 	typeMACsec    = 0x88e5
 	typeRoCEv1    = 0x8915
+	typeSpectrum  = 0x8949
 	typeOldVLAN   = 0x9100
+	typeArista    = 0xd28b
 )
 
 const (
@@ -73,59 +58,6 @@ func (d *Dissector) mix(b []byte) {
 	}
 }
 
-func (d *Dissector) link(linkType uint16, b []byte) Content {
-	switch linkType {
-	case linkEthernet:
-		return d.network(typeEthernet, b)
-	case linkRaw, linkRawBSD, linkRawOpenBSD, linkIPv4, linkIPv6:
-		return d.ip(b)
-	case linkNull, linkLoop:
-		return d.ip(after(b, 4))
-	case linkCooked:
-		if len(b) < 16 {
-			return Short
-		}
-		d.mix(b[:12])
-		return d.network(be.Uint16(b[14:]), b[16:])
-	case linkCookedV2:
-		if len(b) < 20 {
-			return Short
-		}
-		d.mix(b[4:18])
-		return d.network(be.Uint16(b), b[20:])
-	case linkERF:
-		return d.erf(b)
-	case linkInfiniBand:
-		return d.found(InfiniBand, b)
-	}
-	return UnknownLink
-}
-
-func (d *Dissector) erf(b []byte) Content {
-	const more = 0x80 // an extension header follows
-	if len(b) < 16 {
-		return Short
-	}
-	kind := b[8]
-	d.mix([]byte{b[9] & 3}) // the card's port
-	b = b[16:]
-	for next := kind; next&more != 0; b = b[8:] {
-		if len(b) < 8 {
-			return Short
-		}
-		next = b[0]
-	}
-	switch kind &^ more {
-	case 2, 11, 16, 20:
-		return d.network(typeEthernet, after(b, 2))
-	case 21:
-		return d.found(InfiniBand, b)
-	case 22, 23:
-		return d.ip(b)
-	}
-	return OtherEthernet
-}
-
 func (d *Dissector) network(etherType uint16, b []byte) Content {
 	if d.layers++; d.layers > maxLayers {
 		return OtherEthernet
@@ -136,13 +68,17 @@ func (d *Dissector) network(etherType uint16, b []byte) Content {
 			return Short
 		}
 		d.mix(b[8:12]) // a router puts its own address here
+		d.sender, d.tagged, d.tag = b[6:12], false, 0
 		return d.network(be.Uint16(b[12:]), b[14:])
 	case typeVLAN, typeOuterVLAN, typeOldVLAN:
 		if len(b) < 4 {
 			return Short
 		}
 		d.mix(b[:2])
+		d.tagged, d.tag = true, be.Uint16(b)
 		return d.network(be.Uint16(b[2:]), b[4:])
+	case typeArista:
+		return d.arista(b)
 	case typeMPLS:
 		if len(b) >= 4 && b[2]&1 == 0 {
 			return d.network(typeMPLS, b[4:])
@@ -155,9 +91,25 @@ func (d *Dissector) network(etherType uint16, b []byte) Content {
 	case typeARP:
 		return ARP
 	case typePause:
-		return Pause
+		return d.pause(b)
 	case typeMACsec:
 		return Encrypted
+	}
+	return OtherEthernet
+}
+
+// arista passes over the timestamp that an Arista switch puts after the MAC addresses.
+func (d *Dissector) arista(b []byte) Content {
+	const timestamp, bits64, bits48 = 1, 0x10, 0x20
+	if len(b) < 14 {
+		return Short
+	}
+	switch format := b[3] & 0xf0; {
+	case be.Uint16(b) != timestamp:
+	case format == bits64:
+		return d.network(be.Uint16(b[12:]), b[14:])
+	case format == bits48:
+		return d.network(be.Uint16(b[10:]), b[12:])
 	}
 	return OtherEthernet
 }
@@ -188,7 +140,7 @@ func (d *Dissector) ip(b []byte) Content {
 	case protocolICMP, protocolICMPv6:
 		return d.icmp(protocol, body)
 	case protocolTCP:
-		return TCP
+		return tcp(body)
 	case protocolESP:
 		return Encrypted
 	}
@@ -210,6 +162,7 @@ func (d *Dissector) udp(packet, b []byte) Content {
 			return d.network(be.Uint16(body[2:]), after(body, 8+int(body[0]&0x3f)*4))
 		}
 	}
+	d.datagram = packet
 	return UDP
 }
 
@@ -232,29 +185,16 @@ func (d *Dissector) gre(b []byte) Content {
 		b = b[8:]
 	case etherType == typeERSPAN3 && len(b) >= 12:
 		d.mix([]byte{b[2], b[3], b[11] & 8}) // the session and the direction
-		b = after(b, 12+8*int(b[11]&1))
+		const frameIsIP = 2
+		isIP := b[10]>>2&0x1f == frameIsIP
+		if b = after(b, 12+8*int(b[11]&1)); isIP {
+			return d.network(typeIPv4, b)
+		}
+	case etherType == typeSpectrum:
+		const mirrorHeader = 22
+		b = after(b, mirrorHeader)
 	default:
 		return d.network(etherType, b)
 	}
 	return d.network(typeEthernet, b)
-}
-
-// icmp looks for an error that quotes a RoCEv2 packet.
-func (d *Dissector) icmp(protocol byte, b []byte) Content {
-	var quoted wire.IP
-	if _, err := quoted.DecodeIP(after(b, 8)); !quoted.Dst.IsValid() || errors.Is(err, wire.ErrNotRoCE) {
-		return ICMP
-	}
-	d.Complaint = Complaint{Src: quoted.Src, Dst: quoted.Dst}
-	kind, code, v4 := b[0], b[1], protocol == protocolICMP
-	switch {
-	case v4 && kind == 3 && code == 4, !v4 && kind == 2:
-		d.Complaint.MTU = int(be.Uint16(b[6:]))
-	case v4 && kind == 3 && code == 3, !v4 && kind == 1 && code == 4:
-		d.Complaint.PortClosed = true
-	case v4 && kind == 3, !v4 && kind == 1:
-	default:
-		return ICMP
-	}
-	return Unreachable
 }

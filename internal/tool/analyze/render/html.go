@@ -131,7 +131,7 @@ func shapeOf(mark analyze.Mark) string {
 		return "gap"
 	case analyze.Dropped, analyze.Damaged:
 		return "lost"
-	case analyze.Reused, analyze.Fatal, analyze.Rejected:
+	case analyze.Reused, analyze.Fatal, analyze.Rejected, analyze.Failed:
 		return "fatal"
 	}
 	return ""

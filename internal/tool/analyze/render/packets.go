@@ -6,6 +6,7 @@ import (
 	"net/netip"
 	"strconv"
 
+	"github.com/softrdma/softrdma/internal/link/icrc"
 	"github.com/softrdma/softrdma/internal/tool/analyze"
 	"github.com/softrdma/softrdma/internal/tool/analyze/dissect"
 	"github.com/softrdma/softrdma/wire"
@@ -15,6 +16,7 @@ import (
 type PacketList struct {
 	Out   *bufio.Writer
 	Style Style
+	JSON  bool // each line is an object
 
 	names   map[netip.Addr]string
 	started bool
@@ -23,6 +25,10 @@ type PacketList struct {
 
 // Add writes a packet's line.
 func (l *PacketList) Add(p *analyze.Line) {
+	if l.JSON {
+		l.addJSON(p)
+		return
+	}
 	const columns = "%7v %12s %4s  %-31s %-26s %7s "
 	if !l.started {
 		l.started = true
@@ -120,15 +126,22 @@ func (l *PacketList) appendRemarks(b []byte, p *analyze.Line) []byte {
 		remark(yellow, p.Mark.String())
 	}
 	switch {
-	case p.ICRC == dissect.OtherPort:
+	case p.Fault == icrc.OtherPort:
 		remark(faint, "source port rewritten")
-	case p.ICRC == dissect.OtherID:
+	case p.Fault == icrc.OtherID:
 		remark(faint, "IPv4 ID rewritten")
+	case p.Fault == icrc.OtherDF:
+		remark(faint, "DF flag rewritten")
+	case p.ICRC == dissect.Miscomputed:
+		remark(red, p.Fault.String())
 	case p.ICRC == dissect.Wrong && p.Mark != analyze.Damaged:
 		remark(red, analyze.Damaged.String())
 	}
 	if p.Congested {
 		remark(yellow, "ECN")
+	}
+	if p.File != "" {
+		remark(faint, fmt.Sprintf("%s:%d, seen at %s", p.File, p.FileFrame, analyze.Count(int64(p.Points), "point")))
 	}
 	if p.Comment != "" {
 		remark(blue, analyze.Printable(p.Comment))

@@ -8,8 +8,6 @@ import (
 	"maps"
 	"slices"
 	"strings"
-	"text/tabwriter"
-	"time"
 
 	"github.com/softrdma/softrdma/internal/tool/analyze"
 )
@@ -61,7 +59,7 @@ func Summary(out io.Writer, r *analyze.Report, style Style) error {
 		}
 		b.WriteString("\n" + wrap("", "Also: "+strings.Join(rest, ", ")+". See --json or --html."))
 	}
-	writeConnections(&b, r, style)
+	writeTables(&b, r, style)
 	b.WriteString("\n" + style.paint(faint, strings.TrimSuffix(wrap("", Inventory(r)), "\n")) + "\n")
 	_, err := io.WriteString(out, b.String())
 	return err
@@ -134,6 +132,16 @@ func frames(f *analyze.Finding) string {
 	if len(f.Frames) == 0 {
 		return ""
 	}
+	if len(f.Places) > 0 {
+		var places []string
+		for _, at := range f.Places[:min(len(f.Places), shownFrames/2)] {
+			places = append(places, fmt.Sprintf("%s:%d", at.File, at.Frame))
+		}
+		if len(f.Places) > len(places) {
+			places = append(places, "…")
+		}
+		return " (" + strings.Join(places, " ") + ")"
+	}
 	text := " (frame"
 	if len(f.Frames) > 1 {
 		text += "s"
@@ -169,70 +177,6 @@ func wrap(indent, text string) string {
 	return b.String() + "\n"
 }
 
-// writeConnections lists those with the worst findings, and then the busiest.
-func writeConnections(b *strings.Builder, r *analyze.Report, style Style) {
-	if len(r.Connections) == 0 {
-		return
-	}
-	blame := map[int]int{}
-	for i, f := range slices.Backward(r.Findings) {
-		if f.Severity != analyze.Note {
-			blame[f.Connection] = len(r.Findings) - i
-		}
-	}
-	shown := make([]*analyze.Connection, len(r.Connections))
-	for i := range shown {
-		shown[i] = &r.Connections[i]
-	}
-	slices.SortStableFunc(shown, func(x, y *analyze.Connection) int {
-		return cmp.Or(cmp.Compare(blame[y.ID], blame[x.ID]), cmp.Compare(y.Bytes, x.Bytes))
-	})
-	shown = shown[:min(len(shown), shownRows)]
-	slices.SortFunc(shown, func(x, y *analyze.Connection) int { return x.ID - y.ID })
-
-	var rows strings.Builder
-	table := tabwriter.NewWriter(&rows, 0, 0, 2, ' ', 0)
-	fmt.Fprintln(table, "#\tConnection\tMessages\tData\tGoodput\tMTU\tRTT\tStalled")
-	for _, c := range shown {
-		fmt.Fprintf(table, "%d\t%s\n", c.ID, strings.Join(cells(c), "\t"))
-	}
-	table.Flush()
-	head, body, _ := strings.Cut(rows.String(), "\n")
-	fmt.Fprintf(b, "\n%s\n%s", style.paint(bold, head), body)
-	if more := len(r.Connections) - len(shown); more > 0 {
-		fmt.Fprintf(b, "… and %s more: see --json or --html.\n", analyze.Number(int64(more)))
-	}
-}
-
-// cells describes a connection, in the columns of the summary.
-func cells(c *analyze.Connection) []string {
-	orDash := func(known bool, text string) string {
-		if known {
-			return text
-		}
-		return "-"
-	}
-	there, back := c.AToB, c.BToA
-	samples := there.RTT.Samples + back.RTT.Samples
-	rtt := (float64(there.RTT.Mean)*float64(there.RTT.Samples) + float64(back.RTT.Mean)*float64(back.RTT.Samples)) / float64(max(samples, 1))
-	return []string{
-		fmt.Sprintf("%s %s ⇄ %s", c.Transport, endName(c.A), endName(c.B)),
-		analyze.Number(there.Messages + back.Messages),
-		analyze.Scaled(float64(c.Bytes), "B", "kB", "MB", "GB", "TB"),
-		orDash(c.Goodput >= 1, analyze.Scaled(c.Goodput, "b/s", "kb/s", "Mb/s", "Gb/s")),
-		orDash(c.MTU > 0, fmt.Sprint(c.MTU)),
-		orDash(samples > 0, analyze.Duration(time.Duration(rtt))),
-		orDash(there.Stalls.Count+back.Stalls.Count > 0, (there.Stalls.Total + back.Stalls.Total).String()),
-	}
-}
-
-func endName(e analyze.End) string {
-	if e.QP == nil {
-		return e.Address + "/?"
-	}
-	return fmt.Sprintf("%s/%#x", e.Address, *e.QP)
-}
-
 // Contents lists what the capture's frames hold, the commonest first.
 func Contents(r *analyze.Report) string {
 	counts := r.Packets.ByContent
@@ -259,6 +203,31 @@ func Inventory(r *analyze.Report) string {
 	p := r.Packets
 	if rest := list([]int64{p.Datagrams, p.UnknownOpcodes, p.Copies}, "UD", "with vendor or unknown opcodes", "seen twice"); rest != "" {
 		text += " Only counted: " + rest + "."
+	}
+	return text + describePoints(r.Capture.Files)
+}
+
+// describePoints says how several files were put together.
+func describePoints(files []analyze.File) (text string) {
+	for len(files) > 0 {
+		f, n := files[0], 1
+		for n < len(files) && files[n].Point == f.Point {
+			n++
+		}
+		text += fmt.Sprintf(" Point %d: %s", f.Point, f.Name)
+		if n > 1 {
+			text += fmt.Sprintf(" to %s (%d files)", files[n-1].Name, n)
+		}
+		switch {
+		case f.Point == 1:
+		case !f.Aligned:
+			text += ", which shares no packet with the others, so its clock is taken as it is"
+		case f.ClockOffset < 0:
+			text += fmt.Sprintf(", whose clock is %v behind", -f.ClockOffset)
+		default:
+			text += fmt.Sprintf(", whose clock is %v ahead", f.ClockOffset)
+		}
+		text, files = text+".", files[n:]
 	}
 	return text
 }
