@@ -60,6 +60,7 @@ A warning, BUG or sanitizer report of the guest's kernel is shown, and gives sta
 	flags.IntVar(&o.config.CPUs, "cpus", 1, "give the guest `N` processors")
 	flags.StringArrayVar(&o.config.Share, "share", nil, "let the guest write to `DIR`; may repeat")
 	flags.StringArrayVar(&o.config.Modules, "module", nil, "also load the kernel module `NAME`; may repeat")
+	flags.StringVar(&o.config.Socket, "socket", "", "put whatever connects to the Unix socket `PATH` on the guest's Ethernet, such as a simulator")
 	flags.StringVar(&o.host, "host", "", "run the shell command `LINE` on the host's side of the bridge")
 	flags.Float64Var(&o.loss, "loss", 0, "drop this `PERCENT` of the RoCE packets on the bridge")
 	return cmd

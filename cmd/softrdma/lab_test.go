@@ -2,11 +2,13 @@ package main
 
 import (
 	"bytes"
+	"context"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/softrdma/softrdma/internal/dev/labtest"
 	"github.com/softrdma/softrdma/internal/dev/testenv"
@@ -42,6 +44,32 @@ func TestBisectSkipsAKernelThatDoesNotBoot(t *testing.T) {
 		if out, _ := cmd.CombinedOutput(); cmd.ProcessState.ExitCode() != want || !bytes.Contains(out, []byte("booting Linux 7")) {
 			t.Errorf("%s: status %d, want %d\n%s", flag, cmd.ProcessState.ExitCode(), want, out)
 		}
+	}
+}
+
+// TestSocketAgainstRxe has QEMU's own "-netdev stream" at the other end of --socket, and rxe behind it.
+// The programs check all their data. rping connects through the connection manager, and uses SEND, READ and WRITE.
+func TestSocketAgainstRxe(t *testing.T) {
+	labtest.Needs(t, lab.Config{}, "rping", "rdma", "ibv_rc_pingpong")
+	program, socket := testenv.Binary(t), filepath.Join(testenv.PublicDir(t), "cable")
+	testenv.LockGuest(t)
+	const host = `set -e
+		until busybox nc -w 1 198.18.0.2 7000 </dev/null 2>/dev/null; do sleep 0.1; done
+		"$PROGRAM" run --socket "$SOCKET" --addr 198.18.0.3 -- rping -c -a 198.18.0.2 -C 20 -S 5000 -V
+		"$PROGRAM" pingpong --socket "$SOCKET" --addr fd00:18::3 --link-mtu 4200 -c -n 20 -m 4096 -s 100001`
+	const guest = `set -e
+		rping -s -a 198.18.0.2 -C 20 -S 5000 -V &
+		until rdma resource show cm_id | grep -q LISTEN; do sleep 0.1; done
+		busybox nc -l -p 7000 </dev/null
+		wait $!
+		until ibv_rc_pingpong -e -g $LAB_GID6 -c -n 20 -m 4096 -s 100001 198.18.0.1; do sleep 0.1; done`
+	ctx, cancel := context.WithTimeout(t.Context(), 3*time.Minute)
+	defer cancel()
+	cmd := exec.CommandContext(ctx, program, "lab", "--socket", socket, "--host", host, "--", "sh", "-c", guest)
+	cmd.Env = append(os.Environ(), "PROGRAM="+program, "SOCKET="+socket)
+	out, err := cmd.CombinedOutput()
+	if err != nil || !bytes.Contains(out, []byte("every byte received was right")) || bytes.Contains(out, []byte("mismatch")) {
+		t.Errorf("%v\n%s", err, out)
 	}
 }
 

@@ -80,6 +80,9 @@ type Config struct {
 	KernelArgs []string
 	// ConsoleLog, if set, names a file for all that the kernel prints, from the start of the boot.
 	ConsoleLog string
+	// Socket, if set, is a path at which QEMU listens with "-netdev stream". Whatever connects there is
+	// on the guest's Ethernet, beside the bridge. Loss on the bridge does not touch its traffic with the guest.
+	Socket string
 	// CPUs is the number of the guest's processors. The default is 1.
 	CPUs int
 	// Share lists folders that the guest may write, each at the path that it has on the host.
@@ -99,6 +102,9 @@ func (c Config) withDefaults() (Config, error) {
 	}
 	if line := strings.Join(c.KernelArgs, " "); len(line) > maxKernelArgs || strings.ContainsAny(line, "\x00\n") {
 		return c, fmt.Errorf("the kernel's arguments must be one line of at most %d bytes", maxKernelArgs)
+	}
+	if info, err := os.Lstat(c.Socket); err == nil && info.Mode().Type() != os.ModeSocket {
+		return c, fmt.Errorf("cannot listen at %q: a file that is no socket has that name", c.Socket) // QEMU would remove it
 	}
 	if c.Progress == nil {
 		c.Progress = io.Discard

@@ -108,11 +108,11 @@ func qemuArguments(config Config, k kernel, accelerator string) ([]string, error
 		"-nodefaults", "-no-user-config", "-display", "none", "-no-reboot", "-serial", "stdio",
 		"-kernel", k.image, "-initrd", fmt.Sprint("/proc/self/fd/", initramfsFD),
 		"-append", strings.Join(slices.Concat(line, config.KernelArgs), " "),
-		"-netdev", fmt.Sprint("tap,id=net,fd=", portFD),
 		"-device", "virtio-net-pci,netdev=net,romfile=,rx_queue_size=1024,mac=" + GuestMAC,
 		"-chardev", fmt.Sprint("socket,id=line,fd=", lineFD),
 		"-device", "virtio-serial-pci,max_ports=2", "-device", "virtserialport,chardev=line,nr=1",
 	}
+	args = append(args, networkArguments(config.Socket)...)
 	export := func(tag, dir, readOnly string) {
 		args = append(args, "-virtfs", fmt.Sprintf("local,security_model=none,multidevs=remap,mount_tag=%s,readonly=%s,path=%s",
 			tag, readOnly, strings.ReplaceAll(dir, ",", ",,")))
@@ -123,6 +123,20 @@ func qemuArguments(config Config, k kernel, accelerator string) ([]string, error
 		export(shareTag(i), dir, "off")
 	}
 	return args, nil
+}
+
+// networkArguments make the netdev "net": the bridge's port, or a hub that joins that port and a socket.
+func networkArguments(socket string) []string {
+	if socket == "" {
+		return []string{"-netdev", fmt.Sprint("tap,id=net,fd=", portFD)}
+	}
+	return []string{
+		"-netdev", fmt.Sprint("tap,id=port,fd=", portFD),
+		"-netdev", "stream,id=socket,server=on,addr.type=unix,addr.path=" + strings.ReplaceAll(socket, ",", ",,"),
+		"-netdev", "hubport,id=net,hubid=0",
+		"-netdev", "hubport,id=to-port,hubid=0,netdev=port",
+		"-netdev", "hubport,id=to-socket,hubid=0,netdev=socket",
+	}
 }
 
 func shareTag(i int) string { return fmt.Sprint("share", i) }

@@ -14,6 +14,11 @@ import (
 	"golang.org/x/text/transform"
 )
 
+// Stream decodes as [Text] does, for input that is read as it comes.
+func Stream(r io.Reader) io.Reader {
+	return transform.NewReader(r, unicode.BOMOverride(unicode.UTF8.NewDecoder()))
+}
+
 // Text reads at most limit bytes and returns them as UTF-8. A byte-order mark
 // chooses UTF-8 or UTF-16 and is removed. Line ends stay as they are.
 func Text(r io.Reader, limit int) ([]byte, error) {
@@ -24,7 +29,7 @@ func Text(r io.Reader, limit int) ([]byte, error) {
 	if len(raw) > limit {
 		return nil, fmt.Errorf("the file is longer than the limit of %d KiB", limit>>10)
 	}
-	text, _, err := transform.Bytes(unicode.BOMOverride(unicode.UTF8.NewDecoder()), raw)
+	text, err := io.ReadAll(Stream(bytes.NewReader(raw)))
 	if bytes.IndexByte(text, 0) >= 0 {
 		return nil, errors.New("the file has NUL bytes, so it is binary, or UTF-16 with no byte-order mark: save it as UTF-8")
 	}
