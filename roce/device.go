@@ -71,6 +71,7 @@ type Device struct {
 	batch   batch
 
 	// Scratch space, here so that nothing is allocated for a packet.
+	verdict    Verdict
 	in, out    wire.Packet
 	completion Completion
 	trimmed    SendRequest

@@ -42,7 +42,8 @@ type grant struct {
 	qp     *QP        // that a window of type 2 is bound through
 }
 
-func (pd *PD) addGrant(g *grant) error {
+// addGrant gives g the chosen key or, if that is nil, a random one.
+func (pd *PD) addGrant(g *grant, chosen *uint32) error {
 	d := pd.device
 	if len(d.keys) >= MaxKeys {
 		return refusal.New(syscall.ENOMEM, "the device has its limit of %d regions and windows", MaxKeys)
@@ -56,7 +57,12 @@ func (pd *PD) addGrant(g *grant) error {
 	if err != nil {
 		return err
 	}
-	for g.key>>8 == 0 || d.keys[g.key>>8] != nil {
+	if chosen != nil {
+		if g.key = *chosen; d.keys[g.key>>8] != nil {
+			return refusal.New(syscall.EEXIST, "the key %#x has the upper 24 bits of %#x, which is in use: choose another", g.key, d.keys[g.key>>8].key)
+		}
+	}
+	for chosen == nil && (g.key>>8 == 0 || d.keys[g.key>>8] != nil) {
 		g.key = uint32(d.config.Random())
 	}
 	g.pd = pd

@@ -13,7 +13,8 @@ import (
 // QPConfig describes a queue pair. Callbacks may be nil.
 type QPConfig struct {
 	Transport wire.Transport
-	SendDepth int // requests that are posted and have not ended
+	Number    uint32 // from 2 to 0xfffffe; 0 draws a random one
+	SendDepth int    // requests that are posted and have not ended
 	SendSpans int
 	MaxInline int
 	SignalAll bool
@@ -65,13 +66,13 @@ type QP struct {
 	touched, unready, responding bool
 }
 
-// CreateQP returns a QP in the state RESET, with a random number.
+// CreateQP returns a QP in the state RESET.
 func (pd *PD) CreateQP(config QPConfig) (*QP, error) {
 	d := pd.device
 	if err := d.checkQP(&config); err != nil {
 		return nil, fmt.Errorf("create QP: %w", err)
 	}
-	qp := &QP{device: d, pd: pd, config: config}
+	qp := &QP{device: d, pd: pd, config: config, number: config.Number}
 	for qp.number <= wire.ManagementQPN || qp.number == wire.MulticastQPN || d.qps[qp.number] != nil {
 		qp.number = uint32(d.config.Random()) & wire.MulticastQPN
 	}
@@ -99,6 +100,10 @@ func (d *Device) checkQP(c *QPConfig) error {
 		return m.lacks("UC")
 	case c.SendSink == nil || c.RecvSink == nil:
 		return refusal.Invalid("both queues need a place for their completions")
+	case c.Number == wire.ManagementQPN || c.Number >= wire.MulticastQPN:
+		return refusal.Invalid("%#x cannot be a QP's number: choose one from 2 to 0xfffffe", c.Number)
+	case d.qps[c.Number] != nil:
+		return refusal.New(syscall.EEXIST, "the device has a QP %d already", c.Number)
 	case c.SRQ == nil && c.Receives == nil:
 		return refusal.Invalid("the QP needs a receive queue or an SRQ")
 	case c.SRQ != nil && (c.SRQ.closed || c.SRQ.pd.device != d):

@@ -27,6 +27,8 @@ func (d *Device) Receive(now time.Duration, packet []byte, condition Condition) 
 	p.DestQP = 0
 	err := p.Decode(packet)
 	qp := d.qps[p.DestQP]
+	v := &d.verdict
+	v.repeat, v.why = false, ""
 	switch {
 	case condition == Damaged:
 		cause = DropBadICRC
@@ -51,6 +53,7 @@ func (d *Device) Receive(now time.Duration, packet []byte, condition Condition) 
 		qp.counters.values[PacketsReceived]++
 		qp.counters.values[cause]++
 	}
+	v.device, v.qp, v.err, v.cause = d, qp, err, cause
 	return cause, cause != accepted
 }
 

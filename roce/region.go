@@ -17,6 +17,8 @@ type Region struct {
 	Length uint64
 	IOVA   uint64 // the start, as requests name it
 	Access Access // bits that this package does not define are ignored
+	// Key, if set, is the key to have in place of a random one. No other key may share its upper 24 bits. Reregister ignores it.
+	Key *uint32
 }
 
 // An MR is a registered region.
@@ -28,7 +30,7 @@ func (pd *PD) Register(r Region) (*MR, error) {
 	if err := mr.grant.describe(&pd.device.model, r); err != nil {
 		return nil, err
 	}
-	if err := pd.addGrant(&mr.grant); err != nil {
+	if err := pd.addGrant(&mr.grant, r.Key); err != nil {
 		return nil, err
 	}
 	return mr, nil

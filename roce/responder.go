@@ -79,6 +79,7 @@ func (r *responder) receiveReliable(p *wire.Packet, condition Condition) Counter
 		return DropOutOfSequence
 	}
 	rejected := r.execute(p, condition)
+	qp.device.verdict.why = rejected.why
 	r.starved = rejected.cause == DropNoReceive && condition != ForceRNR
 	switch rejected.cause {
 	case accepted:
@@ -102,6 +103,7 @@ func (r *responder) receiveReliable(p *wire.Packet, condition Condition) Counter
 // receiveDuplicate repeats the response to a request, and never its effect.
 func (r *responder) receiveDuplicate(p *wire.Packet, seq seqNum) Counter {
 	r.qp.count(Duplicates, 1)
+	r.qp.device.verdict.repeat = true
 	switch {
 	case !p.Opcode.Known():
 		return DropInvalidRequest
@@ -128,6 +130,7 @@ func (r *responder) receiveUnreliable(p *wire.Packet, condition Condition) Count
 // dropMessage is how UC and UD react to a rejection. A peer cannot break their QPs.
 func (r *responder) dropMessage(p *wire.Packet, rejected rejection) Counter {
 	qp := r.qp
+	qp.device.verdict.why = rejected.why
 	switch rejected.cause {
 	case accepted:
 		return accepted

@@ -26,7 +26,7 @@ func (pd *PD) AllocMW(t WindowType) (*MW, error) {
 		return nil, err
 	}
 	mw := &MW{grant{window: t}}
-	if err := pd.addGrant(&mw.grant); err != nil {
+	if err := pd.addGrant(&mw.grant, nil); err != nil {
 		return nil, err
 	}
 	return mw, nil

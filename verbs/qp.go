@@ -36,6 +36,10 @@ const (
 type QPConfig struct {
 	_ [0]func() // forbids ==, so that a later field may be of any type
 
+	// Number chooses the QP's number, from 2 to 0xfffffe, for a peer that has it built in. CreateQP fails with
+	// EEXIST if that is in use, and with EOPNOTSUPP on a system's device. The default is a random number.
+	Number uint32
+
 	Transport Transport // the default is RC
 	SendCQ    *CQ
 	RecvCQ    *CQ  // the default is SendCQ
@@ -65,9 +69,14 @@ func (pd *PD) CreateQP(config QPConfig) (*QP, error) {
 	if config.SendCQ == nil {
 		return nil, refusal.Invalid("create QP: SendCQ is not set")
 	}
+	if config.Number != 0 {
+		if _, err := pd.chooser("a QP's number"); err != nil {
+			return nil, err
+		}
+	}
 	config.RecvCQ = cmp.Or(config.RecvCQ, config.SendCQ)
 	c := backend.QPConfig{
-		Transport: config.Transport, SendCQ: config.SendCQ.backend, RecvCQ: config.RecvCQ.backend,
+		Number: config.Number, Transport: config.Transport, SendCQ: config.SendCQ.backend, RecvCQ: config.RecvCQ.backend,
 		SendDepth: cmp.Or(config.SendDepth, defaultDepth), RecvDepth: cmp.Or(config.RecvDepth, defaultDepth),
 		SendSpans: cmp.Or(config.SendSpans, defaultSpans), RecvSpans: cmp.Or(config.RecvSpans, defaultSpans),
 		MaxInline: cmp.Or(config.MaxInline, defaultInline),

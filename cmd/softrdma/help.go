@@ -31,7 +31,7 @@ var groups = []struct {
 }{
 	{"Develop without hardware", []string{"demo", "run", "cluster", "exec", "ctl", "stat"}},
 	{"Diagnose a network", []string{"analyze", "pingpong"}},
-	{"Check a device", []string{"conform", "agent", "lab"}},
+	{"Check a device", []string{"peer", "conform", "agent", "lab"}},
 	{"Check softrdma itself", []string{"sim", "bench"}},
 	{"Other commands", []string{"completion", "help"}},
 }

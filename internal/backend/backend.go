@@ -120,6 +120,7 @@ type SRQ interface {
 
 // QPConfig describes a queue pair, with no default left open.
 type QPConfig struct {
+	Number               uint32 // 0 leaves the choice to the back end
 	Transport            wire.Transport
 	SendCQ, RecvCQ       CQ
 	SRQ                  SRQ

@@ -49,6 +49,11 @@ type engineMR struct {
 }
 
 func (p *enginePD) Register(buf []byte, iova *uint64, access roce.Access) (backend.MR, error) {
+	return p.RegisterWithKey(buf, iova, nil, access)
+}
+
+// RegisterWithKey draws a key if that is nil.
+func (p *enginePD) RegisterWithKey(buf []byte, iova *uint64, key *uint32, access roce.Access) (backend.MR, error) {
 	if err := p.lock(); err != nil {
 		return nil, err
 	}
@@ -62,7 +67,7 @@ func (p *enginePD) Register(buf []byte, iova *uint64, access roce.Access) (backe
 		m.iova = p.engine.drawIOVA()
 	}
 	var err error
-	if m.mr, err = p.pd.Register(roce.Region{Memory: m, Length: uint64(len(buf)), IOVA: m.iova, Access: access}); err != nil {
+	if m.mr, err = p.pd.Register(roce.Region{Memory: m, Length: uint64(len(buf)), IOVA: m.iova, Access: access, Key: key}); err != nil {
 		return nil, err
 	}
 	m.key = m.mr.Key()

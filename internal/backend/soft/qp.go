@@ -32,7 +32,7 @@ func (p *enginePD) CreateQP(config backend.QPConfig) (backend.QP, error) {
 	q := &engineQP{engineObject: p.child(), config: config, slots: new(int)}
 	q.receives = recvQueue{depth: config.RecvDepth, spans: config.RecvSpans}
 	c := roce.QPConfig{
-		Transport: config.Transport, SendDepth: config.SendDepth, SendSpans: config.SendSpans, MaxInline: config.MaxInline,
+		Number: config.Number, Transport: config.Transport, SendDepth: config.SendDepth, SendSpans: config.SendSpans, MaxInline: config.MaxInline,
 		SendSink: &q.send, RecvSink: &q.recv, Receives: &q.receives,
 		OnEvent: q.raise,
 	}

@@ -68,6 +68,7 @@ type NIC struct {
 	buffers    buffers
 	replies    replyHabit
 	journal    journal
+	drops      drops
 
 	following following
 	found     found
@@ -100,6 +101,7 @@ func Open(link wire.Link, config Config) (*NIC, error) {
 		n.gate, _ = n.scheduler.(gate)
 	}
 	n.journal.init(config.Recorder)
+	n.watchDrops()
 	model := cmp.Or(config.Model, roce.DefaultModel())
 	var err error
 	n.engine, err = roce.NewDevice(roce.Config{Link: info, Model: model, Random: n.random, Management: n.manage, Diagnose: n.diagnose, Expect: expecter(link)})

@@ -133,10 +133,11 @@ func (n *NIC) deliver(now time.Duration, packet []byte, intact bool) {
 	if n.faults != nil {
 		condition, note = n.obey(n.faults.Forced(packet)), n.faults.Note(packet)
 	}
-	if !intact {
+	if !intact && !n.acceptsAnyICRC() {
 		condition = roce.Damaged
 	}
 	cause, dropped := n.engine.Receive(now, packet, condition)
+	n.judge(packet, cause)
 	if dropped && note == "" {
 		note = refusals[cause]
 	}
