@@ -151,3 +151,17 @@ func TestAPortWithoutADeviceIsSilent(t *testing.T) {
 		t.Errorf("the new device got %d packets, want 1", n)
 	}
 }
+
+func TestALossyFabricMarksAndThenDrops(t *testing.T) {
+	_, ports := plug(t, live.Config{Lossy: true}, 2)
+	a, p := ports[0].Link(), packet(0, 1)
+	p[1] = wire.ECNCapable
+	ports[1].Link() // which never receives
+	for range 2000 {
+		check(a.Send([][]byte{p}))
+	}
+	fits := uint64(1 << 20 / len(p))
+	if s := ports[1].Stats(); s.Delivered != fits || s.Dropped != 2000-fits || s.Marked < fits/4 || s.Marked > fits/2 || ports[0].Stats().Pauses > 0 {
+		t.Errorf("a queue for %d packets left %+v", fits, s)
+	}
+}
