@@ -3,11 +3,10 @@ package conformance
 import (
 	"bytes"
 	"fmt"
-	"net/netip"
 	"slices"
 	"time"
 
-	"github.com/softrdma/softrdma/internal/agent"
+	"github.com/softrdma/softrdma/conformance/protocol"
 	"github.com/softrdma/softrdma/verbs"
 	"github.com/softrdma/softrdma/wire"
 )
@@ -27,50 +26,54 @@ type AppConfig struct {
 // connection manager. An [Exchange] is the peer's side.
 type App struct {
 	t       *T
-	handle  agent.Handle
+	handle  protocol.Handle
 	config  AppConfig
 	path    verbs.Path
 	service wire.ServiceID
 }
 
-func (t *T) newApp(verb agent.Verb, config AppConfig, port uint16) *App {
+func (t *T) newApp(verb protocol.Verb, config AppConfig, port uint16) *App {
+	t.Needs(protocol.CM)
 	t.Allow(cmPatience)
 	path := t.setup(wire.UD, []func(*Setup){func(s *Setup) { s.IPv6 = s.IPv6 || config.IPv6 }}).Path
-	call := agent.Call{Verb: verb, Addr: path.Src, Peer: netip.AddrPortFrom(path.Dst, port), Data: config.Private, Hold: config.Hold}
+	app := protocol.App{Addr: path.Src, Private: config.Private, Hold: config.Hold}
+	if verb == protocol.Dial {
+		app.Peer, app.Port = path.Dst, port
+	}
 	space := wire.PortSpaceTCP
 	if config.Datagram {
-		call.Transport, space = wire.UD, wire.PortSpaceUDP
+		app.Transport, space = protocol.Transport(wire.UD), wire.PortSpaceUDP
 	}
 	t.note(atAgent, "%s", verb)
-	made := t.call(call)
+	made := t.call(protocol.Call{Verb: verb, App: &app})
 	return &App{t, made.Object, config, path, space.Service(port | made.Port)}
 }
 
 // Listen starts an application that accepts every request, on a port of its own.
-func (t *T) Listen(config AppConfig) *App { return t.newApp(agent.Listen, config, 0) }
+func (t *T) Listen(config AppConfig) *App { return t.newApp(protocol.Listen, config, 0) }
 
 // Dial starts an application that connects to the peer, and returns the exchange to which its request will come.
 func (t *T) Dial(config AppConfig) (*App, *Exchange) {
-	app := t.newApp(agent.Dial, config, 0x8000|uint16(t.target.number()))
+	app := t.newApp(protocol.Dial, config, 0x8000|uint16(t.target.number()))
 	x := app.Exchange()
 	x.passive = true
 	return app, x
 }
 
-func describeNotice(n agent.Notice) string {
+func describeNotice(n protocol.Notice) string {
 	switch {
 	case n.Text != "":
-		return n.Kind + ": " + n.Text
-	case n.Kind == agent.Rejected:
-		return fmt.Sprintf("%s: %v", n.Kind, n.Reason)
+		return fmt.Sprintf("%s: %s", n.Kind, n.Text)
+	case n.Kind == protocol.Rejected:
+		return fmt.Sprintf("%s: %v", n.Kind, wire.RejectReason(n.Reason))
 	}
-	return n.Kind
+	return string(n.Kind)
 }
 
-func (a *App) concerns(n agent.Notice) bool { return n.Object == a.handle }
+func (a *App) concerns(n protocol.Notice) bool { return n.Object == a.handle }
 
 // expect claims the next notice, whose data must start with the given bytes.
-func (a *App) expect(kind string, data []byte) agent.Notice {
+func (a *App) expect(kind protocol.NoticeKind, data []byte) protocol.Notice {
 	t := a.t
 	came := func() bool { return slices.ContainsFunc(t.notices, a.concerns) }
 	t.Require(t.await(func() bool { return came() || t.poll() && came() }), "expected the application to be told %q, saw nothing", kind)
@@ -83,24 +86,24 @@ func (a *App) expect(kind string, data []byte) agent.Notice {
 }
 
 // ExpectRequest waits for a listener that holds requests to see one, with private data that starts so.
-func (a *App) ExpectRequest(private []byte) { a.expect(agent.Requested, private) }
+func (a *App) ExpectRequest(private []byte) { a.expect(protocol.Requested, private) }
 
 // ExpectConnected waits for a connection, with the peer's private data starting so.
-func (a *App) ExpectConnected(private []byte) { a.expect(agent.Connected, private) }
+func (a *App) ExpectConnected(private []byte) { a.expect(protocol.Connected, private) }
 
 // ExpectRejected waits for a dial to be refused, with private data that starts so, and returns the reason.
 func (a *App) ExpectRejected(private []byte) wire.RejectReason {
-	return a.expect(agent.Rejected, private).Reason
+	return wire.RejectReason(a.expect(protocol.Rejected, private).Reason)
 }
 
 // ExpectMessage waits for a SEND to reach the application's first connection.
 func (a *App) ExpectMessage(data []byte) {
-	n := len(a.expect(agent.Received, data).Data)
+	n := len(a.expect(protocol.Received, data).Data)
 	a.t.Require(n == len(data), "expected a message of %d bytes, saw %d", len(data), n)
 }
 
 // ExpectDisconnected waits for the application to hear that the peer has disconnected.
-func (a *App) ExpectDisconnected() { a.expect(agent.Disconnected, nil) }
+func (a *App) ExpectDisconnected() { a.expect(protocol.Disconnected, nil) }
 
 // ExpectNothing requires that the application has been told no more.
 func (a *App) ExpectNothing() {
@@ -120,17 +123,17 @@ func (t *T) quietApps() {
 }
 
 // Send posts a SEND on the application's first connection.
-func (a *App) Send(data []byte) { a.do(agent.Message, data, "post a SEND") }
+func (a *App) Send(data []byte) { a.do(protocol.Message, data, "post a SEND") }
 
 // Reject refuses the oldest request that a listener holds.
-func (a *App) Reject(private []byte) { a.do(agent.Reject, private, "reject") }
+func (a *App) Reject(private []byte) { a.do(protocol.Reject, private, "reject") }
 
 // Close has the application disconnect, and give up all that it has begun.
-func (a *App) Close() { a.do(agent.Close, nil, "close") }
+func (a *App) Close() { a.do(protocol.Close, nil, "close") }
 
-func (a *App) do(verb agent.Verb, data []byte, text string) {
+func (a *App) do(verb protocol.Verb, data []byte, text string) {
 	a.t.note(atAgent, "%s", text)
-	a.t.call(agent.Call{Verb: verb, Object: a.handle, Data: data})
+	a.t.call(protocol.Call{Verb: verb, Object: a.handle, Data: data})
 }
 
 // Path returns the way from the application's address to the peer's.

@@ -4,14 +4,14 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/softrdma/softrdma/internal/agent"
+	"github.com/softrdma/softrdma/conformance/protocol"
 	"github.com/softrdma/softrdma/verbs"
 )
 
 // A region is memory of the agent, with what it should hold.
 type region struct {
 	t         *T
-	handle    agent.Handle
+	handle    protocol.Handle
 	remote    verbs.Remote
 	want      []byte
 	undefined []bool
@@ -39,27 +39,57 @@ const FullAccess = verbs.LocalWrite | verbs.RemoteWrite | verbs.RemoteRead | ver
 
 // Region returns the whole of a new region, of at most 1 MiB.
 func (t *T) Region(n int, config RegionConfig) Buffer {
-	data := t.Data(n)
-	made := t.try(&agent.Call{Verb: agent.Register, Data: data, Access: config.Access, IOVA: config.IOVA, OtherPD: config.OtherPD})
-	if made.Error != "" && config.Access&(verbs.FlushGlobal|verbs.FlushPersistent) != 0 && !t.Device().HasFlush {
-		t.Skipf("the device has no FLUSH") // one may answer it although its library cannot send it
+	t.Needs(protocol.Regions)
+	if config.Access&(verbs.FlushGlobal|verbs.FlushPersistent) != 0 {
+		t.Needs(protocol.ServeFlush)
 	}
-	t.checkReply(agent.Register, made)
-	r := &region{t, made.Object, made.Remote, data, make([]bool, n)}
+	if config.Access&verbs.WindowBind != 0 {
+		t.Needs(protocol.Windows)
+	}
+	return t.register(n, config)
+}
+
+func (t *T) register(n int, config RegionConfig) Buffer {
+	data := t.Data(n)
+	made := t.call(protocol.Call{
+		Verb: protocol.Register, Data: data, Access: protocol.Access(t.possible(config.Access)), IOVA: protocol.Uint64(config.IOVA), OtherPD: config.OtherPD,
+	})
+	r := &region{t, made.Object, remoteOf(made.Remote), data, make([]bool, n)}
 	t.regions = append(t.regions, r)
 	return Buffer{r, 0, n}
 }
 
+func remoteOf(r protocol.Remote) verbs.Remote { return verbs.Remote{Addr: uint64(r.Addr), Key: r.Key} }
+
+// guardLen is how many unused bytes lie on each side of a buffer.
+const guardLen = 16
+
 // Buffer returns n bytes with [FullAccess], aligned for atomics and with unused bytes on both sides.
 func (t *T) Buffer(n int) Buffer {
-	const guard, arenaSize = 16, 2048
-	size := guard + (n+7)&^7
-	if t.arena.Len() < size+guard {
-		t.arena = t.Region(max(size+guard, arenaSize), RegionConfig{Access: FullAccess})
+	const arenaSize = 2048
+	size := guardLen + (n+7)&^7
+	if t.arena.Len() < size+guardLen {
+		t.arena = t.register(max(size+guardLen, arenaSize), open)
 	}
-	b := t.arena.Slice(guard, guard+n)
+	b := t.arena.Slice(guardLen, guardLen+n)
 	t.arena.from += size
 	return b
+}
+
+// regionStart returns n bytes with [FullAccess], before which their key covers nothing.
+func (t *T) regionStart(n int) Buffer {
+	if s := t.target.static; s != nil {
+		return s.start(t, n)
+	}
+	return t.Region(n, open)
+}
+
+// regionEnd returns n bytes with [FullAccess], after which their key covers nothing.
+func (t *T) regionEnd(n int) Buffer {
+	if s := t.target.static; s != nil {
+		return s.end(t, n)
+	}
+	return t.Region(n, open)
 }
 
 // Len returns the number of bytes.
@@ -81,7 +111,11 @@ func (b Buffer) Bytes() []byte {
 
 // Store has the application write at the start of the buffer.
 func (b Buffer) Store(data []byte) {
-	b.region.t.call(agent.Call{Verb: agent.Store, Object: b.region.handle, Number: b.from, Data: data})
+	if t := b.region.t; t.target.static != nil {
+		t.target.static.store(t, b, data)
+	} else {
+		t.call(protocol.Call{Verb: protocol.Store, Object: b.region.handle, Offset: b.from, Data: data})
+	}
 	b.define(data)
 }
 
@@ -91,9 +125,12 @@ func (b Buffer) Load() []byte { return b.region.load()[b.from:b.to] }
 // Expect waits for the buffer to start with data, and the rest of it to be as before.
 func (b Buffer) Expect(data []byte) {
 	b.define(data)
+	if b.region.t.target.static != nil {
+		return // a READ would take one of the case's PSNs, so the check waits for its end
+	}
 	var problem string
 	b.region.t.await(func() bool {
-		problem = b.compare()
+		problem = b.compare(b.Load())
 		return problem == ""
 	})
 	b.region.t.Require(problem == "", "%s", problem)
@@ -110,8 +147,9 @@ func (b Buffer) Undefine() {
 
 // Deregister closes the buffer's whole region.
 func (b Buffer) Deregister() {
+	b.region.t.Needs(protocol.Regions)
 	b.region.t.note(atAgent, "deregister key %#x", b.region.remote.Key)
-	b.region.t.call(agent.Call{Verb: agent.Close, Object: b.region.handle})
+	b.region.t.call(protocol.Call{Verb: protocol.Close, Object: b.region.handle})
 }
 
 func (b Buffer) define(data []byte) {
@@ -121,32 +159,33 @@ func (b Buffer) define(data []byte) {
 }
 
 func (r *region) load() []byte {
-	data := r.t.call(agent.Call{Verb: agent.Load, Object: r.handle}).Data
+	data := r.t.call(protocol.Call{Verb: protocol.Load, Object: r.handle}).Data
 	r.t.Require(len(data) == len(r.want), "the agent returned %d bytes of a region of %d", len(data), len(r.want))
 	return data
 }
 
-// compare describes the first bytes that are wrong, if any are.
-func (b Buffer) compare() string {
-	r, got := b.region, b.region.load()
-	for i := b.from; i < b.to; i++ {
-		if got[i] != r.want[i] && !r.undefined[i] {
-			end := min(i+8, b.to)
-			return fmt.Sprintf("expected memory to hold %x at offset %d of its region, saw %x", r.want[i:end], i, got[i:end])
+// compare describes the first bytes that are wrong in what the buffer holds, if any are.
+func (b Buffer) compare(got []byte) string {
+	want, undefined := b.region.want[b.from:b.to], b.region.undefined[b.from:b.to]
+	for i := range want {
+		if got[i] != want[i] && !undefined[i] {
+			end := min(i+8, len(want))
+			return fmt.Sprintf("expected memory to hold %x at offset %d of its region, saw %x", want[i:end], b.from+i, got[i:end])
 		}
 	}
 	return ""
 }
 
 func (b Buffer) check() {
-	problem := b.compare()
+	problem := b.compare(b.Load())
 	b.region.t.Require(problem == "", "%s", problem)
 }
 
 // A Window is a memory window of the device.
-type Window struct{ handle agent.Handle }
+type Window struct{ handle protocol.Handle }
 
 // Window returns a window that is not bound. [Work] with [verbs.OpBind] binds it.
 func (t *T) Window(kind verbs.WindowType) *Window {
-	return &Window{t.call(agent.Call{Verb: agent.AllocMW, Number: int(kind)}).Object}
+	t.Needs(protocol.Windows)
+	return &Window{t.call(protocol.Call{Verb: protocol.AllocMW, Type: int(kind)}).Object}
 }

@@ -3,6 +3,7 @@ package conformance
 import (
 	"slices"
 
+	"github.com/softrdma/softrdma/conformance/protocol"
 	"github.com/softrdma/softrdma/verbs"
 	"github.com/softrdma/softrdma/wire"
 )
@@ -39,12 +40,43 @@ func refuses(qp *QP, psn int, naks ...wire.Syndrome) {
 	qp.ExpectState(verbs.StateError)
 }
 
+// poke returns the least request that is acknowledged: a WRITE of the bytes that a buffer holds already.
+func poke(t *T, psn int) Packet {
+	b := t.Buffer(4)
+	return Write(psn, b.Remote(), b.Bytes())
+}
+
 // alive proves that a responder expects a PSN, and has sent nothing that the case has not seen.
 func alive(t *T, qp *QP, psn int) {
 	b, data := t.Buffer(8), t.Data(8)
-	qp.Inject(Write(psn, b.Remote(), data))
-	qp.Expect(Ack(psn))
-	b.Expect(data)
+	switch {
+	case !t.has(protocol.ServeWrite) && t.has(protocol.ServeRead):
+		qp.Inject(Read(psn, b.Remote(), 8))
+		qp.Expect(Response(psn, b.Bytes()))
+	default:
+		qp.Inject(Write(psn, b.Remote(), data))
+		qp.Expect(Ack(psn))
+		b.Expect(data)
+	}
+}
+
+// depth gives a QP room for at least n READs and atomics in each direction.
+func depth(n uint8) func(*Setup) {
+	return func(s *Setup) { s.ReadDepth, s.PeerReadDepth = max(s.ReadDepth, n), max(s.PeerReadDepth, n) }
+}
+
+// dropsOrRefuses proves that the duplicate before had no effect. A responder may drop
+// a duplicate that repeats nothing, or call it invalid, and then expects no PSN at all.
+func dropsOrRefuses(t *T, qp *QP, next int) {
+	t.risky = true
+	qp.Inject(poke(t, next))
+	choices := []Packet{Ack(next)}
+	for psn := range next + 1 {
+		choices = append(choices, Nak(psn, wire.NakInvalidRequest), Nak(psn, wire.NakRemoteAccess))
+	}
+	if choice, _ := qp.ExpectAny(choices...); choice > 0 {
+		qp.IgnoreRest() // the QP may have lived on
+	}
 }
 
 // outstanding proves that a requester still waits for a PSN, which a fatal NAK can then fail.
@@ -61,9 +93,14 @@ func resends(qp *QP, message Packet, index int) {
 }
 
 // sends posts a SEND of n bytes, expects it from a PSN on, and returns it with its packets.
+// A device that has no SEND gets a WRITE, which takes its PSNs and its ACK in the same way.
 func sends(t *T, qp *QP, psn, n int) (*Posted, Packet) {
 	b := t.Buffer(n)
-	w, message := qp.Post(Work{Local: b}), Send(psn, b.Bytes())
+	work, message := Work{Local: b}, Send(psn, b.Bytes())
+	if !t.has(protocol.Send) && t.has(protocol.Write) && qp.transport != wire.UD {
+		work, message = Work{Op: verbs.OpWrite, Local: b, Remote: far}, Write(psn, far, b.Bytes())
+	}
+	w := qp.Post(work)
 	qp.Expect(message)
 	return w, message
 }
@@ -104,11 +141,5 @@ func reportsWrite(t *T, r *Posted, n int, imm uint32) {
 func needsWholePackets(t *T) {
 	if t.Link().SrcPort != 0 {
 		t.Skipf("the peer's link does not let it write IP and UDP headers: use a TAP")
-	}
-}
-
-func needsAtomicWrite(t *T) {
-	if !t.Device().HasAtomicWrite {
-		t.Skipf("the device has no ATOMIC WRITE")
 	}
 }

@@ -124,8 +124,8 @@ var stateCases = []Case{{
 	Rule: "The move to ERR flushes a receive that holds part of a message.",
 	Run: func(t *T) {
 		qp := t.RC()
-		r := qp.PostRecv(t.Buffer(2 * MTU))
-		qp.Inject(Op(wire.RCSendFirst, 0).Data(t.Data(MTU)).AckReq(true))
+		r := qp.PostRecv(t.Buffer(2 * t.MTU()))
+		qp.Inject(Op(wire.RCSendFirst, 0).Data(t.Data(t.MTU())).AckReq(true))
 		qp.Expect(Ack(0))
 		qp.MoveTo(verbs.StateError)
 		r.Completes(verbs.Flushed)
@@ -164,13 +164,13 @@ var stateCases = []Case{{
 	Name: "state/reset/forgets",
 	Rule: "RESET forgets the message in progress, the MSN and both PSNs, so the QP can be connected anew.",
 	Run: func(t *T) {
-		qp, b, data := t.RC(), t.Buffer(2*MTU), t.Data(MTU)
-		qp.Inject(Write(0, far, nil), Op(wire.RCWriteFirst, 1).At(b.Remote(), 2*MTU).Data(data).AckReq(true))
+		qp, b, data := t.RC(), t.Buffer(2*t.MTU()), t.Data(t.MTU())
+		qp.Inject(poke(t, 0), Op(wire.RCWriteFirst, 1).At(b.Remote(), 2*t.MTU()).Data(data).AckReq(true))
 		qp.Expect(Ack(1))
 		b.Expect(data)
 		qp.MoveTo(verbs.StateReset)
 		qp.MoveTo(verbs.StateRTS, func(s *Setup) { s.RecvPSN, s.SendPSN = 77, 99 })
-		qp.Inject(Write(0, far, nil))
+		qp.Inject(poke(t, 0))
 		qp.Expect(Ack(0).MSN(1))
 		w, _ := sends(t, qp, 0, 8)
 		qp.Inject(Ack(0))
@@ -213,8 +213,8 @@ var stateCases = []Case{{
 	Name: "state/independent",
 	Rule: "The failure of one QP does not touch another that shares its CQs and its peer.",
 	Run: func(t *T) {
-		broken, other, data := t.RC(), t.RC(), t.Data(2*MTU)
-		r, packets := other.PostRecv(t.Buffer(2*MTU)), other.Cut(Send(0, data))
+		broken, other, data := t.RC(), t.RC(), t.Data(2*t.MTU())
+		r, packets := other.PostRecv(t.Buffer(2*t.MTU())), other.Cut(Send(0, data))
 		other.Inject(packets[0])
 		broken.Inject(Read(0, far, 8))
 		refuses(broken, 0, wire.NakRemoteAccess)

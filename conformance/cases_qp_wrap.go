@@ -10,7 +10,7 @@ var wrapCases = []Case{{
 	Name: "wrap/responder/write",
 	Rule: "A message that the responder takes may span the wrap from PSN 0xffffff to 0.",
 	Run: func(t *T) {
-		qp, b, data := t.RC(nearWrap), t.Buffer(4*MTU), t.Data(4*MTU)
+		qp, b, data := t.RC(nearWrap), t.Buffer(4*t.MTU()), t.Data(4*t.MTU())
 		qp.Inject(Write(0, b.Remote(), data))
 		qp.Expect(Ack(3))
 		b.Expect(data)
@@ -19,7 +19,7 @@ var wrapCases = []Case{{
 	Name: "wrap/responder/read",
 	Rule: "A READ's responses may span the wrap, and it can be retried afterwards.",
 	Run: func(t *T) {
-		qp, b := t.RC(nearWrap), t.Buffer(4*MTU)
+		qp, b := t.RC(nearWrap), t.Buffer(4*t.MTU())
 		for range 2 {
 			qp.Inject(Read(0, b.Remote(), b.Len()))
 			qp.Expect(Response(0, b.Bytes()))
@@ -31,7 +31,7 @@ var wrapCases = []Case{{
 	Rule: "A small PSN after the wrap is early, and no duplicate, while a large one is expected.",
 	Run: func(t *T) {
 		qp := t.RC(nearWrap)
-		qp.Inject(Write(3, far, nil))
+		qp.Inject(poke(t, 3))
 		qp.Expect(Nak(0, wire.NakSequence))
 	},
 }, {
@@ -50,7 +50,7 @@ var wrapCases = []Case{{
 	Run: func(t *T) {
 		qp := t.RC(nearWrap)
 		first, _ := sends(t, qp, 0, 8)
-		second, _ := sends(t, qp, 1, 2*MTU)
+		second, _ := sends(t, qp, 1, 2*t.MTU())
 		qp.Inject(Ack(2))
 		first.Succeeds()
 		second.Succeeds()
@@ -60,7 +60,7 @@ var wrapCases = []Case{{
 	Rule: "A NAK sends a requester back across the wrap.",
 	Run: func(t *T) {
 		qp := t.RC(nearWrap)
-		w, message := sends(t, qp, 0, 4*MTU)
+		w, message := sends(t, qp, 0, 4*t.MTU())
 		qp.Inject(Nak(1, wire.NakSequence))
 		resends(qp, message, 1)
 		qp.Inject(Ack(3))
@@ -70,7 +70,7 @@ var wrapCases = []Case{{
 	Name: "wrap/requester/read",
 	Rule: "A requester takes READ responses across the wrap.",
 	Run: func(t *T) {
-		qp, data := t.RC(nearWrap), t.Data(4*MTU)
+		qp, data := t.RC(nearWrap), t.Data(4*t.MTU())
 		w := reads(t, qp, 0, len(data))
 		qp.Inject(Response(0, data))
 		w.Receives(data)
@@ -80,8 +80,8 @@ var wrapCases = []Case{{
 	Name: "wrap/uc",
 	Rule: "A UC message may span the wrap.",
 	Run: func(t *T) {
-		qp, data := t.UC(nearWrap), t.Data(4*MTU)
-		r := qp.PostRecv(t.Buffer(4 * MTU))
+		qp, data := t.UC(nearWrap), t.Data(4*t.MTU())
+		r := qp.PostRecv(t.Buffer(4 * t.MTU()))
 		qp.Inject(Send(0, data))
 		r.Receives(data)
 	},

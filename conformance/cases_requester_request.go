@@ -1,20 +1,33 @@
 package conformance
 
 import (
+	"github.com/softrdma/softrdma/conformance/protocol"
 	"github.com/softrdma/softrdma/verbs"
 	"github.com/softrdma/softrdma/wire"
 )
 
-// acked returns a case's body. Work on a buffer of n bytes makes a message, and completes at its ACK.
-func acked(n int, work Work, message func(data []byte) Packet) func(*T) {
+// acked returns a case's body. Work on a buffer of some packets and bytes makes a message, and completes at its ACK.
+func acked(packets, bytes int, work Work, message func(data []byte) Packet) func(*T) {
 	return func(t *T) {
-		qp, work := t.RC(), work
-		work.Local = t.Buffer(n)
+		qp, work := oneWay(t.RC()), work
+		work.Local = t.Buffer(packets*t.MTU() + bytes)
 		w := qp.Post(work)
-		last := qp.Expect(message(work.Local.Bytes()))
-		qp.Inject(Ack(last.Seq))
-		w.Succeeds()
+		completes(qp, w, qp.Expect(message(work.Local.Bytes())).Seq)
 	}
+}
+
+// oneWay lets a case run on a device that completes a request as soon as it has sent it.
+func oneWay(qp *QP) *QP {
+	qp.oneWay = true
+	return qp
+}
+
+// completes acknowledges a request, if the device waits for that, and expects it to succeed.
+func completes(qp *QP, w *Posted, psn int) {
+	if qp.t.has(protocol.Acks) {
+		qp.Inject(Ack(psn))
+	}
+	w.Succeeds()
 }
 
 func plainSend(data []byte) Packet  { return Send(0, data).Solicited(false) }
@@ -24,52 +37,51 @@ func plainWrite(data []byte) Packet { return Write(0, far, data) }
 var sendCases = []Case{{
 	Name: "requester/send/only",
 	Rule: "A SEND that fits the MTU is one packet with the starting PSN, padded to a whole word.",
-	Run:  acked(21, Work{}, plainSend),
+	Run:  acked(0, 21, Work{}, plainSend),
 }, {
 	Name: "requester/send/empty",
 	Rule: "An empty SEND is one packet with no payload.",
-	Run:  acked(0, Work{}, plainSend),
+	Run:  acked(0, 0, Work{}, plainSend),
 }, {
 	Name: "requester/send/segments",
 	Rule: "A long SEND is a first, middle and last packets, all full but the last.",
-	Run:  acked(3*MTU+1, Work{}, plainSend),
+	Run:  acked(3, 1, Work{}, plainSend),
 }, {
 	Name: "requester/send/exact",
 	Rule: "A SEND of a whole number of MTUs ends with a full packet, and not an empty one.",
-	Run:  acked(2*MTU, Work{}, plainSend),
+	Run:  acked(2, 0, Work{}, plainSend),
 }, {
 	Name: "requester/send/immediate",
 	Rule: "A SEND's immediate data has a header of its own.",
-	Run: acked(8, Work{Imm: 0x01020304}, func(data []byte) Packet {
+	Run: acked(0, 8, Work{Imm: 0x01020304}, func(data []byte) Packet {
 		return Send(0, data).Imm(0x01020304)
 	}),
 }, {
 	Name: "requester/send/immediate-last",
 	Rule: "Of a long SEND, only the last packet has the immediate data.",
-	Run: acked(2*MTU+1, Work{Imm: 6}, func(data []byte) Packet {
+	Run: acked(2, 1, Work{Imm: 6}, func(data []byte) Packet {
 		return Send(0, data).Imm(6)
 	}),
 }, {
 	Name: "requester/send/invalidate",
 	Rule: "A SEND with invalidate names its key in its last packet.",
-	Run: acked(MTU+1, Work{Invalidate: 0x1234}, func(data []byte) Packet {
+	Run: acked(1, 1, Work{Invalidate: 0x1234}, func(data []byte) Packet {
 		return Send(0, data).Invalidate(0x1234)
 	}),
 }, {
 	Name: "requester/send/solicited",
 	Rule: "A solicited SEND has that bit in its last packet alone.",
-	Run: acked(MTU+1, Work{Solicited: true}, func(data []byte) Packet {
+	Run: acked(1, 1, Work{Solicited: true}, func(data []byte) Packet {
 		return Send(0, data).Solicited(true)
 	}),
 }, {
 	Name: "requester/send/gather",
 	Rule: "A message joins its spans, and its packets do not end where they do.",
 	Run: func(t *T) {
-		qp, a, b, c := t.RC(), t.Buffer(3), t.Buffer(MTU+6), t.Buffer(MTU)
+		qp, a, b, c := oneWay(t.RC()), t.Buffer(3), t.Buffer(t.MTU()+6), t.Buffer(t.MTU())
 		w := qp.Post(Work{Local: a, More: []Buffer{b, c}})
 		qp.Expect(Send(0, append(append(a.Bytes(), b.Bytes()...), c.Bytes()...)))
-		qp.Inject(Ack(2))
-		w.Succeeds()
+		completes(qp, w, 2)
 	},
 }, {
 	Name: "requester/send/inline",
@@ -87,6 +99,7 @@ var sendCases = []Case{{
 	Name: "requester/send/path-mtu",
 	Rule: "Messages are cut at the QP's path MTU, whatever the port's is.",
 	Run: func(t *T) {
+		t.Needs(protocol.Send)
 		qp := t.RC(func(s *Setup) { s.MTU = 1024 })
 		w, _ := sends(t, qp, 0, 1025)
 		qp.Inject(Ack(1))
@@ -96,7 +109,7 @@ var sendCases = []Case{{
 	Name: "requester/send/asks",
 	Rule: "A requester that has no more to send asks for an ACK, since a responder need give none otherwise.",
 	Run: func(t *T) {
-		qp, b := t.RC(), t.Buffer(2*MTU)
+		qp, b := t.RC(), t.Buffer(2*t.MTU())
 		qp.Post(Work{Local: b})
 		t.Require(qp.Expect(Send(0, b.Bytes())).AckReq, "expected the last packet to ask for an ACK, saw that it does not")
 	},
@@ -104,7 +117,7 @@ var sendCases = []Case{{
 	Name: "requester/send/long",
 	Rule: "A long message gets through to a responder that acknowledges only when it is asked.",
 	Run: func(t *T) {
-		qp, b := t.RC(), t.Buffer(160*MTU)
+		qp, b := t.RC(), t.Buffer(160*t.MTU())
 		w := qp.Post(Work{Local: b})
 		for _, p := range qp.Cut(Send(0, b.Bytes())) {
 			if seen := qp.Expect(p); seen.AckReq {
@@ -116,33 +129,40 @@ var sendCases = []Case{{
 }, {
 	Name: "requester/write/only",
 	Rule: "A WRITE names the address, the key and the length without the pad.",
-	Run:  acked(13, Work{Op: verbs.OpWrite, Remote: far}, plainWrite),
+	Run:  acked(0, 13, Work{Op: verbs.OpWrite, Remote: far}, plainWrite),
 }, {
 	Name: "requester/write/segments",
 	Rule: "A long WRITE has one RETH, with the length of the whole message.",
-	Run:  acked(2*MTU+7, Work{Op: verbs.OpWrite, Remote: far}, plainWrite),
+	Run:  acked(2, 7, Work{Op: verbs.OpWrite, Remote: far}, plainWrite),
 }, {
 	Name: "requester/write/immediate",
 	Rule: "A short WRITE with immediate data has both headers, even if that data is 0.",
 	Run: func(t *T) {
-		for _, imm := range []uint32{4, 0} {
-			acked(8, Work{Op: verbs.OpWrite, Remote: far, Imm: imm, HasImm: true}, func(data []byte) Packet {
-				return Write(0, far, data).Imm(imm)
-			})(t)
+		qp := oneWay(t.RC())
+		for psn, imm := range []uint32{4, 0} {
+			b := t.Buffer(8)
+			w := qp.Post(Work{Op: verbs.OpWrite, Local: b, Remote: far, Imm: imm, HasImm: true})
+			qp.Expect(Write(psn, far, b.Bytes()).Imm(imm))
+			completes(qp, w, psn)
 		}
 	},
 }, {
 	Name: "requester/write/immediate-last",
 	Rule: "A long WRITE has its immediate data, and the solicited bit, in its last packet.",
-	Run: acked(MTU+8, Work{Op: verbs.OpWrite, Remote: far, Imm: 4, Solicited: true}, func(data []byte) Packet {
+	Run: acked(1, 8, Work{Op: verbs.OpWrite, Remote: far, Imm: 4, Solicited: true}, func(data []byte) Packet {
 		return Write(0, far, data).Imm(4).Solicited(true)
 	}),
 }, {
-	Name: "requester/write/not-solicited",
-	Rule: "A WRITE without immediate data completes nothing at the peer, so it never has the solicited bit.",
-	Run: acked(8, Work{Op: verbs.OpWrite, Remote: far, Solicited: true}, func(data []byte) Packet {
-		return Write(0, far, data).Solicited(false)
-	}),
+	Name:      "requester/write/not-solicited",
+	Rule:      "A WRITE without immediate data completes nothing at the peer, so it never has the solicited bit.",
+	Otherwise: "A device may copy the flag of the request, which has no meaning here, into the packet.",
+	Run: func(t *T) {
+		qp, b := oneWay(t.RC()), t.Buffer(8)
+		w := qp.Post(Work{Op: verbs.OpWrite, Local: b, Remote: far, Solicited: true})
+		seen := qp.Expect(Write(0, far, b.Bytes()))
+		completes(qp, w, 0)
+		t.Optional(func() { t.Require(!seen.Solicited, "the WRITE has the bit") })
+	},
 }}
 
 // fetchCases are about the requests that wait for a response of their own.
@@ -170,8 +190,8 @@ var fetchCases = []Case{{
 	Name: "requester/read/scatter",
 	Rule: "A long READ's responses fill its spans in turn, and it completes only at the last.",
 	Run: func(t *T) {
-		qp, data := t.RC(), t.Data(2*MTU+9)
-		w := qp.Post(Work{Op: verbs.OpRead, Local: t.Buffer(9), More: []Buffer{t.Buffer(2 * MTU)}, Remote: far})
+		qp, data := t.RC(), t.Data(2*t.MTU()+9)
+		w := qp.Post(Work{Op: verbs.OpRead, Local: t.Buffer(9), More: []Buffer{t.Buffer(2 * t.MTU())}, Remote: far})
 		qp.Expect(Read(0, far, len(data)))
 		responses := qp.Cut(Response(0, data))
 		qp.Inject(responses[:2]...)
@@ -183,9 +203,9 @@ var fetchCases = []Case{{
 	Name: "requester/read/psns",
 	Rule: "The request after a READ leaves a PSN free for each response.",
 	Run: func(t *T) {
-		qp := t.RC()
-		reads(t, qp, 0, 2*MTU+1)
-		reads(t, qp, 3, 2*MTU)
+		qp := t.RC(depth(2))
+		reads(t, qp, 0, 2*t.MTU()+1)
+		reads(t, qp, 3, 2*t.MTU())
 		sends(t, qp, 5, 8)
 	},
 }, {
@@ -212,7 +232,6 @@ var fetchCases = []Case{{
 	Name: "requester/atomic-write",
 	Rule: "An ATOMIC WRITE has a RETH and 8 bytes, and completes at an empty READ response.",
 	Run: func(t *T) {
-		needsAtomicWrite(t)
 		qp := t.RC()
 		w := qp.Post(Work{Op: verbs.OpAtomicWrite, Remote: far, Operand: 0x01020304_05060708})
 		qp.Expect(Op(wire.RCAtomicWrite, 0).At(far, 8).Data(t.Word(0x01020304_05060708)))
@@ -223,12 +242,9 @@ var fetchCases = []Case{{
 	Name: "requester/flush",
 	Rule: "A FLUSH names its range and takes one PSN, and completes at an empty READ response.",
 	Run: func(t *T) {
-		if !t.Device().HasFlush {
-			t.Skipf("the device, or its library, has no FLUSH")
-		}
 		qp := t.RC()
-		w := qp.Post(Work{Op: verbs.OpFlush, Remote: far, Operand: 4 * MTU, Access: verbs.FlushGlobal})
-		qp.Expect(flush(0, far, 4*MTU))
+		w := qp.Post(Work{Op: verbs.OpFlush, Remote: far, Operand: uint64(4 * t.MTU()), Access: verbs.FlushGlobal})
+		qp.Expect(flush(0, far, 4*t.MTU()))
 		qp.Inject(Response(0, nil))
 		w.Succeeds()
 		sends(t, qp, 1, 8)
@@ -240,7 +256,7 @@ var orderCases = []Case{{
 	Name: "requester/fence/read",
 	Rule: "A fenced request waits for the last response to the READ before it.",
 	Run: func(t *T) {
-		qp, data := t.RC(), t.Data(2*MTU)
+		qp, data := t.RC(), t.Data(2*t.MTU())
 		read, responses := reads(t, qp, 0, len(data)), qp.Cut(Response(0, data))
 		qp.Post(Work{Fenced: true})
 		qp.Inject(responses[0])

@@ -1,6 +1,7 @@
 package conformance
 
 import (
+	"github.com/softrdma/softrdma/conformance/protocol"
 	"github.com/softrdma/softrdma/verbs"
 	"github.com/softrdma/softrdma/wire"
 )
@@ -22,7 +23,7 @@ var completionCases = []Case{{
 	Run: func(t *T) {
 		qp := t.RC()
 		first, _ := sends(t, qp, 0, 8)
-		second, _ := sends(t, qp, 1, 2*MTU)
+		second, _ := sends(t, qp, 1, 2*t.MTU())
 		third, _ := sends(t, qp, 3, 8)
 		qp.Inject(Ack(2))
 		first.Succeeds()
@@ -34,7 +35,7 @@ var completionCases = []Case{{
 	Rule: "An ACK for part of a message does not complete it.",
 	Run: func(t *T) {
 		qp := t.RC()
-		w, _ := sends(t, qp, 0, 3*MTU)
+		w, _ := sends(t, qp, 0, 3*t.MTU())
 		qp.Inject(Ack(0), Ack(1))
 		outstanding(qp, w, 2)
 	},
@@ -43,7 +44,7 @@ var completionCases = []Case{{
 	Rule: "An ACK that comes again, or late, completes nothing and causes no retry.",
 	Run: func(t *T) {
 		qp := t.RC()
-		first, _ := sends(t, qp, 0, 2*MTU)
+		first, _ := sends(t, qp, 0, 2*t.MTU())
 		second, _ := sends(t, qp, 2, 8)
 		qp.Inject(Ack(1), Ack(1), Ack(0))
 		first.Succeeds()
@@ -134,7 +135,7 @@ var nakCases = []Case{{
 		qp := t.RC()
 		r := qp.PostRecv()
 		before, _ := sends(t, qp, 0, 8)
-		failed, _ := sends(t, qp, 1, 3*MTU)
+		failed, _ := sends(t, qp, 1, 3*t.MTU())
 		after, _ := sends(t, qp, 4, 8)
 		qp.Inject(Nak(2, wire.NakRemoteAccess))
 		before.Succeeds()
@@ -157,8 +158,8 @@ var nakCases = []Case{{
 	Rule: "A fatal NAK in place of a READ's later response fails the READ.",
 	Run: func(t *T) {
 		qp := t.RC()
-		w := reads(t, qp, 0, 3*MTU)
-		qp.Inject(Op(wire.RCReadResponseFirst, 0).Data(t.Data(MTU)))
+		w := reads(t, qp, 0, 3*t.MTU())
+		qp.Inject(Op(wire.RCReadResponseFirst, 0).Data(t.Data(t.MTU())))
 		outstanding(qp, w, 1)
 	},
 }, {
@@ -200,8 +201,9 @@ var nakCases = []Case{{
 	Name: "requester/nak/inside-send",
 	Rule: "A SEND that is retried from its middle has the same opcodes and bytes under the same PSNs.",
 	Run: func(t *T) {
+		t.Needs(protocol.Send)
 		qp := t.RC()
-		w, message := sends(t, qp, 0, 3*MTU+5)
+		w, message := sends(t, qp, 0, 3*t.MTU()+5)
 		qp.Inject(Nak(2, wire.NakSequence))
 		resends(qp, message, 2)
 		qp.Inject(Ack(3))
@@ -211,7 +213,7 @@ var nakCases = []Case{{
 	Name: "requester/nak/inside-write",
 	Rule: "A WRITE that is retried from its middle does not start a new message there.",
 	Run: func(t *T) {
-		qp, b := t.RC(), t.Buffer(3*MTU)
+		qp, b := t.RC(), t.Buffer(3*t.MTU())
 		w, message := qp.Post(Work{Op: verbs.OpWrite, Local: b, Remote: far}), Write(0, far, b.Bytes())
 		qp.Expect(message)
 		qp.Inject(Nak(1, wire.NakSequence))
@@ -234,7 +236,6 @@ var nakCases = []Case{{
 	Name: "requester/nak/atomic-write",
 	Rule: "An ATOMIC WRITE is retried with the same address and bytes.",
 	Run: func(t *T) {
-		needsAtomicWrite(t)
 		qp, request := t.RC(), Op(wire.RCAtomicWrite, 0).At(far, 8).Data(t.Word(7))
 		qp.Post(Work{Op: verbs.OpAtomicWrite, Remote: far, Operand: 7})
 		qp.Expect(request)
@@ -270,6 +271,7 @@ var lossCases = []Case{{
 	Name: "requester/implied/ack-past-read",
 	Rule: "An ACK beyond a READ that has had no response implies a NAK: the READ is asked for again.",
 	Run: func(t *T) {
+		t.Needs(protocol.Retry)
 		qp, data := t.RC(), t.Data(8)
 		read := reads(t, qp, 0, 8)
 		send, again := sends(t, qp, 1, 8)
@@ -283,7 +285,8 @@ var lossCases = []Case{{
 	Name: "requester/implied/atomic",
 	Rule: "The response to a later atomic implies a NAK for an earlier one, and does not stand in for it.",
 	Run: func(t *T) {
-		qp := t.RC()
+		t.Needs(protocol.Retry)
+		qp := t.RC(depth(2))
 		first, second := adds(t, qp, 0), adds(t, qp, 1)
 		qp.Inject(AtomicAck(1, 11))
 		qp.Expect(FetchAdd(0, far, 1), FetchAdd(1, far, 1))
@@ -305,7 +308,8 @@ var lossCases = []Case{{
 	Name: "requester/implied/gap-in-read",
 	Rule: "A gap in a READ's responses implies a NAK, so the requester asks again with no wait for its timer.",
 	Run: func(t *T) {
-		qp, data := t.RC(), t.Data(3*MTU)
+		t.Needs(protocol.Retry)
+		qp, data := t.RC(), t.Data(3*t.MTU())
 		w, responses := reads(t, qp, 0, len(data)), qp.Cut(Response(0, data))
 		qp.Inject(responses[0], responses[2])
 		answersRetry(qp, data, 1)
@@ -315,7 +319,8 @@ var lossCases = []Case{{
 	Name: "requester/implied/rest-of-read",
 	Rule: "A READ is retried for what is missing, or more, with address and length to suit. The new responses start a message.",
 	Run: func(t *T) {
-		qp, data := t.RC(), t.Data(4*MTU+8)
+		t.Needs(protocol.Retry)
+		qp, data := t.RC(), t.Data(4*t.MTU()+8)
 		w, responses := reads(t, qp, 0, len(data)), qp.Cut(Response(0, data))
 		_, again := sends(t, qp, 5, 8)
 		qp.Inject(responses[0], responses[1], Ack(5))
@@ -327,9 +332,10 @@ var lossCases = []Case{{
 	Name: "requester/implied/once",
 	Rule: "The responses that were already on their way behind a lost one do not use up the retries.",
 	Run: func(t *T) {
+		t.Needs(protocol.Retry)
 		qp := t.RC(func(s *Setup) { s.RetryCount = 1 })
 		read := reads(t, qp, 0, 0)
-		_, again := sends(t, qp, 1, 3*MTU)
+		_, again := sends(t, qp, 1, 3*t.MTU())
 		qp.Inject(Ack(1))
 		qp.Expect(Read(0, far, 0), again)
 		qp.Inject(Ack(2), Ack(3), Response(0, nil))
@@ -339,7 +345,8 @@ var lossCases = []Case{{
 	Name: "requester/implied/once-for-atomics",
 	Rule: "The responses to all the atomics behind a lost one imply one NAK between them, and use up one retry.",
 	Run: func(t *T) {
-		qp := t.RC(func(s *Setup) { s.RetryCount = 1 })
+		t.Needs(protocol.Retry)
+		qp := t.RC(depth(3), func(s *Setup) { s.RetryCount = 1 })
 		first := adds(t, qp, 0)
 		adds(t, qp, 1)
 		adds(t, qp, 2)
@@ -352,9 +359,9 @@ var lossCases = []Case{{
 	Name: "requester/implied/duplicate-response",
 	Rule: "A READ response that comes again is dropped.",
 	Run: func(t *T) {
-		qp, data := t.RC(), t.Data(3*MTU)
+		qp, data := t.RC(), t.Data(3*t.MTU())
 		w, responses := reads(t, qp, 0, len(data)), qp.Cut(Response(0, data))
-		qp.Inject(responses[0], responses[1], responses[1].Data(t.Data(MTU)), responses[2])
+		qp.Inject(responses[0], responses[1], responses[1].Data(t.Data(t.MTU())), responses[2])
 		w.Receives(data)
 	},
 }}
@@ -362,11 +369,12 @@ var lossCases = []Case{{
 // answersRetry expects the READ with PSN 0 again, from the missing response or an earlier one, and answers it.
 func answersRetry(qp *QP, data []byte, missing int) {
 	var choices []Packet
+	mtu := qp.setup.MTU
 	for psn := range missing + 1 {
-		choices = append(choices, Read(psn, far.Add(psn*MTU), len(data)-psn*MTU))
+		choices = append(choices, Read(psn, far.Add(psn*mtu), len(data)-psn*mtu))
 	}
 	psn, _ := qp.ExpectAny(choices...)
-	qp.Inject(Response(psn, data[psn*MTU:]))
+	qp.Inject(Response(psn, data[psn*mtu:]))
 }
 
 // misled returns a case's body. A wrong response with the right PSN never makes its request succeed.
@@ -381,8 +389,8 @@ func misled(post func(*T, *QP) *Posted, responses func(*T) []Packet) func(*T) {
 	}
 }
 
-func aRead(n int) func(*T, *QP) *Posted {
-	return func(t *T, qp *QP) *Posted { return reads(t, qp, 0, n) }
+func aRead(packets, bytes int) func(*T, *QP) *Posted {
+	return func(t *T, qp *QP) *Posted { return reads(t, qp, 0, packets*t.MTU()+bytes) }
 }
 func anAtomic(t *T, qp *QP) *Posted { return adds(t, qp, 0) }
 
@@ -395,7 +403,7 @@ func aSend(t *T, qp *QP) *Posted {
 var badResponseCases = []Case{{
 	Name: "requester/bad-response/ack-for-read",
 	Rule: "A plain ACK does not complete a READ.",
-	Run: misled(aRead(8), func(*T) []Packet {
+	Run: misled(aRead(0, 8), func(*T) []Packet {
 		return []Packet{Ack(0)}
 	}),
 }, {
@@ -407,7 +415,7 @@ var badResponseCases = []Case{{
 }, {
 	Name: "requester/bad-response/atomic-for-read",
 	Rule: "An atomic's response does not complete a READ of 8 bytes.",
-	Run: misled(aRead(8), func(*T) []Packet {
+	Run: misled(aRead(0, 8), func(*T) []Packet {
 		return []Packet{AtomicAck(0, 1)}
 	}),
 }, {
@@ -419,31 +427,31 @@ var badResponseCases = []Case{{
 }, {
 	Name: "requester/bad-response/no-first",
 	Rule: "A READ's responses cannot start with a middle one.",
-	Run: misled(aRead(3*MTU), func(t *T) []Packet {
-		return []Packet{Op(wire.RCReadResponseMiddle, 0).Data(t.Data(MTU))}
+	Run: misled(aRead(3, 0), func(t *T) []Packet {
+		return []Packet{Op(wire.RCReadResponseMiddle, 0).Data(t.Data(t.MTU()))}
 	}),
 }, {
 	Name: "requester/bad-response/short",
 	Rule: "A READ whose response has too few bytes does not succeed.",
-	Run: misled(aRead(16), func(t *T) []Packet {
+	Run: misled(aRead(0, 16), func(t *T) []Packet {
 		return []Packet{Response(0, t.Data(8))}
 	}),
 }, {
 	Name: "requester/bad-response/long",
 	Rule: "A READ whose response has too many bytes does not succeed, and nothing beyond its buffer is written.",
-	Run: misled(aRead(8), func(t *T) []Packet {
+	Run: misled(aRead(0, 8), func(t *T) []Packet {
 		return []Packet{Response(0, t.Data(16))}
 	}),
 }, {
 	Name: "requester/bad-response/over-mtu",
 	Rule: "A response that is longer than the path MTU does not complete a READ.",
-	Run: misled(aRead(2*MTU), func(t *T) []Packet {
-		return []Packet{Op(wire.RCReadResponseOnly, 0).Data(t.Data(2 * MTU))}
+	Run: misled(aRead(2, 0), func(t *T) []Packet {
+		return []Packet{Op(wire.RCReadResponseOnly, 0).Data(t.Data(2 * t.MTU()))}
 	}),
 }, {
 	Name: "requester/bad-response/nak-with-data",
 	Rule: "A READ response whose syndrome is a NAK does not complete its READ.",
-	Run: misled(aRead(8), func(t *T) []Packet {
+	Run: misled(aRead(0, 8), func(t *T) []Packet {
 		return []Packet{Response(0, t.Data(8)).With("", func(p *wire.Packet) { p.AETH.Syndrome = wire.NakRemoteAccess })}
 	}),
 }, {

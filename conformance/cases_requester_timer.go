@@ -3,6 +3,7 @@ package conformance
 import (
 	"time"
 
+	"github.com/softrdma/softrdma/conformance/protocol"
 	"github.com/softrdma/softrdma/verbs"
 	"github.com/softrdma/softrdma/wire"
 )
@@ -16,8 +17,10 @@ const (
 )
 
 // timed returns a QP with its ACK timer on, which may take up to four times as long as its code says.
+// An adapter may also have a least timeout of its own, which the long code allows for.
 func timed(t *T, timeout, retries uint8) *QP {
-	t.Allow(4 * wire.AckTimeout(timeout))
+	t.Needs(protocol.AckTimer, protocol.Retry)
+	t.Allow(4 * wire.AckTimeout(max(timeout, timeoutLong)))
 	return t.RC(func(s *Setup) { s.Timeout, s.RetryCount = timeout, retries })
 }
 
@@ -31,8 +34,12 @@ func givesUp(retries uint8) func(*T) {
 		}
 		w.Completes(verbs.RetryExceeded)
 		qp.ExpectState(verbs.StateError)
+		t.Optional(qp.ExpectNothing)
 	}
 }
+
+// adaptive is what a device may do in place of the timer's plain rules.
+const adaptive = "An adapter with adaptive retransmission also resends before the timeout, and does not count those retries."
 
 // turnedAway answers a message with an RNR NAK, a number of times, and expects it again after each.
 func turnedAway(qp *QP, psn int, message Packet, times int) {
@@ -44,29 +51,35 @@ func turnedAway(qp *QP, psn int, message Packet, times int) {
 
 // timerCases are about the ACK timer, the RNR timer and their counts.
 var timerCases = []Case{{
-	Name: "requester/timeout/duration",
-	Rule: "A request with no answer is sent again, after one to four times the QP's timeout.",
+	Name:      "requester/timeout/duration",
+	Rule:      "A request with no answer is sent again, after one to four times the QP's timeout.",
+	Otherwise: adaptive,
 	Run: func(t *T) {
 		qp, timeout := timed(t, timeoutLong, 7), wire.AckTimeout(timeoutLong)
 		start := t.Now()
 		w, message := sends(t, qp, 0, 8)
-		t.Took(qp.Expect(message).Time-start, timeout, 4*timeout)
+		waited := qp.Expect(message).Time - start
 		qp.IgnoreRest()
 		qp.Inject(Ack(0))
 		w.Succeeds()
+		t.Took(waited, 0, 4*timeout)
+		t.Optional(func() { t.Took(waited, timeout, 4*timeout) })
 	},
 }, {
-	Name: "requester/timeout/count",
-	Rule: "When the retries are spent, the request fails and the QP with it.",
-	Run:  givesUp(2),
+	Name:      "requester/timeout/count",
+	Rule:      "When the retries are spent, the request fails and the QP with it.",
+	Otherwise: adaptive,
+	Run:       givesUp(2),
 }, {
-	Name: "requester/timeout/no-retries",
-	Rule: "With a retry count of 0, a request goes once.",
-	Run:  givesUp(0),
+	Name:      "requester/timeout/no-retries",
+	Rule:      "With a retry count of 0, a request goes once.",
+	Otherwise: adaptive,
+	Run:       givesUp(0),
 }, {
-	Name: "requester/timeout/seven",
-	Rule: "A retry count of 7 means seven retries. Only the RNR count has a value for \"no limit\".",
-	Run:  givesUp(7),
+	Name:      "requester/timeout/seven",
+	Rule:      "A retry count of 7 means seven retries. Only the RNR count has a value for \"no limit\".",
+	Otherwise: adaptive,
+	Run:       givesUp(7),
 }, {
 	Name: "requester/timeout/off",
 	Rule: "A timeout code of 0 turns the timer off, and is not the shortest time.",
@@ -107,30 +120,34 @@ var timerCases = []Case{{
 		second.Succeeds()
 	},
 }, {
-	Name: "requester/timeout/restarted",
-	Rule: "An ACK that makes progress gives the next packet a whole timeout.",
+	Name:      "requester/timeout/restarted",
+	Rule:      "An ACK that makes progress gives the next packet a whole timeout.",
+	Otherwise: adaptive,
 	Run: func(t *T) {
 		qp, timeout := timed(t, timeoutLong, 7), wire.AckTimeout(timeoutLong)
 		posted := t.Now()
-		_, message := sends(t, qp, 0, 2*MTU)
+		_, message := sends(t, qp, 0, 2*t.MTU())
 		t.Sleep(timeout / 2)
 		acked := t.Now()
 		qp.Inject(Ack(0))
 		t.Settle()
 		inTime := t.Now()-posted < timeout*7/8 // else the first timeout may have run out
 		qp.IgnoreRest()
-		if _, again := qp.ExpectAny(message); inTime {
-			t.Took(again.Time-acked, timeout, 4*timeout)
-		}
+		_, again := qp.ExpectAny(message)
+		t.Optional(func() {
+			if inTime {
+				t.Took(again.Time-acked, timeout, 4*timeout)
+			}
+		})
 	},
 }, {
 	Name: "requester/timeout/read",
 	Rule: "A READ whose last response is lost is asked for again when the timer runs out.",
 	Run: func(t *T) {
-		qp, data := timed(t, timeoutLong, 7), t.Data(2*MTU)
+		qp, data := timed(t, timeoutLong, 7), t.Data(2*t.MTU())
 		w, responses := reads(t, qp, 0, len(data)), qp.Cut(Response(0, data))
 		qp.Inject(responses[0])
-		qp.ExpectAny(Read(0, far, 2*MTU), Read(1, far.Add(MTU), MTU))
+		qp.ExpectAny(Read(0, far, 2*t.MTU()), Read(1, far.Add(t.MTU()), t.MTU()))
 		qp.IgnoreRest()
 		qp.Inject(responses[1]) // it was only late
 		w.Receives(data)
@@ -165,7 +182,7 @@ var timerCases = []Case{{
 	Run: func(t *T) {
 		qp := t.RC()
 		first, _ := sends(t, qp, 0, 8)
-		_, second := sends(t, qp, 1, 2*MTU)
+		_, second := sends(t, qp, 1, 2*t.MTU())
 		_, third := sends(t, qp, 3, 8)
 		qp.Inject(Nak(1, wire.RNRNak(rnrShort)))
 		first.Succeeds()
@@ -175,7 +192,7 @@ var timerCases = []Case{{
 	Name: "requester/rnr/write-last",
 	Rule: "A WRITE with immediate data that is turned away at its last packet is retried up to that packet.",
 	Run: func(t *T) {
-		qp, b := t.RC(), t.Buffer(2*MTU+8)
+		qp, b := t.RC(), t.Buffer(2*t.MTU()+8)
 		w, message := qp.Post(Work{Op: verbs.OpWrite, Local: b, Remote: far, Imm: 1}), Write(0, far, b.Bytes()).Imm(1)
 		qp.Expect(message)
 		qp.Inject(Nak(2, wire.RNRNak(rnrShort)))

@@ -18,7 +18,7 @@ var answerCases = []Case{{
 	Name: "responder/read/segments",
 	Rule: "A long READ is answered by first, middle and last responses, all full but the last.",
 	Run: func(t *T) {
-		qp, b := t.RC(), t.Buffer(3*MTU+5)
+		qp, b := t.RC(), t.Buffer(3*t.MTU()+5)
 		qp.Inject(Read(0, b.Remote(), b.Len()))
 		qp.Expect(Response(0, b.Bytes()))
 	},
@@ -26,7 +26,7 @@ var answerCases = []Case{{
 	Name: "responder/read/psns",
 	Rule: "A READ takes one PSN for each response, and a multiple of the MTU needs no empty one.",
 	Run: func(t *T) {
-		qp, b := t.RC(), t.Buffer(2*MTU)
+		qp, b := t.RC(), t.Buffer(2*t.MTU())
 		qp.Inject(Read(0, b.Remote(), b.Len()))
 		qp.Expect(Response(0, b.Bytes()))
 		alive(t, qp, 2)
@@ -61,7 +61,7 @@ var answerCases = []Case{{
 	Name: "responder/read/pipelined",
 	Rule: "As many READs as the QP's depth may be in progress, and they are answered in order.",
 	Run: func(t *T) {
-		qp, b := t.RC(), t.Buffer(2*MTU)
+		qp, b := t.RC(depth(4)), t.Buffer(2*t.MTU())
 		var requests, responses []Packet
 		for i := range 4 {
 			part := b.Slice(i, b.Len())
@@ -86,6 +86,7 @@ var answerCases = []Case{{
 	Rule: "READs beyond the depth are served if the responder has kept up, and else are invalid. None is lost or reordered.",
 	Run: func(t *T) {
 		qp, b := t.RC(func(s *Setup) { s.PeerReadDepth = 1 }), t.Buffer(8)
+		t.risky = true
 		qp.Inject(Read(0, b.Remote(), 8), Read(1, b.Remote(), 8), Read(2, b.Remote(), 8))
 		qp.Expect(Response(0, b.Bytes()))
 		for psn := 1; psn < 3; psn++ {
@@ -97,11 +98,11 @@ var answerCases = []Case{{
 	},
 }, {
 	Name: "responder/read/no-depth",
-	Rule: "A QP with no room for READs calls one an invalid request.",
+	Rule: "A QP with no room for READs refuses one: as an invalid request or, if it withdraws the right to read, as an access error.",
 	Run: func(t *T) {
 		qp := t.RC(func(s *Setup) { s.PeerReadDepth = 0 })
 		qp.Inject(Read(0, t.Buffer(8).Remote(), 8))
-		refuses(qp, 0, wire.NakInvalidRequest)
+		refuses(qp, 0, wire.NakInvalidRequest, wire.NakRemoteAccess)
 	},
 }, {
 	Name: "responder/atomic/fetch-add",
@@ -133,7 +134,7 @@ var answerCases = []Case{{
 	Name: "responder/atomic/order",
 	Rule: "An atomic sees the effect of the WRITEs and atomics before it.",
 	Run: func(t *T) {
-		qp, b := t.RC(), t.Buffer(8)
+		qp, b := t.RC(depth(2)), t.Buffer(8)
 		qp.Inject(Write(0, b.Remote(), t.Word(40)), FetchAdd(1, b.Remote(), 2), CompareSwap(2, b.Remote(), 42, 7))
 		qp.Expect(AtomicAck(1, 40), AtomicAck(2, 42))
 		b.Expect(t.Word(7))
@@ -150,7 +151,6 @@ var answerCases = []Case{{
 	Name: "responder/atomic-write/stores",
 	Rule: "An ATOMIC WRITE stores its 8 bytes, and is answered by an empty READ response.",
 	Run: func(t *T) {
-		needsAtomicWrite(t)
 		qp, b, data := t.RC(), t.Buffer(8), t.Data(8)
 		qp.Inject(Op(wire.RCAtomicWrite, 0).At(b.Remote(), 8).Data(data))
 		qp.Expect(Response(0, nil))
@@ -160,7 +160,6 @@ var answerCases = []Case{{
 	Name: "responder/atomic-write/length",
 	Rule: "An ATOMIC WRITE of other than 8 bytes is an invalid request.",
 	Run: func(t *T) {
-		needsAtomicWrite(t)
 		qp := t.RC()
 		qp.Inject(Op(wire.RCAtomicWrite, 0).At(t.Buffer(8).Remote(), 4).Data(t.Data(4)))
 		refuses(qp, 0, wire.NakInvalidRequest)
@@ -169,7 +168,7 @@ var answerCases = []Case{{
 	Name: "responder/flush/answered",
 	Rule: "A FLUSH takes one PSN, however long its range, and is answered by an empty READ response.",
 	Run: func(t *T) {
-		b := t.Region(4*MTU, RegionConfig{Access: FullAccess | verbs.FlushGlobal})
+		b := t.Region(4*t.MTU(), RegionConfig{Access: FullAccess | verbs.FlushGlobal})
 		qp := t.RC(mayFlush)
 		qp.Inject(flush(0, b.Remote(), b.Len()))
 		qp.Expect(Response(0, nil))
@@ -206,7 +205,7 @@ var ackCases = []Case{{
 	Name: "responder/ack/asked",
 	Rule: "A packet that asks for an ACK gets one, in the middle of a message too.",
 	Run: func(t *T) {
-		qp, b, data := t.RC(), t.Buffer(3*MTU), t.Data(3*MTU)
+		qp, b, data := t.RC(), t.Buffer(3*t.MTU()), t.Data(3*t.MTU())
 		packets := qp.Cut(Write(0, b.Remote(), data))
 		qp.Inject(packets[0], packets[1].AckReq(true))
 		qp.Expect(Ack(1))
@@ -228,8 +227,8 @@ var ackCases = []Case{{
 	Name: "responder/ack/after-responses",
 	Rule: "Responses leave in the order of their requests, so an ACK waits for the READ before it.",
 	Run: func(t *T) {
-		qp, b := t.RC(), t.Buffer(4*MTU)
-		qp.Inject(Read(0, b.Remote(), b.Len()), Write(4, far, nil))
+		qp, b := t.RC(), t.Buffer(4*t.MTU())
+		qp.Inject(Read(0, b.Remote(), b.Len()), poke(t, 4))
 		qp.Expect(Response(0, b.Bytes()), Ack(4))
 	},
 }, {
@@ -240,7 +239,7 @@ var ackCases = []Case{{
 		r := qp.PostRecv()
 		qp.Inject(Send(0, nil))
 		qp.Expect(Ack(0).MSN(1))
-		qp.Inject(Write(1, far, nil))
+		qp.Inject(poke(t, 1))
 		qp.Expect(Ack(1).MSN(2))
 		r.Receives(nil)
 	},
@@ -248,7 +247,7 @@ var ackCases = []Case{{
 	Name: "responder/msn/not-packets",
 	Rule: "The MSN counts a long message once, at its last packet.",
 	Run: func(t *T) {
-		qp, b, data := t.RC(), t.Buffer(2*MTU), t.Data(2*MTU)
+		qp, b, data := t.RC(), t.Buffer(2*t.MTU()), t.Data(2*t.MTU())
 		packets := qp.Cut(Write(0, b.Remote(), data))
 		qp.Inject(packets[0].AckReq(true))
 		qp.Expect(Ack(0).MSN(0))
@@ -260,12 +259,12 @@ var ackCases = []Case{{
 	Name: "responder/msn/read",
 	Rule: "A READ counts once in the MSN, by its last response at the latest.",
 	Run: func(t *T) {
-		qp, b := t.RC(), t.Buffer(2*MTU)
+		qp, b := t.RC(), t.Buffer(2*t.MTU())
 		responses := qp.Cut(Response(0, b.Bytes()))
 		qp.Inject(Read(0, b.Remote(), b.Len()))
 		qp.ExpectAny(responses[0].MSN(0), responses[0].MSN(1))
 		qp.Expect(responses[1].MSN(1))
-		qp.Inject(Write(2, far, nil))
+		qp.Inject(poke(t, 2))
 		qp.Expect(Ack(2).MSN(2))
 	},
 }, {
@@ -282,7 +281,7 @@ var ackCases = []Case{{
 	Run: func(t *T) {
 		qp := t.RC()
 		alive(t, qp, 0)
-		qp.Inject(Write(2, far, nil))
+		qp.Inject(poke(t, 2))
 		qp.Expect(Nak(1, wire.NakSequence).MSN(1))
 	},
 }}

@@ -101,16 +101,20 @@ var headerCases = []Case{{
 	Rule: "An RC QP drops a packet with an opcode of UC in silence.",
 	Run:  dropped(with("", func(p *wire.Packet) { p.Opcode = wire.UCWriteOnly })),
 }, {
-	Name: "header/other-source",
-	Rule: "A connected QP drops a packet that does not come from its peer's address.",
-	Run: dropped(func(t *T, p Packet) Packet {
+	Name:      "header/other-source",
+	Rule:      "A connected QP drops a packet that does not come from its peer's address.",
+	Otherwise: "A device may go by the QP number and the PSN alone.",
+	Run: func(t *T) {
 		addrs := t.Link().Addrs
 		i := slices.IndexFunc(addrs[1:], func(a netip.Addr) bool { return a.Is4() == addrs[0].Is4() })
 		if i < 0 {
 			t.Skipf("the peer needs a second address of its first one's family")
 		}
-		return p.With("from another address", func(p *wire.Packet) { p.Src = addrs[1+i] })
-	}),
+		qp := t.RC()
+		qp.Inject(poke(t, 0).With("from another address", func(p *wire.Packet) { p.Src = addrs[1+i] }))
+		t.Optional(qp.ExpectNothing)
+		alive(t, qp, 0)
+	},
 }, {
 	Name: "header/stray-response",
 	Rule: "Responses that reach a QP with no request in progress are dropped, and do it no harm.",
@@ -129,7 +133,7 @@ var headerCases = []Case{{
 		qp := t.RC(func(s *Setup) { s.Path.TrafficClass = 26 << 2 })
 		w := qp.Post(Work{})
 		request := qp.Expect(Send(0, nil))
-		qp.Inject(Ack(0), Write(0, far, nil))
+		qp.Inject(Ack(0), poke(t, 0))
 		for _, p := range []Arrival{request, qp.Expect(Ack(0))} {
 			t.Require(p.TrafficClass>>2 == 26, "expected DSCP 26, saw %d", p.TrafficClass>>2)
 		}
@@ -141,7 +145,7 @@ var headerCases = []Case{{
 	Run: func(t *T) {
 		needsWholePackets(t)
 		qp := t.RC()
-		qp.Inject(Write(0, far, nil))
+		qp.Inject(poke(t, 0))
 		qp.Expect(Ack(0).With("DF and zeros", func(p *wire.Packet) { p.MayFragment, p.Reserved6, p.Reserved7 = false, 0, 0 }))
 	},
 }, {
@@ -150,7 +154,7 @@ var headerCases = []Case{{
 	Run: func(t *T) {
 		qp := t.RC(func(s *Setup) { s.IPv6 = true })
 		alive(t, qp, 0)
-		w, _ := sends(t, qp, 0, MTU+1)
+		w, _ := sends(t, qp, 0, t.MTU()+1)
 		qp.Inject(Ack(1))
 		w.Succeeds()
 	},
@@ -198,7 +202,7 @@ var oddityCases = []Case{{
 	Rule: "The UDP source port may be anything, and may change within a message.",
 	Run: func(t *T) {
 		needsWholePackets(t)
-		qp, b, data := t.RC(), t.Buffer(3*MTU), t.Data(3*MTU)
+		qp, b, data := t.RC(), t.Buffer(3*t.MTU()), t.Data(3*t.MTU())
 		for i, p := range qp.Cut(Write(0, b.Remote(), data)) {
 			qp.Inject(p.With("from another port", func(p *wire.Packet) { p.SrcPort = []uint16{0, 69, 65535}[i] }))
 		}
@@ -211,15 +215,15 @@ var oddityCases = []Case{{
 	Run: func(t *T) {
 		needsWholePackets(t)
 		qp := t.RC(func(s *Setup) { s.IPv6 = true })
-		qp.Inject(Write(0, far, nil).With("labelled", func(p *wire.Packet) { p.FlowLabel, p.TrafficClass = 0xabcde, 0x68 }))
+		qp.Inject(poke(t, 0).With("labelled", func(p *wire.Packet) { p.FlowLabel, p.TrafficClass = 0xabcde, 0x68 }))
 		qp.Expect(Ack(0))
 	},
 }, {
 	Name: "oddity/every-packet-asks",
 	Rule: "A requester may ask for an ACK in every packet.",
 	Run: func(t *T) {
-		qp, data := t.RC(), t.Data(4*MTU)
-		r := qp.PostRecv(t.Buffer(4 * MTU))
+		qp, data := t.RC(), t.Data(4*t.MTU())
+		r := qp.PostRecv(t.Buffer(4 * t.MTU()))
 		qp.Inject(Send(0, data).AckReq(true))
 		qp.Expect(Ack(3).MSN(1))
 		r.Receives(data)

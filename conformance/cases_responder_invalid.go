@@ -6,15 +6,21 @@ import (
 )
 
 // invalid returns a case's body. The last of the packets is an invalid request.
-// They may use a buffer of 4 MTUs, and find a receive of that size.
+// They may use a buffer of 4 MTUs, and find a receive of that size if the device has receives.
 func invalid(script func(t *T, b Buffer) []Packet) func(*T) {
 	return func(t *T) {
-		qp, b := t.RC(), t.Buffer(4*MTU)
-		r, packets := qp.PostRecv(t.Buffer(4*MTU)), script(t, b)
+		qp, b := t.RC(), t.Buffer(4*t.MTU())
+		var r *Posted
+		if t.takesReceives() {
+			r = qp.PostRecv(t.Buffer(4 * t.MTU()))
+		}
+		packets := script(t, b)
 		b.Undefine()
 		qp.Inject(packets...)
 		refuses(qp, len(packets)-1, wire.NakInvalidRequest)
-		r.Fails()
+		if r != nil {
+			r.Fails()
+		}
 	}
 }
 
@@ -23,7 +29,7 @@ var opcodeCases = []Case{{
 	Name: "responder/opcode/middle-alone",
 	Rule: "A middle packet with no message in progress is an invalid request.",
 	Run: invalid(func(t *T, _ Buffer) []Packet {
-		return []Packet{Op(wire.RCSendMiddle, 0).Data(t.Data(MTU))}
+		return []Packet{Op(wire.RCSendMiddle, 0).Data(t.Data(t.MTU()))}
 	}),
 }, {
 	Name: "responder/opcode/last-alone",
@@ -35,25 +41,25 @@ var opcodeCases = []Case{{
 	Name: "responder/opcode/first-again",
 	Rule: "A message cannot start before the one in progress has ended.",
 	Run: invalid(func(t *T, _ Buffer) []Packet {
-		return []Packet{Op(wire.RCSendFirst, 0).Data(t.Data(MTU)), Op(wire.RCSendFirst, 1).Data(t.Data(MTU))}
+		return []Packet{Op(wire.RCSendFirst, 0).Data(t.Data(t.MTU())), Op(wire.RCSendFirst, 1).Data(t.Data(t.MTU()))}
 	}),
 }, {
 	Name: "responder/opcode/write-ends-send",
 	Rule: "A SEND cannot go on as a WRITE.",
 	Run: invalid(func(t *T, _ Buffer) []Packet {
-		return []Packet{Op(wire.RCSendFirst, 0).Data(t.Data(MTU)), Op(wire.RCWriteLast, 1).Data(t.Data(8))}
+		return []Packet{Op(wire.RCSendFirst, 0).Data(t.Data(t.MTU())), Op(wire.RCWriteLast, 1).Data(t.Data(8))}
 	}),
 }, {
 	Name: "responder/opcode/send-ends-write",
 	Rule: "A WRITE cannot go on as a SEND.",
 	Run: invalid(func(t *T, b Buffer) []Packet {
-		return []Packet{Op(wire.RCWriteFirst, 0).At(b.Remote(), MTU+8).Data(t.Data(MTU)), Op(wire.RCSendLast, 1).Data(t.Data(8))}
+		return []Packet{Op(wire.RCWriteFirst, 0).At(b.Remote(), t.MTU()+8).Data(t.Data(t.MTU())), Op(wire.RCSendLast, 1).Data(t.Data(8))}
 	}),
 }, {
 	Name: "responder/opcode/read-inside-write",
 	Rule: "A new READ cannot come between the packets of a message.",
 	Run: invalid(func(t *T, b Buffer) []Packet {
-		return []Packet{Op(wire.RCWriteFirst, 0).At(b.Remote(), 2*MTU).Data(t.Data(MTU)), Read(1, b.Remote(), 8)}
+		return []Packet{Op(wire.RCWriteFirst, 0).At(b.Remote(), 2*t.MTU()).Data(t.Data(t.MTU())), Read(1, b.Remote(), 8)}
 	}),
 }, {
 	Name: "responder/opcode/reserved",
@@ -77,31 +83,31 @@ var lengthCases = []Case{{
 	Name: "responder/length/over-mtu",
 	Rule: "A payload that is longer than the path MTU is an invalid request.",
 	Run: invalid(func(t *T, _ Buffer) []Packet {
-		return []Packet{Op(wire.RCSendOnly, 0).Data(t.Data(MTU + 4))}
+		return []Packet{Op(wire.RCSendOnly, 0).Data(t.Data(t.MTU() + 4))}
 	}),
 }, {
 	Name: "responder/length/short-first",
 	Rule: "A first packet must carry a whole MTU.",
 	Run: invalid(func(t *T, _ Buffer) []Packet {
-		return []Packet{Op(wire.RCSendFirst, 0).Data(t.Data(MTU - 4)).AckReq(true)}
+		return []Packet{Op(wire.RCSendFirst, 0).Data(t.Data(t.MTU() - 4)).AckReq(true)}
 	}),
 }, {
 	Name: "responder/length/short-middle",
 	Rule: "A middle packet must carry a whole MTU.",
 	Run: invalid(func(t *T, b Buffer) []Packet {
-		return []Packet{Op(wire.RCWriteFirst, 0).At(b.Remote(), 3*MTU).Data(t.Data(MTU)), Op(wire.RCWriteMiddle, 1).Data(t.Data(MTU / 2))}
+		return []Packet{Op(wire.RCWriteFirst, 0).At(b.Remote(), 3*t.MTU()).Data(t.Data(t.MTU())), Op(wire.RCWriteMiddle, 1).Data(t.Data(t.MTU() / 2))}
 	}),
 }, {
 	Name: "responder/length/padded-first",
 	Rule: "Only the last packet of a message may have a pad, even if payload and pad make up the MTU.",
 	Run: invalid(func(t *T, b Buffer) []Packet {
-		return []Packet{Op(wire.RCWriteFirst, 0).At(b.Remote(), 2*MTU).Data(t.Data(MTU - 1))}
+		return []Packet{Op(wire.RCWriteFirst, 0).At(b.Remote(), 2*t.MTU()).Data(t.Data(t.MTU() - 1))}
 	}),
 }, {
 	Name: "responder/length/empty-last",
 	Rule: "A last packet carries at least one byte.",
 	Run: invalid(func(t *T, _ Buffer) []Packet {
-		return []Packet{Op(wire.RCSendFirst, 0).Data(t.Data(MTU)), Op(wire.RCSendLast, 1)}
+		return []Packet{Op(wire.RCSendFirst, 0).Data(t.Data(t.MTU())), Op(wire.RCSendLast, 1)}
 	}),
 }, {
 	Name: "responder/length/write-short",
@@ -113,15 +119,15 @@ var lengthCases = []Case{{
 	Name: "responder/length/write-ends-early",
 	Rule: "A WRITE whose last packet is full, but comes before the RETH's length is reached, is an invalid request.",
 	Run: invalid(func(t *T, b Buffer) []Packet {
-		return []Packet{Op(wire.RCWriteFirst, 0).At(b.Remote(), 3*MTU).Data(t.Data(MTU)), Op(wire.RCWriteLast, 1).Data(t.Data(MTU))}
+		return []Packet{Op(wire.RCWriteFirst, 0).At(b.Remote(), 3*t.MTU()).Data(t.Data(t.MTU())), Op(wire.RCWriteLast, 1).Data(t.Data(t.MTU()))}
 	}),
 }, {
 	Name: "responder/length/write-long",
 	Rule: "A WRITE with more bytes than its RETH says is an invalid request, and stores none beyond that length.",
 	Run: func(t *T) {
-		qp, b := t.RC(), t.Buffer(2*MTU)
-		b.Slice(0, MTU+8).Undefine()
-		qp.Inject(Op(wire.RCWriteFirst, 0).At(b.Remote(), MTU+8).Data(t.Data(MTU)), Op(wire.RCWriteLast, 1).Data(t.Data(16)))
+		qp, b := t.RC(), t.Buffer(2*t.MTU())
+		b.Slice(0, t.MTU()+8).Undefine()
+		qp.Inject(Op(wire.RCWriteFirst, 0).At(b.Remote(), t.MTU()+8).Data(t.Data(t.MTU())), Op(wire.RCWriteLast, 1).Data(t.Data(16)))
 		refuses(qp, 1, wire.NakInvalidRequest)
 	},
 }, {
@@ -134,11 +140,11 @@ var lengthCases = []Case{{
 	},
 }}
 
-// denied returns a case's body. The request, for a region of 64 bytes, gets a remote access NAK and changes nothing.
-func denied(config RegionConfig, request func(t *T, b Buffer) Packet) func(*T) {
+// denied returns a case's body. The request, for a buffer of 64 bytes, gets a remote access NAK and changes nothing.
+func denied(memory func(*T, int) Buffer, request func(t *T, b Buffer) Packet) func(*T) {
 	return func(t *T) {
 		qp := t.RC()
-		qp.Inject(request(t, t.Region(64, config)))
+		qp.Inject(request(t, memory(t, 64)))
 		refuses(qp, 0, wire.NakRemoteAccess)
 	}
 }
@@ -157,7 +163,13 @@ func writeTo(t *T, b Buffer) Packet  { return Write(0, b.Remote(), t.Data(8)) }
 func readFrom(_ *T, b Buffer) Packet { return Read(0, b.Remote(), 8) }
 func addTo(_ *T, b Buffer) Packet    { return FetchAdd(0, b.Remote(), 1) }
 
-func without(right verbs.Access) RegionConfig { return RegionConfig{Access: FullAccess &^ right} }
+func regionWith(config RegionConfig) func(*T, int) Buffer {
+	return func(t *T, n int) Buffer { return t.Region(n, config) }
+}
+
+func without(right verbs.Access) func(*T, int) Buffer {
+	return regionWith(RegionConfig{Access: FullAccess &^ right})
+}
 
 // wrongKey flips bits of a key.
 func wrongKey(b Buffer, bits uint32) verbs.Remote {
@@ -170,19 +182,19 @@ var open = RegionConfig{Access: FullAccess}
 var accessCases = []Case{{
 	Name: "responder/access/write-key",
 	Rule: "A WRITE with an unknown key gets a remote access NAK, and breaks the QP.",
-	Run: denied(open, func(t *T, b Buffer) Packet {
+	Run: denied((*T).Buffer, func(t *T, b Buffer) Packet {
 		return Write(0, wrongKey(b, 0x400000), t.Data(8))
 	}),
 }, {
 	Name: "responder/access/read-key",
 	Rule: "All 32 bits of a key count: a READ whose key is wrong only in its low byte is refused.",
-	Run: denied(open, func(_ *T, b Buffer) Packet {
+	Run: denied((*T).Buffer, func(_ *T, b Buffer) Packet {
 		return Read(0, wrongKey(b, 1), 8)
 	}),
 }, {
 	Name: "responder/access/atomic-key",
 	Rule: "An atomic with an unknown key is refused.",
-	Run: denied(open, func(_ *T, b Buffer) Packet {
+	Run: denied((*T).Buffer, func(_ *T, b Buffer) Packet {
 		return CompareSwap(0, wrongKey(b, 0x400000), 0, 1)
 	}),
 }, {
@@ -200,62 +212,62 @@ var accessCases = []Case{{
 }, {
 	Name: "responder/access/other-pd",
 	Rule: "A key serves only the QPs of its own PD.",
-	Run:  denied(RegionConfig{Access: FullAccess, OtherPD: true}, writeTo),
+	Run:  denied(regionWith(RegionConfig{Access: FullAccess, OtherPD: true}), writeTo),
 }, {
 	Name: "responder/access/closed",
 	Rule: "The key of a region that has been closed is refused.",
-	Run: denied(open, func(t *T, b Buffer) Packet {
+	Run: denied(regionWith(open), func(t *T, b Buffer) Packet {
 		b.Deregister()
 		return writeTo(t, b)
 	}),
 }, {
 	Name: "responder/access/write-past-end",
 	Rule: "A WRITE that passes the end of its region by one byte is refused, and stores nothing.",
-	Run: denied(open, func(t *T, b Buffer) Packet {
+	Run: denied((*T).regionEnd, func(t *T, b Buffer) Packet {
 		return Write(0, b.Remote().Add(57), t.Data(8))
 	}),
 }, {
 	Name: "responder/access/before-start",
 	Rule: "A READ that starts one byte before its region is refused.",
-	Run: denied(open, func(_ *T, b Buffer) Packet {
+	Run: denied((*T).regionStart, func(_ *T, b Buffer) Packet {
 		return Read(0, b.Remote().Add(-1), 8)
 	}),
 }, {
 	Name: "responder/access/read-past-end",
 	Rule: "A READ that passes the end of its region by one byte is refused.",
-	Run: denied(open, func(_ *T, b Buffer) Packet {
+	Run: denied((*T).regionEnd, func(_ *T, b Buffer) Packet {
 		return Read(0, b.Remote(), 65)
 	}),
 }, {
 	Name: "responder/access/atomic-past-end",
 	Rule: "An atomic on the word after its region is refused.",
-	Run: denied(open, func(_ *T, b Buffer) Packet {
-		return FetchAdd(0, b.Remote().Add(64), 1)
+	Run: denied((*T).regionEnd, func(_ *T, b Buffer) Packet {
+		return FetchAdd(0, b.Remote().Add(64+int(-b.Remote().Addr&7)), 1)
 	}),
 }, {
 	Name: "responder/access/address-wraps",
 	Rule: "A range whose end wraps past 2⁶⁴ lies in no region.",
-	Run: denied(open, func(_ *T, b Buffer) Packet {
+	Run: denied((*T).Buffer, func(_ *T, b Buffer) Packet {
 		return Read(0, verbs.Remote{Addr: 1<<64 - 4, Key: b.Remote().Key}, 8)
 	}),
 }, {
 	Name: "responder/access/long-write",
 	Rule: "A long WRITE that would pass the end of its region is refused, at the packet that does so or earlier.",
 	Run: func(t *T) {
-		qp, b := t.RC(), t.Region(MTU+8, open)
+		qp, b := t.RC(), t.regionEnd(t.MTU()+8)
 		b.Undefine()
-		qp.Inject(Write(0, b.Remote(), t.Data(MTU+16)))
+		qp.Inject(Write(0, b.Remote(), t.Data(t.MTU()+16)))
 		qp.ExpectAny(Nak(0, wire.NakRemoteAccess), Nak(1, wire.NakRemoteAccess))
 	},
 }, {
 	Name: "responder/access/closed-midway",
 	Rule: "Once a region is closed, the rest of a WRITE in progress does not reach it.",
 	Run: func(t *T) {
-		qp, b, data := t.RC(), t.Region(2*MTU, open), t.Data(2*MTU)
+		qp, b, data := t.RC(), t.Region(2*t.MTU(), open), t.Data(2*t.MTU())
 		packets := qp.Cut(Write(0, b.Remote(), data))
 		qp.Inject(packets[0].AckReq(true))
 		qp.Expect(Ack(0))
-		b.Expect(data[:MTU])
+		b.Expect(data[:t.MTU()])
 		b.Deregister()
 		qp.Inject(packets[1])
 		refuses(qp, 1, wire.NakRemoteAccess)
@@ -276,7 +288,7 @@ var accessCases = []Case{{
 	Name: "responder/access/earlier-and-later",
 	Rule: "The requests before a refused one are carried out and answered first. Those after it are not.",
 	Run: func(t *T) {
-		qp, b, data := t.RC(), t.Buffer(2*MTU), t.Data(8)
+		qp, b, data := t.RC(), t.Buffer(2*t.MTU()), t.Data(8)
 		r := qp.PostRecv(t.Buffer(8))
 		qp.Inject(Send(0, data), Read(1, b.Remote(), b.Len()), Write(3, far, data), Write(4, t.Buffer(8).Remote(), data))
 		qp.Expect(Response(1, b.Bytes()))

@@ -31,7 +31,7 @@ var receiveCases = []Case{{
 	Name: "responder/send/segments",
 	Rule: "The packets of a long SEND are joined in one receive, which they may fill exactly.",
 	Run: func(t *T) {
-		qp, data := t.RC(), t.Data(3*MTU+40)
+		qp, data := t.RC(), t.Data(3*t.MTU()+40)
 		r := qp.PostRecv(t.Buffer(len(data)))
 		qp.Inject(Send(0, data))
 		qp.Expect(Ack(3))
@@ -41,8 +41,8 @@ var receiveCases = []Case{{
 	Name: "responder/send/completes-last",
 	Rule: "A receive completes only with the last packet of its message.",
 	Run: func(t *T) {
-		qp, data := t.RC(), t.Data(2*MTU)
-		r, packets := qp.PostRecv(t.Buffer(3*MTU)), qp.Cut(Send(0, data))
+		qp, data := t.RC(), t.Data(2*t.MTU())
+		r, packets := qp.PostRecv(t.Buffer(3*t.MTU())), qp.Cut(Send(0, data))
 		qp.Inject(packets[0])
 		r.Pending()
 		qp.Inject(packets[1])
@@ -75,8 +75,8 @@ var receiveCases = []Case{{
 	Name: "responder/send/immediate-last",
 	Rule: "A long SEND has its immediate data in its last packet, and the next message does not inherit it.",
 	Run: func(t *T) {
-		qp, data := t.RC(), t.Data(MTU+20)
-		first, second := qp.PostRecv(t.Buffer(2*MTU)), qp.PostRecv()
+		qp, data := t.RC(), t.Data(t.MTU()+20)
+		first, second := qp.PostRecv(t.Buffer(2*t.MTU())), qp.PostRecv()
 		qp.Inject(Send(0, data).Imm(7), Send(2, nil))
 		qp.Expect(Ack(2))
 		hasImm(t, first.Receives(data), 7)
@@ -86,8 +86,8 @@ var receiveCases = []Case{{
 	Name: "responder/send/scatter",
 	Rule: "A SEND fills the spans of its receive in turn, wherever its packets end.",
 	Run: func(t *T) {
-		qp, data := t.RC(), t.Data(2*MTU+10)
-		r := qp.PostRecv(t.Buffer(7), t.Buffer(MTU+1), t.Buffer(2*MTU))
+		qp, data := t.RC(), t.Data(2*t.MTU()+10)
+		r := qp.PostRecv(t.Buffer(7), t.Buffer(t.MTU()+1), t.Buffer(2*t.MTU()))
 		qp.Inject(Send(0, data))
 		qp.Expect(Ack(2))
 		r.Receives(data)
@@ -133,8 +133,8 @@ var receiveCases = []Case{{
 	Rule: "A long SEND that outgrows its receive fails there, and writes nothing beyond it.",
 	Run: func(t *T) {
 		qp := t.RC()
-		r := qp.PostRecv(t.Buffer(MTU + 16))
-		qp.Inject(Send(0, t.Data(2*MTU)))
+		r := qp.PostRecv(t.Buffer(t.MTU() + 16))
+		qp.Inject(Send(0, t.Data(2*t.MTU())))
 		refuses(qp, 1, wire.NakInvalidRequest, wire.NakRemoteOperation)
 		r.Fails()
 	},
@@ -177,7 +177,7 @@ var placeCases = []Case{{
 	Name: "responder/write/segments",
 	Rule: "Only a WRITE's first packet has the address, and each later one goes on where the last ended.",
 	Run: func(t *T) {
-		qp, b, data := t.RC(), t.Buffer(4*MTU), t.Data(3*MTU+1)
+		qp, b, data := t.RC(), t.Buffer(4*t.MTU()), t.Data(3*t.MTU()+1)
 		qp.Inject(Write(0, b.Remote(), data))
 		qp.Expect(Ack(3))
 		b.Expect(data)
@@ -186,7 +186,7 @@ var placeCases = []Case{{
 	Name: "responder/write/whole-region",
 	Rule: "A WRITE may reach both the first and the last byte of a region.",
 	Run: func(t *T) {
-		qp, b, data := t.RC(), t.Region(2*MTU, RegionConfig{Access: FullAccess}), t.Data(2*MTU)
+		qp, b, data := t.RC(), t.Region(2*t.MTU(), RegionConfig{Access: FullAccess}), t.Data(2*t.MTU())
 		qp.Inject(Write(0, b.Remote(), data))
 		qp.Expect(Ack(1))
 		b.Expect(data)
@@ -235,7 +235,7 @@ var placeCases = []Case{{
 	Name: "responder/write/immediate-last",
 	Rule: "The completion of a long WRITE with immediate data counts all its packets.",
 	Run: func(t *T) {
-		qp, b, data := t.RC(), t.Buffer(3*MTU), t.Data(2*MTU+9)
+		qp, b, data := t.RC(), t.Buffer(3*t.MTU()), t.Data(2*t.MTU()+9)
 		r := qp.PostRecv()
 		qp.Inject(Write(0, b.Remote(), data).Imm(9))
 		qp.Expect(Ack(2))
@@ -256,7 +256,7 @@ var placeCases = []Case{{
 	Name: "responder/write/before-send",
 	Rule: "When a SEND's receive completes, the bytes of the WRITEs before it are in memory.",
 	Run: func(t *T) {
-		qp, b, data := t.RC(), t.Buffer(4*MTU), t.Data(4*MTU)
+		qp, b, data := t.RC(), t.Buffer(4*t.MTU()), t.Data(4*t.MTU())
 		r := qp.PostRecv()
 		qp.Inject(Write(0, b.Remote(), data), Send(4, nil))
 		r.Receives(nil)

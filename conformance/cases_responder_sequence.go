@@ -20,9 +20,9 @@ var gapCases = []Case{{
 	Rule: "One gap gets one NAK, however many requests follow it.",
 	Run: func(t *T) {
 		qp := t.RC()
-		qp.Inject(Write(1, far, nil))
+		qp.Inject(poke(t, 1))
 		qp.Expect(Nak(0, wire.NakSequence))
-		qp.Inject(Write(2, far, nil), Write(3, far, nil))
+		qp.Inject(poke(t, 2), poke(t, 3))
 		qp.ExpectNothing()
 		alive(t, qp, 0)
 	},
@@ -31,10 +31,10 @@ var gapCases = []Case{{
 	Rule: "Once the expected request has come, a new gap gets a new NAK.",
 	Run: func(t *T) {
 		qp := t.RC()
-		qp.Inject(Write(1, far, nil))
+		qp.Inject(poke(t, 1))
 		qp.Expect(Nak(0, wire.NakSequence))
 		alive(t, qp, 0)
-		qp.Inject(Write(2, far, nil))
+		qp.Inject(poke(t, 2))
 		qp.Expect(Nak(1, wire.NakSequence))
 	},
 }, {
@@ -54,7 +54,7 @@ var gapCases = []Case{{
 	Name: "responder/gap/inside-message",
 	Rule: "After a gap inside a message, the message goes on from the missing packet.",
 	Run: func(t *T) {
-		qp, b, data := t.RC(), t.Buffer(4*MTU), t.Data(4*MTU)
+		qp, b, data := t.RC(), t.Buffer(4*t.MTU()), t.Data(4*t.MTU())
 		packets := qp.Cut(Write(0, b.Remote(), data))
 		qp.Inject(packets[0], packets[1], packets[3])
 		qp.Expect(Nak(2, wire.NakSequence))
@@ -75,8 +75,8 @@ var gapCases = []Case{{
 	Name: "responder/gap/after-read",
 	Rule: "The NAK for a gap waits for the responses to the READ before it, and names the PSN after them.",
 	Run: func(t *T) {
-		qp, b := t.RC(), t.Buffer(3*MTU)
-		qp.Inject(Read(0, b.Remote(), b.Len()), Write(4, far, nil))
+		qp, b := t.RC(), t.Buffer(3*t.MTU())
+		qp.Inject(Read(0, b.Remote(), b.Len()), poke(t, 4))
 		qp.Expect(Response(0, b.Bytes()), Nak(3, wire.NakSequence))
 	},
 }, {
@@ -93,7 +93,7 @@ var gapCases = []Case{{
 	Rule: "A PSN that is almost 2²³ ahead is still early, and no duplicate.",
 	Run: func(t *T) {
 		qp := t.RC()
-		qp.Inject(Write(1<<23-1, far, nil))
+		qp.Inject(poke(t, 1<<23-1))
 		qp.Expect(Nak(0, wire.NakSequence))
 	},
 }}
@@ -143,43 +143,46 @@ var duplicateCases = []Case{{
 		qp := t.RC()
 		first, second := qp.PostRecv(), qp.PostRecv()
 		for range 2 {
-			qp.Inject(Write(0, far, nil).Imm(1))
+			qp.Inject(poke(t, 0).Imm(1))
 			qp.Expect(Ack(0))
 		}
-		reportsWrite(t, first, 0, 1)
+		reportsWrite(t, first, 4, 1)
 		second.Pending()
 	},
 }, {
-	Name: "responder/duplicate/latest-psn",
-	Rule: "The ACK for an old duplicate names the latest request that was carried out, and leaves the MSN alone.",
+	Name:      "responder/duplicate/latest-psn",
+	Rule:      "The ACK for an old duplicate names the latest request that was carried out, and leaves the MSN alone.",
+	Otherwise: "The ACK may name any PSN from the duplicate's own to the latest.",
 	Run: func(t *T) {
 		qp := t.RC()
-		qp.Inject(Write(0, far, nil), Write(1, far, nil), Write(2, far, nil))
+		qp.Inject(poke(t, 0), poke(t, 1), poke(t, 2))
 		qp.Expect(Ack(2).MSN(3))
-		qp.Inject(Write(0, far, nil))
-		qp.Expect(Ack(2).MSN(3))
+		qp.Inject(poke(t, 0))
+		latest, _ := qp.ExpectAny(Ack(2).MSN(3), Ack(1), Ack(0))
 		alive(t, qp, 3)
+		t.Optional(func() { t.Require(latest == 0, "its ACK names an earlier PSN") })
 	},
 }, {
 	Name: "responder/duplicate/inside-message",
 	Rule: "A retry from the start of a message in progress repeats no bytes in its receive.",
 	Run: func(t *T) {
-		qp, data := t.RC(), t.Data(3*MTU)
-		r, packets := qp.PostRecv(t.Buffer(4*MTU)), qp.Cut(Send(0, data))
+		qp, data := t.RC(), t.Data(3*t.MTU())
+		r, packets := qp.PostRecv(t.Buffer(4*t.MTU())), qp.Cut(Send(0, data))
 		qp.Inject(packets[0], packets[1])
 		qp.Inject(packets...)
 		qp.Expect(Ack(2))
 		r.Receives(data)
 	},
 }, {
-	Name: "responder/duplicate/during-gap",
-	Rule: "A duplicate does not close a gap, so the requests beyond it still get no second NAK.",
+	Name:      "responder/duplicate/during-gap",
+	Rule:      "A duplicate does not close a gap, so the requests beyond it still get no second NAK.",
+	Otherwise: "A responder may take the duplicate for the start of a retry, and report the gap again.",
 	Run: func(t *T) {
 		qp := t.RC()
-		qp.Inject(Write(0, far, nil), Write(2, far, nil))
+		qp.Inject(poke(t, 0), poke(t, 2))
 		qp.Expect(Nak(1, wire.NakSequence))
-		qp.Inject(Write(0, far, nil), Write(3, far, nil))
-		qp.ExpectNothing()
+		qp.Inject(poke(t, 0), poke(t, 3))
+		t.Optional(qp.ExpectNothing)
 		alive(t, qp, 1)
 	},
 }, {
@@ -189,20 +192,20 @@ var duplicateCases = []Case{{
 		qp := t.RC()
 		alive(t, qp, 0)
 		qp.Inject(Write(2-1<<23, t.Buffer(8).Remote(), t.Data(8)))
-		qp.Expect(Ack(0))
+		qp.ExpectAny(Ack(0), Ack(2-1<<23))
 	},
 }, {
 	Name: "responder/duplicate/read",
 	Rule: "A duplicate READ reads memory again, and the expected PSN stays where it was.",
 	Run: func(t *T) {
-		qp, b := t.RC(), t.Buffer(2*MTU)
+		qp, b := t.RC(), t.Buffer(2*t.MTU())
 		qp.Inject(Read(0, b.Remote(), b.Len()))
 		qp.Expect(Response(0, b.Bytes()))
 		alive(t, qp, 2)
 		b.Store(t.Data(b.Len()))
 		qp.Inject(Read(0, b.Remote(), b.Len()))
 		qp.Expect(Response(0, b.Bytes()))
-		qp.Inject(Write(3, far, nil))
+		qp.Inject(poke(t, 3))
 		qp.Expect(Ack(3).MSN(3))
 	},
 }, {
@@ -210,6 +213,7 @@ var duplicateCases = []Case{{
 	Rule: "A duplicate READ is answered from its own RETH, whatever the length of the request after it was.",
 	Run: func(t *T) {
 		qp, b := t.RC(), t.Buffer(8)
+		t.risky = true
 		qp.Inject(Read(0, b.Remote(), 8), Write(1, far, nil))
 		qp.Expect(Response(0, b.Bytes()), Ack(1))
 		qp.Inject(Read(0, b.Remote(), 8))
@@ -219,10 +223,10 @@ var duplicateCases = []Case{{
 	Name: "responder/duplicate/read-rest",
 	Rule: "A READ that is retried from its middle is answered from there, as a message of its own with a first response.",
 	Run: func(t *T) {
-		qp, b := t.RC(), t.Buffer(3*MTU+8)
+		qp, b := t.RC(), t.Buffer(3*t.MTU()+8)
 		qp.Inject(Read(0, b.Remote(), b.Len()))
 		qp.Expect(Response(0, b.Bytes()))
-		rest := b.Slice(MTU, b.Len())
+		rest := b.Slice(t.MTU(), b.Len())
 		qp.Inject(Read(1, rest.Remote(), rest.Len()))
 		qp.Expect(Response(1, rest.Bytes()))
 	},
@@ -230,10 +234,10 @@ var duplicateCases = []Case{{
 	Name: "responder/duplicate/read-rest-data",
 	Rule: "A READ that is retried from its middle gets the right bytes under the right PSNs, and no more.",
 	Run: func(t *T) {
-		qp, b := t.RC(), t.Buffer(2*MTU+8)
+		qp, b := t.RC(), t.Buffer(2*t.MTU()+8)
 		qp.Inject(Read(0, b.Remote(), b.Len()))
 		qp.Expect(Response(0, b.Bytes()))
-		rest := b.Slice(2*MTU, b.Len())
+		rest := b.Slice(2*t.MTU(), b.Len())
 		qp.Inject(Read(2, rest.Remote(), rest.Len()))
 		qp.ExpectAny(Response(2, rest.Bytes()), Op(wire.RCReadResponseLast, 2).Data(rest.Bytes()))
 		alive(t, qp, 3)
@@ -253,7 +257,7 @@ var duplicateCases = []Case{{
 	Name: "responder/duplicate/read-inside-message",
 	Rule: "A duplicate READ between the packets of a later WRITE does not disturb that WRITE.",
 	Run: func(t *T) {
-		qp, from, to, data := t.RC(), t.Buffer(8), t.Buffer(2*MTU), t.Data(2*MTU)
+		qp, from, to, data := t.RC(), t.Buffer(8), t.Buffer(2*t.MTU()), t.Data(2*t.MTU())
 		packets := qp.Cut(Write(1, to.Remote(), data))
 		qp.Inject(Read(0, from.Remote(), 8), packets[0])
 		qp.Expect(Response(0, from.Bytes()))
@@ -289,7 +293,7 @@ var duplicateCases = []Case{{
 	Name: "responder/duplicate/all-atomics",
 	Rule: "The responder saves the results of as many atomics as its depth.",
 	Run: func(t *T) {
-		qp, b := t.RC(), word(t, 0)
+		qp, b := t.RC(depth(4)), word(t, 0)
 		for range 2 {
 			for psn := range 4 {
 				qp.Inject(FetchAdd(psn, b.Remote(), 1))
@@ -305,7 +309,7 @@ var duplicateCases = []Case{{
 		qp := t.RC()
 		alive(t, qp, 0)
 		qp.Inject(FetchAdd(0, t.Buffer(8).Remote(), 1))
-		alive(t, qp, 1)
+		dropsOrRefuses(t, qp, 1)
 	},
 }, {
 	Name: "responder/duplicate/atomic-for-read",
@@ -315,13 +319,12 @@ var duplicateCases = []Case{{
 		qp.Inject(Read(0, b.Remote(), 8))
 		qp.Expect(Response(0, b.Bytes()))
 		qp.Inject(FetchAdd(0, b.Remote(), 1))
-		alive(t, qp, 1)
+		dropsOrRefuses(t, qp, 1)
 	},
 }, {
 	Name: "responder/duplicate/atomic-write",
 	Rule: "A duplicate ATOMIC WRITE is answered and not stored again.",
 	Run: func(t *T) {
-		needsAtomicWrite(t)
 		qp, b := t.RC(), t.Buffer(8)
 		request := Op(wire.RCAtomicWrite, 0).At(b.Remote(), 8).Data(t.Data(8))
 		qp.Inject(request)
@@ -373,14 +376,14 @@ var rnrCases = []Case{{
 	Rule: "A WRITE with immediate data needs a receive too.",
 	Run: func(t *T) {
 		qp := t.RC()
-		qp.Inject(Write(0, far, nil).Imm(3))
+		qp.Inject(poke(t, 0).Imm(3))
 		qp.Expect(Nak(0, wire.RNRNak(qp.Setup().MinRNRTimer)))
 	},
 }, {
 	Name: "responder/rnr/write-last",
 	Rule: "A long WRITE with immediate data is turned away at its last packet, and ends when that one comes again.",
 	Run: func(t *T) {
-		qp, b, data := t.RC(), t.Buffer(2*MTU), t.Data(MTU+8)
+		qp, b, data := t.RC(), t.Buffer(2*t.MTU()), t.Data(t.MTU()+8)
 		packets := qp.Cut(Write(0, b.Remote(), data).Imm(3))
 		qp.Inject(packets...)
 		qp.Expect(Nak(1, wire.RNRNak(qp.Setup().MinRNRTimer)))

@@ -26,9 +26,9 @@ var srqCases = []Case{{
 	Name: "srq/interleaved",
 	Rule: "A message keeps its receive, while another QP's message takes the next and ends first.",
 	Run: func(t *T) {
-		srq, long, short := t.SRQ(), t.Data(2*MTU), t.Data(8)
+		srq, long, short := t.SRQ(), t.Data(2*t.MTU()), t.Data(8)
 		a, b := t.RC(on(srq)), t.RC(on(srq))
-		first, second, packets := srq.PostRecv(t.Buffer(2*MTU)), srq.PostRecv(t.Buffer(8)), a.Cut(Send(0, long))
+		first, second, packets := srq.PostRecv(t.Buffer(2*t.MTU())), srq.PostRecv(t.Buffer(8)), a.Cut(Send(0, long))
 		a.Inject(packets[0].AckReq(true))
 		a.Expect(Ack(0))
 		b.Inject(Send(0, short))
@@ -56,7 +56,7 @@ var srqCases = []Case{{
 	Rule: "A QP on an SRQ cannot count its receives, so its ACKs have the credit code for \"none given\".",
 	Run: func(t *T) {
 		qp := t.RC(on(t.SRQ()))
-		qp.Inject(Write(0, far, nil))
+		qp.Inject(poke(t, 0))
 		qp.Expect(Nak(0, wire.Ack))
 	},
 }, {
@@ -89,8 +89,8 @@ var srqCases = []Case{{
 	Rule: "A QP that fails completes the receive that it had taken from the SRQ, so that its buffer is not lost.",
 	Run: func(t *T) {
 		srq := t.SRQ()
-		qp, r := t.RC(on(srq)), srq.PostRecv(t.Buffer(2*MTU))
-		qp.Inject(Op(wire.RCSendFirst, 0).Data(t.Data(MTU)).AckReq(true))
+		qp, r := t.RC(on(srq)), srq.PostRecv(t.Buffer(2*t.MTU()))
+		qp.Inject(Op(wire.RCSendFirst, 0).Data(t.Data(t.MTU())).AckReq(true))
 		qp.Expect(Ack(0))
 		qp.MoveTo(verbs.StateError)
 		r.Completes(verbs.Flushed)

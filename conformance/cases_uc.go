@@ -1,6 +1,7 @@
 package conformance
 
 import (
+	"github.com/softrdma/softrdma/conformance/protocol"
 	"github.com/softrdma/softrdma/verbs"
 	"github.com/softrdma/softrdma/wire"
 )
@@ -9,7 +10,7 @@ import (
 // The QP lives on, and the receive that was waiting serves the next SEND.
 func lost(create func(*T, ...func(*Setup)) *QP, script func(*T, *QP) []Packet) func(*T) {
 	return func(t *T) {
-		qp, b, data := create(t), t.Buffer(4*MTU), t.Data(12)
+		qp, b, data := create(t), t.Buffer(4*t.MTU()), t.Data(12)
 		r, packets := qp.PostRecv(b), script(t, qp)
 		b.Undefine()
 		qp.Inject(append(packets, Send(len(packets)+8, data))...)
@@ -22,8 +23,9 @@ var ucCases = []Case{{
 	Name: "uc/send",
 	Rule: "A UC SEND has the opcodes of UC, and completes with no ACK.",
 	Run: func(t *T) {
+		t.Needs(protocol.Send)
 		qp := t.UC()
-		first, _ := sends(t, qp, 0, 2*MTU+1)
+		first, _ := sends(t, qp, 0, 2*t.MTU()+1)
 		second, _ := sends(t, qp, 3, 8)
 		first.Succeeds()
 		second.Succeeds()
@@ -32,7 +34,7 @@ var ucCases = []Case{{
 	Name: "uc/write",
 	Rule: "A UC WRITE has its RETH in its first packet and its immediate data in its last.",
 	Run: func(t *T) {
-		qp, b := t.UC(), t.Buffer(MTU+8)
+		qp, b := t.UC(), t.Buffer(t.MTU()+8)
 		w := qp.Post(Work{Op: verbs.OpWrite, Local: b, Remote: far, Imm: 3})
 		qp.Expect(Write(0, far, b.Bytes()).Imm(3))
 		w.Succeeds()
@@ -41,8 +43,8 @@ var ucCases = []Case{{
 	Name: "uc/receive",
 	Rule: "A UC responder delivers a long SEND, and sends no ACK even if it is asked.",
 	Run: func(t *T) {
-		qp, data := t.UC(), t.Data(2*MTU+3)
-		r := qp.PostRecv(t.Buffer(3 * MTU))
+		qp, data := t.UC(), t.Data(2*t.MTU()+3)
+		r := qp.PostRecv(t.Buffer(3 * t.MTU()))
 		qp.Inject(Send(0, data).Imm(2).AckReq(true))
 		hasImm(t, r.Receives(data), 2)
 	},
@@ -50,7 +52,7 @@ var ucCases = []Case{{
 	Name: "uc/place",
 	Rule: "A UC responder carries out a WRITE, and reports its immediate data.",
 	Run: func(t *T) {
-		qp, b, data := t.UC(), t.Buffer(2*MTU), t.Data(MTU+3)
+		qp, b, data := t.UC(), t.Buffer(2*t.MTU()), t.Data(t.MTU()+3)
 		r := qp.PostRecv()
 		qp.Inject(Write(0, b.Remote(), data).Imm(2))
 		reportsWrite(t, r, len(data), 2)
@@ -62,7 +64,7 @@ var ucCases = []Case{{
 	Run: func(t *T) {
 		qp := t.UC()
 		for _, psn := range []int{100, 50} {
-			r, data := qp.PostRecv(t.Buffer(2*MTU)), t.Data(2*MTU)
+			r, data := qp.PostRecv(t.Buffer(2*t.MTU())), t.Data(2*t.MTU())
 			qp.Inject(Send(psn, data))
 			r.Receives(data)
 		}
@@ -71,36 +73,36 @@ var ucCases = []Case{{
 	Name: "uc/lost-first",
 	Rule: "A UC message without its first packet is dropped.",
 	Run: lost((*T).UC, func(t *T, qp *QP) []Packet {
-		return qp.Cut(Send(0, t.Data(3*MTU)))[1:]
+		return qp.Cut(Send(0, t.Data(3*t.MTU())))[1:]
 	}),
 }, {
 	Name: "uc/lost-middle",
 	Rule: "A UC message with a gap is dropped whole, and the next one starts its receive afresh.",
 	Run: lost((*T).UC, func(t *T, qp *QP) []Packet {
-		packets := qp.Cut(Send(0, t.Data(3*MTU)))
+		packets := qp.Cut(Send(0, t.Data(3*t.MTU())))
 		return []Packet{packets[0], packets[2]}
 	}),
 }, {
 	Name: "uc/lost-last",
 	Rule: "A UC message that never ends is dropped when the next starts, and that one is delivered.",
 	Run: lost((*T).UC, func(t *T, qp *QP) []Packet {
-		return qp.Cut(Send(0, t.Data(2*MTU)))[:1]
+		return qp.Cut(Send(0, t.Data(2*t.MTU())))[:1]
 	}),
 }, {
 	Name: "uc/lost-write-middle",
 	Rule: "A UC WRITE with a gap stores nothing after it, and the next message delivers its immediate data in its place.",
 	Run: func(t *T) {
-		qp, b := t.UC(), t.Buffer(3*MTU)
-		r, packets := qp.PostRecv(), qp.Cut(Write(0, b.Remote(), t.Data(3*MTU)).Imm(1))
-		b.Slice(0, MTU).Undefine()
-		qp.Inject(packets[0], packets[2], Write(3, far, nil).Imm(2))
-		reportsWrite(t, r, 0, 2)
+		qp, b := t.UC(), t.Buffer(3*t.MTU())
+		r, packets := qp.PostRecv(), qp.Cut(Write(0, b.Remote(), t.Data(3*t.MTU())).Imm(1))
+		b.Slice(0, t.MTU()).Undefine()
+		qp.Inject(packets[0], packets[2], poke(t, 3).Imm(2))
+		reportsWrite(t, r, 4, 2)
 	},
 }, {
 	Name: "uc/over-mtu",
 	Rule: "A UC packet that is longer than the path MTU is dropped.",
 	Run: lost((*T).UC, func(t *T, _ *QP) []Packet {
-		return []Packet{Op(wire.UCSendOnly, 0).Data(t.Data(MTU + 4))}
+		return []Packet{Op(wire.UCSendOnly, 0).Data(t.Data(t.MTU() + 4))}
 	}),
 }, {
 	Name: "uc/wrong-key",

@@ -142,8 +142,9 @@ var udCases = []Case{{
 	Rule: "A datagram that finds no receive is dropped, and is not kept for a later one.",
 	Run:  unready((*T).UD),
 }, {
-	Name: "ud/receive-too-short",
-	Rule: "A datagram that does not fit its receive is not delivered, and no sender can break a UD QP that way.",
+	Name:      "ud/receive-too-short",
+	Rule:      "A datagram that does not fit its receive is not delivered, and no sender can break a UD QP that way.",
+	Otherwise: "A device may fail the receive with a length error, and the QP with it.",
 	Run: func(t *T) {
 		qp, b := t.UD(), t.Buffer(verbs.GRHLen+8)
 		first, second := qp.PostRecv(b), qp.PostRecv(t.Buffer(verbs.GRHLen+8))
@@ -152,8 +153,9 @@ var udCases = []Case{{
 		if c := first.Completes(verbs.Success, verbs.LocalLengthError); c.Status == verbs.Success {
 			t.Require(c.Len == verbs.GRHLen, "expected the empty datagram, saw one of %d bytes", c.Len-verbs.GRHLen)
 		} else {
-			second.Receives(nil)
+			t.Optional(func() { second.Receives(nil) })
 		}
+		t.Optional(func() { qp.ExpectState(verbs.StateRTS) })
 	},
 }, {
 	Name: "ud/multicast-send",

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/softrdma/softrdma/internal/agent"
+	"github.com/softrdma/softrdma/conformance/protocol"
 	"github.com/softrdma/softrdma/internal/base/size"
 	"github.com/softrdma/softrdma/verbs"
 	"github.com/softrdma/softrdma/wire"
@@ -174,7 +174,7 @@ func (x *Exchange) take(a *CMArrival) {
 	x.expected = append(x.expected, p.Payload)
 }
 
-// Count forgets the messages that have come, once the device has answered later markers, and says how many were of a kind.
+// Count forgets the messages that have come, once the device has had its time, and says how many were of a kind.
 func (x *Exchange) Count(kind wire.CMKind) (n int) {
 	x.t.quietApps()
 	for _, a := range x.inbox {
@@ -205,5 +205,5 @@ func (x *Exchange) QP() *QP {
 	if x.app.config.Datagram {
 		transport = wire.UD
 	}
-	return x.t.adopt(&agent.Reply{QPN: x.device.QPN}, transport, s)
+	return x.t.adopt(&protocol.Reply{QPN: x.device.QPN}, transport, s)
 }

@@ -54,6 +54,11 @@ func (r *Report) WriteJUnit(w io.Writer) error {
 		}
 		suite.Cases = append(suite.Cases, c)
 	}
+	if len(r.Warnings) > 0 {
+		suite.Failures++
+		note := &junitNote{"the kernel warned outside any case", strings.Join(r.Warnings, "\n")}
+		suite.Cases = append(suite.Cases, junitCase{Class: "run", Name: "kernel", Time: "0", Failure: note})
+	}
 	if r.Error != "" {
 		suite.Errors = 1
 		suite.Cases = append(suite.Cases, junitCase{Class: "run", Name: "run", Time: "0", Error: &junitNote{Message: r.Error}})

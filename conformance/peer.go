@@ -50,8 +50,8 @@ func (t *T) transmit(packets ...[]byte) {
 	}
 }
 
-// listen waits for packets for at most d, and hands them to their QPs.
-func (t *T) listen(d time.Duration) {
+// read waits for packets for at most d of the link's time, and reports whether any came.
+func (t *T) read(d time.Duration) bool {
 	link := t.target.link
 	if err := t.ctx.Err(); err != nil {
 		t.abort(err)
@@ -63,7 +63,21 @@ func (t *T) listen(d time.Duration) {
 		t.abort(fmt.Errorf("the peer's link broke: %w", err))
 	}
 	for _, b := range batch[:n] {
-		t.receive(slices.Clone(b))
+		t.unread = append(t.unread, slices.Clone(b))
+	}
+	t.Require(len(t.unread) < maxPackets, "the case has had more than %d packets", maxPackets)
+	if !t.target.hasClock() { // else their time is known only when the agent has answered
+		t.deliver()
+	}
+	return n > 0
+}
+
+// deliver hands the packets that have been read to their QPs.
+func (t *T) deliver() {
+	packets := t.unread
+	t.unread = nil
+	for _, b := range packets {
+		t.receive(b)
 	}
 }
 

@@ -89,7 +89,7 @@ func TestAnAgentOutlivesBadCallers(t *testing.T) {
 	for _, garbage := range []string{"GET / HTTP/1.1\r\n\r\n", strings.Repeat("x", 1<<17)} {
 		conn := dial()
 		_, _ = io.WriteString(conn, garbage) // the agent may hang up first
-		if said, _ := io.ReadAll(conn); strings.Contains(string(said), "Info") {
+		if said, _ := io.ReadAll(conn); strings.Contains(string(said), "info") {
 			t.Errorf("the agent said %s", said)
 		}
 		conn.Close()

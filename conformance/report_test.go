@@ -33,7 +33,7 @@ func TestTextReport(t *testing.T) {
 KNOWN a/known
       because of a/known
 PASS  a/fixed
-      no longer deviates, so drop this record: because of a/fixed
+      no longer deviates, so mark this record as mended: because of a/fixed
 FAIL  a/otherwise
       saw <it> ` + "\ufffd" + `[2J
 softrdma (softrdma): 2 passed, 1 failed, 1 known deviations, 1 skipped
@@ -71,14 +71,17 @@ func TestJUnitReport(t *testing.T) {
 	}
 }
 
-func TestADeviationConcernsItsKernelsAlone(t *testing.T) {
-	d := Deviation{Driver: "rxe", Kernels: []string{"6.1", "6.6.20"}}
-	for kernel, want := range map[string]bool{"6.1": true, "6.1.0-42-amd64": true, "6.12.5": false, "6.6.20+deb": true, "6.6.201": false, "": false} {
+func TestADeviationHoldsUntilItIsMended(t *testing.T) {
+	d := Deviation{Driver: "rxe", Kernels: []string{"6.6.20", "6.12"}, Mended: "7.3"}
+	for kernel, want := range map[string]bool{
+		"6.1.0-42-amd64": false, "6.6.3": false, "6.6.20+deb": true, "6.6.201": true, "6.12.5": true, "6.19-rc1": true, "7.2.9": true,
+		"7.3-rc7-amd64": false, "7.3.4": false, "7.10": false, "": false,
+	} {
 		if got := d.Concerns(TargetInfo{Driver: "rxe", Kernel: kernel}); got != want {
 			t.Errorf("%q: got %v", kernel, got)
 		}
 	}
-	if d.Concerns(TargetInfo{Driver: "mlx5_core", Kernel: "6.1"}) {
+	if d.Concerns(TargetInfo{Driver: "mlx5_core", Kernel: "6.12"}) {
 		t.Error("it concerns another driver")
 	}
 }

@@ -3,26 +3,31 @@ package conformance
 import (
 	"cmp"
 	"context"
-	"crypto/sha256"
-	"errors"
 	"fmt"
-	"math/rand/v2"
-	"os"
-	"path/filepath"
-	"regexp"
+	"slices"
 	"strings"
+	"time"
 
-	"github.com/softrdma/softrdma/internal/agent"
-	"github.com/softrdma/softrdma/verbs"
+	"github.com/softrdma/softrdma/conformance/protocol"
 	"github.com/softrdma/softrdma/wire"
-	"github.com/softrdma/softrdma/wire/capture"
 )
 
 // A Case proves one rule.
 type Case struct {
 	Name string // such as "responder/gap/nak"
 	Rule string // in a sentence or two
-	Run  func(*T)
+	// Otherwise is empty if the rule is required. If the rule is only one permitted choice,
+	// Otherwise says what else a device may do, and Run checks the choice within [T.Optional].
+	Otherwise string
+	Run       func(*T)
+}
+
+// Level says whether the rule is required.
+func (c Case) Level() Level {
+	if c.Otherwise != "" {
+		return Choice
+	}
+	return Required
 }
 
 // Options adjust a run. The zero value suits most.
@@ -35,6 +40,17 @@ type Options struct {
 	CaptureKnown bool
 	// Progress, if set, is called after each case.
 	Progress func(Result)
+
+	// Without lists abilities that the run treats as missing, whatever the agent declares.
+	Without []protocol.Ability
+	// TimeScale is how many times slower than real time the device runs, from 1 to [MaxTimeScale].
+	// It stretches every wait, unless the agent supplies the clock. The device of [Self] slows down to match.
+	TimeScale float64
+	// Latency, if set, replaces the agent's [protocol.Info.Latency].
+	Latency time.Duration
+	// Warnings, if set, returns all the warnings that the device's kernel has printed so far.
+	// A new one fails the case that was running.
+	Warnings func() []string
 }
 
 // Run runs cases in order. The options may be nil.
@@ -42,127 +58,77 @@ type Options struct {
 // A case that fails is no error. After an error, such as a lost agent, a silent device or
 // the end of the context, the report holds the cases so far and the target can only be closed.
 func (t *Target) Run(ctx context.Context, cases []Case, options *Options) (*Report, error) {
-	if options == nil {
-		options = new(Options)
+	report := &Report{Format: FormatVersion, Target: t.Info(), Cases: []Result{}}
+	err := t.configure(options)
+	if err != nil {
+		report.Error = err.Error()
+		return report, err
 	}
 	defer context.AfterFunc(ctx, func() {
-		if t.link.Wake(); t.remote {
-			t.agent.Close()
+		if t.link.Wake(); t.remote != nil {
+			t.remote.Close()
 		}
 	})()
-	known := append(KnownDeviations(), options.Known...)
-	report := &Report{Format: FormatVersion, Target: t.Info(), Cases: []Result{}}
-	silent := 0
+	r := &runner{target: t, report: report, known: append(KnownDeviations(), t.options.Known...)}
+	report.Warnings = r.newWarnings()
 	for _, c := range cases {
-		run := &T{ctx: ctx, target: t, start: t.now(), patience: basePatience, random: rand.NewChaCha8(sha256.Sum256([]byte(c.Name)))}
-		result, err := run.run(c)
-		if run.heard {
-			silent = 0
-		} else if run.unanswered {
-			if silent++; silent == t.maxSilent && err == nil {
-				err = fmt.Errorf("no packet came from the device in %d cases: it has stopped, or UDP port %d does not pass between it and the peer", silent, wire.Port)
-			}
-		}
-		// A verdict stands though what follows it fails: the case that kills a device is the one to see.
-		if result.Verdict != "" {
-			result.judge(known, report.Target)
-			if options.CaptureDir != "" && (result.Verdict == Fail || result.Verdict == Known && options.CaptureKnown) {
-				var unsaved error
-				result.Capture, unsaved = run.save(options.CaptureDir, c.Name)
-				err = cmp.Or(err, unsaved)
-			}
-			report.Cases = append(report.Cases, result)
-			if options.Progress != nil {
-				options.Progress(result)
-			}
-		}
-		if err != nil {
-			report.Error = fmt.Sprintf("%s: %v", c.Name, err)
-			return report, fmt.Errorf("%s: %w", c.Name, err)
+		if err = r.run(ctx, c); err != nil {
+			err = fmt.Errorf("%s: %w", c.Name, err)
+			report.Error = err.Error()
+			break
 		}
 	}
-	return report, nil
+	report.Warnings = append(report.Warnings, r.newWarnings()...)
+	return report, err
 }
 
-// ladderLength is the most lines that a result keeps.
-const ladderLength = 24
+// A runner is the state that a run keeps from one case to the next.
+type runner struct {
+	target *Target
+	report *Report
+	known  []Deviation
+	silent int // cases in a row that have had no packet
+	warned int // the kernel's warnings that are in the report
+}
 
-func (t *T) run(c Case) (Result, error) {
-	end := catch(func() {
-		c.Run(t)
-		t.conclude()
-	})
-	result := Result{Name: c.Name, Rule: c.Rule, Verdict: end.verdict, Message: end.message, Seconds: t.Now().Seconds()}
-	if end.verdict == Fail {
-		result.Ladder = t.ladder
-		if n := len(t.ladder) - ladderLength; n > 0 {
-			result.Ladder = append([]string{fmt.Sprintf("(%d earlier lines)", n)}, t.ladder[n:]...)
+func (r *runner) run(ctx context.Context, c Case) error {
+	target, options := r.target, &r.target.options
+	t := target.newT(ctx, c)
+	result, err := t.run(c)
+	if t.heard {
+		r.silent = 0
+	} else if t.unanswered && result.Verdict == Fail {
+		if r.silent++; r.silent == target.maxSilent && err == nil {
+			err = fmt.Errorf("no packet came from the device in %d cases: it has stopped, or UDP port %d does not pass between it and the peer", r.silent, wire.Port)
 		}
 	}
-	if end.err != nil {
-		return result, end.err
+	if result.Warnings = r.newWarnings(); len(result.Warnings) > 0 && result.Verdict != Fail {
+		headline, _, _ := strings.Cut(result.Warnings[0], "\n")
+		result.Verdict, result.Message, result.Ladder = Fail, "the kernel warned: "+headline, t.lastRungs()
 	}
-	if end = catch(t.cleanUp); end.verdict == Fail {
-		return result, errors.New(end.message)
+	// A verdict stands though what follows it fails: the case that kills a device is the one to see.
+	if result.Verdict == "" {
+		return err
 	}
-	return result, end.err
+	result.judge(r.known, r.report.Target)
+	if options.CaptureDir != "" && (result.Verdict == Fail || result.Verdict == Known && options.CaptureKnown) {
+		var unsaved error
+		result.Capture, unsaved = t.save(options.CaptureDir, c.Name)
+		err = cmp.Or(err, unsaved)
+	}
+	r.report.Cases = append(r.report.Cases, result)
+	if options.Progress != nil {
+		options.Progress(result)
+	}
+	return err
 }
 
-func catch(f func()) (end *ending) {
-	defer func() {
-		if r := recover(); r != nil {
-			var ours bool
-			if end, ours = r.(*ending); !ours {
-				panic(r)
-			}
-		}
-	}()
-	f()
-	return &ending{verdict: Pass}
-}
-
-// conclude checks that nothing happened but what the case expected.
-func (t *T) conclude() {
-	t.Settle()
-	t.poll()
-	for _, qp := range t.qps {
-		qp.checkInbox()
+func (r *runner) newWarnings() []string {
+	if r.target.options.Warnings == nil {
+		return nil
 	}
-	for _, x := range t.exchanges {
-		x.checkInbox()
-	}
-	for _, c := range t.completions {
-		p := t.postedAs(c.ID)
-		t.Require(p != nil && c.Status == verbs.Flushed, "expected no more completions, saw %s", t.describeCompletion(c))
-		p.undefine()
-	}
-	for _, r := range t.regions {
-		Buffer{r, 0, len(r.want)}.check()
-	}
-}
-
-func (t *T) cleanUp() {
-	t.qps, t.exchanges = nil, nil
-	t.packets = t.packets[:min(len(t.packets), maxPackets/2)] // leaves room after a flood
-	for _, group := range t.groups {
-		_ = t.target.link.Leave(group) // no later case listens
-	}
-	t.call(agent.Call{Verb: agent.Reset})
-}
-
-var unsafeInName = regexp.MustCompile(`[^A-Za-z0-9]+`)
-
-func (t *T) save(dir, name string) (string, error) {
-	if err := os.MkdirAll(dir, 0o777); err != nil {
-		return "", err
-	}
-	path := filepath.Join(dir, strings.Trim(unsafeInName.ReplaceAllString(name, "-"), "-")+".pcapng")
-	w, err := capture.Create(path)
-	if err != nil {
-		return "", err
-	}
-	for _, p := range t.packets {
-		w.Record(t.target.epoch.Add(p.at), p.dir, p.packet, "")
-	}
-	return path, w.Close()
+	all := r.target.options.Warnings()
+	fresh := slices.Clone(all[min(r.warned, len(all)):])
+	r.warned = len(all)
+	return fresh
 }

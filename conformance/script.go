@@ -15,6 +15,7 @@ func (qp *QP) Inject(packets ...Packet) {
 	for _, p := range qp.Cut(packets...) {
 		w := qp.usual(p)
 		p.apply(&w)
+		qp.needsToTake(&w)
 		b := w.Append(nil)
 		if p.mangle != nil {
 			b = p.mangle(b)
@@ -22,6 +23,7 @@ func (qp *QP) Inject(packets ...Packet) {
 		qp.note(toDevice, "%s%s", describe(&w, p.psn), p.extras())
 		batch = append(batch, b)
 	}
+	qp.t.injected = true
 	qp.t.transmit(batch...)
 }
 
@@ -50,13 +52,20 @@ func (t *T) ip(src, dst netip.Addr) wire.IP {
 	return wire.IP{Src: src, Dst: dst, HopLimit: 64, SrcPort: cmp.Or(t.Link().SrcPort, 0xc123)}
 }
 
+const maxMSN = 1<<24 - 1
+
 func (qp *QP) arrive(a Arrival) {
 	s := &qp.setup
 	switch {
-	case a.Opcode == wire.CNP: // any device may report congestion
+	case a.Opcode == wire.CNP:
+		qp.cnps = append(qp.cnps, a)
 		return
 	case a.Opcode.Has(wire.IsResponse):
 		a.Seq = a.PSN.Sub(s.RecvPSN)
+		if a.Opcode.Has(wire.HasAETH) {
+			a.AETH.MSN = (a.AETH.MSN - qp.msnBase) & maxMSN
+			qp.t.refused = qp.t.refused || a.AETH.Syndrome.IsNak() && a.AETH.Syndrome != wire.NakSequence
+		}
 	default:
 		a.Seq = a.PSN.Sub(s.SendPSN)
 		if a.Opcode.Has(wire.IsLast) && (len(qp.ends) == 0 || a.Seq > qp.ends[len(qp.ends)-1]+qp.lastSpan) {
@@ -121,6 +130,7 @@ func (qp *QP) Next() Arrival {
 
 func (qp *QP) next(expected string) Arrival {
 	if !qp.t.await(func() bool { return len(qp.inbox) > 0 }) {
+		qp.t.unanswered = true
 		qp.t.Failf("%sexpected %s, saw nothing%s", qp.label, expected, qp.t.linkTrouble())
 	}
 	a := qp.inbox[0]
@@ -143,7 +153,7 @@ func (qp *QP) covered(a *Arrival) {
 	}
 }
 
-// ExpectNothing requires that the QP has sent no more, once the device has answered later markers.
+// ExpectNothing requires that the QP has sent no more, once the device has had its time.
 func (qp *QP) ExpectNothing() {
 	qp.t.quiet()
 	qp.checkInbox()
@@ -156,7 +166,7 @@ func (qp *QP) checkInbox() {
 	qp.inbox = nil
 }
 
-// Discard forgets what the QP has sent so far, once the device has answered later markers.
+// Discard forgets what the QP has sent so far, once the device has had its time.
 func (qp *QP) Discard() {
 	qp.t.quiet()
 	qp.inbox = nil

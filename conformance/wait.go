@@ -3,43 +3,41 @@ package conformance
 import (
 	"time"
 
+	"github.com/softrdma/softrdma/conformance/protocol"
 	"github.com/softrdma/softrdma/wire"
 )
 
-// No verdict may depend on the speed of the device or of this machine. So what
-// must come is given up on only after the device has been seen to work on for a
-// while, and what must not come is looked for after the device has answered a later packet.
+// No verdict should depend on the speed of the device or of this machine.
+//
+// A device with QPs to spare and empty WRITEs is sent markers. What must come is then
+// given up on only after the device has been seen to work on for a while, and what must
+// not come is looked for after the device has answered a later packet.
+// For any other device, its declared latency stands in for a marker.
 const (
-	basePatience = time.Second
-	lastChances  = 10 // rounds of markers, after the patience has run out
-	quietTime    = 10 * time.Millisecond
-	markerTime   = time.Minute
+	markedPatience = 20  // latencies
+	timedPatience  = 100 // latencies, with no markers to follow
+	lastChances    = 10  // rounds of markers, after the patience has run out
+	markerTime     = time.Minute
+	spareQPs       = 8 // more than any case uses
 )
 
-// Now returns the time since the case began.
-func (t *T) Now() time.Duration { return t.target.now() - t.start }
-
-// Sleep lets time pass. Packets that arrive meanwhile are kept.
-func (t *T) Sleep(d time.Duration) {
-	for end := t.Now() + d; t.Now() < end; {
-		t.listen(end - t.Now())
-	}
+func (t *T) usesMarkers() bool {
+	info := &t.target.info
+	return t.has(protocol.RC, protocol.ServeWrite, protocol.EmptyRDMA) && info.Fixed.IsZero() && (info.MaxQPs == 0 || info.MaxQPs >= spareQPs)
 }
+
+func (t *T) latency() time.Duration { return t.target.options.Latency }
 
 // Allow has the case's later expectations wait for d longer, because a timer of the device must run out first.
-func (t *T) Allow(d time.Duration) { t.patience = basePatience + d }
+func (t *T) Allow(d time.Duration) { t.allowed = d }
 
-// Took checks an interval that a timer of the device decides. Start it before
-// the timer can have started, so that slowness only makes it longer. The lower
-// bound has a quarter of slack, for coarse clocks. The upper one counts only in virtual time.
-func (t *T) Took(interval, least, most time.Duration) {
-	t.Require(interval >= least*3/4, "expected a wait of at least %v, saw %v", least, interval)
-	t.Require(interval <= most || t.target.clock == nil, "expected a wait of at most %v, saw %v", most, interval)
-}
-
-// Settle returns once the device has dealt with the packets so far. It sends
-// markers, which are empty WRITEs to a QP of their own, and waits for their ACKs.
+// Settle returns once the device has dealt with the packets so far. If it can, it sends markers, which are
+// empty WRITEs to a QP of their own, and waits for their ACKs. Otherwise it waits for the device's latency.
 func (t *T) Settle() {
+	if !t.usesMarkers() {
+		t.Sleep(t.latency())
+		return
+	}
 	if t.marker == nil {
 		t.marker = t.newQP(wire.RC, nil, true)
 	}
@@ -57,13 +55,16 @@ func (t *T) Settle() {
 // quiet gives what must not happen its chance.
 func (t *T) quiet() {
 	t.Settle()
-	t.Sleep(quietTime)
-	t.Settle()
+	if t.usesMarkers() {
+		t.Sleep(t.latency() / 5)
+		t.Settle()
+	}
 }
 
+// within polls ever less often, so that neither a quick device nor a long timer costs much.
 func (t *T) within(d time.Duration, happened func() bool) bool {
-	end := t.Now() + d
-	for pause := 200 * time.Microsecond; !happened(); pause = min(2*pause, 50*time.Millisecond) {
+	end, longest := t.Now()+d, max(t.latency(), min(d/16, defaultLatency))
+	for pause := max(t.latency()/250, 1); !happened(); pause = min(2*pause, longest) {
 		if t.Now() >= end {
 			return false
 		}
@@ -74,7 +75,10 @@ func (t *T) within(d time.Duration, happened func() bool) bool {
 
 // await reports whether something that must happen did.
 func (t *T) await(happened func() bool) bool {
-	if t.within(t.patience, happened) {
+	if !t.usesMarkers() {
+		return t.within(timedPatience*t.latency()+t.allowed, happened)
+	}
+	if t.within(markedPatience*t.latency()+t.allowed, happened) {
 		return true
 	}
 	for range lastChances {

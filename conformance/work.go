@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/softrdma/softrdma/internal/agent"
+	"github.com/softrdma/softrdma/conformance/protocol"
 	"github.com/softrdma/softrdma/verbs"
 	"github.com/softrdma/softrdma/wire"
 )
@@ -33,6 +33,8 @@ type Work struct {
 	Group netip.Addr // a datagram goes to this multicast group, and not to the peer
 
 	Fenced, Solicited, Unsignaled bool
+
+	localKey *uint32 // in place of the key of Local's region
 }
 
 // Posted is a request that the device has taken.
@@ -43,53 +45,77 @@ type Posted struct {
 	qp     *QP // nil for a receive of an SRQ
 	spans  []Buffer
 	remote verbs.Remote
+
+	finished bool // its completion has come
 }
 
 // Post gives work to the send queue.
 func (qp *QP) Post(w Work) *Posted {
+	qp.needsToPost(&w)
 	p, work := qp.t.newPosted(qp, w.Op, append([]Buffer{w.Local}, w.More...))
-	work.Inline, work.Remote, work.Access = w.Inline, w.Remote, w.Access
-	work.Imm, work.HasImm = w.Imm, w.HasImm || w.Imm != 0
-	work.Invalidate, work.Operand, work.Compare = w.Invalidate, w.Operand, w.Compare
+	work.Inline, work.Access = w.Inline, protocol.Access(w.Access)
+	work.Operand, work.Compare = protocol.Uint64(w.Operand), protocol.Uint64(w.Compare)
 	work.Fenced, work.Solicited, work.Unsignaled = w.Fenced, w.Solicited, w.Unsignaled
+	if !slices.Contains([]verbs.Op{verbs.OpSend, verbs.OpBind, verbs.OpInvalidate}, w.Op) {
+		work.Remote = &protocol.Remote{Addr: protocol.Uint64(w.Remote.Addr), Key: w.Remote.Key}
+	}
+	if w.HasImm || w.Imm != 0 {
+		work.Imm = &w.Imm
+	}
+	if w.Invalidate != 0 || w.Op == verbs.OpInvalidate {
+		work.Invalidate = &w.Invalidate
+	}
 	if w.Window != nil {
 		work.Window = w.Window.handle
 	}
+	if w.localKey != nil {
+		work.Spans[0].Key = w.localKey
+	}
 	if qp.transport == wire.UD {
-		work.Path, work.QPN, work.QKey = qp.setup.Path, qp.setup.DestQPN, cmp.Or(w.QKey, qp.setup.QKey)
-		if w.Group.IsValid() {
-			work.Path.Dst, work.QPN = w.Group, wire.MulticastQPN
-			if err := qp.t.target.link.Join(w.Group); err != nil {
-				qp.t.Skipf("the peer cannot hear multicast: %v", err)
-			}
-			qp.t.groups = append(qp.t.groups, w.Group)
-		}
+		work.To = qp.destination(&w)
 	}
 	qp.note(atAgent, "post %v", p)
-	p.remote = qp.t.call(agent.Call{Verb: agent.PostSend, Object: qp.handle, Work: work}).Remote
+	p.remote = remoteOf(qp.t.call(protocol.Call{Verb: protocol.PostSend, Object: qp.handle, Work: work}).Remote)
 	return p
+}
+
+func (qp *QP) destination(w *Work) *protocol.Destination {
+	to := &protocol.Destination{Path: protocol.Path(qp.setup.Path), QPN: qp.setup.DestQPN, QKey: cmp.Or(w.QKey, qp.setup.QKey)}
+	if w.Group.IsValid() {
+		qp.t.Needs(protocol.Multicast)
+		to.Path.Dst, to.QPN = w.Group, wire.MulticastQPN
+		if err := qp.t.target.link.Join(w.Group); err != nil {
+			qp.t.Skipf("the peer cannot hear multicast: %v", err)
+		}
+		qp.t.groups = append(qp.t.groups, w.Group)
+	}
+	return to
 }
 
 // PostRecv gives the QP a receive that fills the buffers in turn.
 func (qp *QP) PostRecv(buffers ...Buffer) *Posted { return qp.t.postRecv(qp, qp.handle, buffers) }
 
-func (t *T) postRecv(qp *QP, queue agent.Handle, buffers []Buffer) *Posted {
+func (t *T) postRecv(qp *QP, queue protocol.Handle, buffers []Buffer) *Posted {
+	if !t.takesReceives() {
+		t.Needs(protocol.ServeSend)
+	}
 	p, work := t.newPosted(qp, verbs.OpRecv, buffers)
 	t.note(atAgent, "post %v", p)
-	t.call(agent.Call{Verb: agent.PostRecv, Object: queue, Work: work})
+	t.call(protocol.Call{Verb: protocol.PostRecv, Object: queue, Work: work})
 	return p
 }
 
-func (t *T) newPosted(qp *QP, op verbs.Op, buffers []Buffer) (*Posted, agent.Work) {
+func (t *T) newPosted(qp *QP, op verbs.Op, buffers []Buffer) (*Posted, *protocol.Work) {
 	p := &Posted{t: t, id: uint64(len(t.posted) + 1), op: op, qp: qp}
 	t.posted = append(t.posted, p)
-	work := agent.Work{ID: p.id, Op: op}
+	work := &protocol.Work{ID: int(p.id), Op: protocol.Op(op)}
 	for _, b := range buffers {
 		if b.region != nil {
 			p.spans = append(p.spans, b)
-			work.Spans = append(work.Spans, agent.Span{Region: b.region.handle, From: b.from, To: b.to})
+			work.Spans = append(work.Spans, protocol.Span{Region: b.region.handle, Offset: b.from, Length: b.Len()})
 		}
 	}
+	t.needsRoomFor(p)
 	return p, work
 }
 
@@ -132,8 +158,9 @@ func (p *Posted) await(outcome string, suits func(verbs.Status) bool) verbs.Comp
 }
 
 // sharesQueue reports whether a completion is ordered with this request's. Those of an SRQ are not.
-func (p *Posted) sharesQueue(c verbs.Completion) bool {
-	other := p.t.postedAs(c.ID)
+func (p *Posted) sharesQueue(c verbs.Completion) bool { return p.inQueueWith(p.t.postedAs(c.ID)) }
+
+func (p *Posted) inQueueWith(other *Posted) bool {
 	return other == p || other != nil && p.qp != nil && other.qp == p.qp && (other.op == verbs.OpRecv) == (p.op == verbs.OpRecv)
 }
 
@@ -172,7 +199,7 @@ func (p *Posted) Receives(data []byte) verbs.Completion {
 	return c
 }
 
-// Pending requires that the request has not completed, once the device has answered later markers.
+// Pending requires that the request has not completed, once the device has had its time.
 func (p *Posted) Pending() {
 	p.t.quiet()
 	p.t.poll()
@@ -193,22 +220,4 @@ func (t *T) describeCompletion(c verbs.Completion) string {
 		return fmt.Sprintf("%v complete with %v", p, c.Status)
 	}
 	return fmt.Sprintf("the unknown request %d complete with %v", c.ID, c.Status)
-}
-
-// An SRQ is a shared receive queue of the device. [Setup] gives it to a QP.
-type SRQ struct {
-	t      *T
-	handle agent.Handle
-}
-
-// SRQ returns an empty shared receive queue.
-func (t *T) SRQ() *SRQ { return &SRQ{t, t.call(agent.Call{Verb: agent.CreateSRQ}).Object} }
-
-// PostRecv is like [QP.PostRecv].
-func (s *SRQ) PostRecv(buffers ...Buffer) *Posted { return s.t.postRecv(nil, s.handle, buffers) }
-
-// SetLimit asks for an event when fewer receives than that are left.
-func (s *SRQ) SetLimit(limit int) {
-	s.t.note(atAgent, "set the SRQ's limit to %d", limit)
-	s.t.call(agent.Call{Verb: agent.SetLimit, Object: s.handle, Number: limit})
 }

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"regexp"
 	"slices"
 	"time"
 
@@ -20,15 +19,20 @@ func init() { commands = append(commands, conformCommand) }
 type conformOptions struct {
 	target, pattern   string
 	junit, out, known string
-	kernel            string
+	baseline          string
+	skip, without     []string
 	json, list        bool
 	device            deviceFlags
+	lab               kernelFlags
+	static            staticFlags
+
+	options conformance.Options
 }
 
 func conformCommand() *cobra.Command {
 	var o conformOptions
 	cmd := &cobra.Command{
-		Use:   "conform --target self|rxe|HOST[:PORT] [flags]",
+		Use:   "conform --target self|rxe|HOST[:PORT]|static:IP [flags]",
 		Short: "Check a RoCE device against the transport's rules, packet by packet",
 		Long: `A scripted peer sends and expects single packets, while an agent drives the device through verbs.
 
@@ -36,27 +40,39 @@ func conformCommand() *cobra.Command {
   rxe           Linux's rxe, in the lab. Needs Linux and a build with -tags ibverbs
   HOST[:PORT]   the device of "softrdma agent" there, whose token is in $` + tokenVariable + `.
                 --addr, --tap and their like describe the peer's link; the default is a UDP socket.
-                Some packets are malformed, so choose a machine that a driver's bug may crash
+                Some packets are malformed, so choose a machine that a driver's bug may crash.
+                Any program that speaks the agent protocol can be the agent
+  static:IP     a QP that is already connected to the peer's address, with no agent.
+                --qpn, --psn, --rkey, --va, --length and --remote-qpn describe it
 
 A failure prints the last packets as a ladder, and saves a capture. The exit status is 1 if a case
-failed. A known deviation of the target is no failure.`,
+failed or the guest's kernel warned. A known deviation of the target is no failure, and a case that
+needs what the device lacks is skipped.`,
 		Example: `  softrdma conform --target self
   softrdma conform --target self --run '^responder/gap/' --fault drop,op=nak
   softrdma conform --target rxe --kernel 6.1 --junit report.xml
   softrdma conform --target 198.18.0.2 --tap tap0 --addr 198.18.0.3/24 --json
+  softrdma conform --target rxe --kernel 7.3 --baseline report-6.12.json
+  softrdma conform --target static:198.18.0.2 --qpn 17 --rkey 0x100 --length 65536 --remote-qpn 18
   softrdma conform --list --run '^uc/'`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error { return o.run(cmd) },
 	}
 	flags := cmd.Flags()
-	flags.StringVar(&o.target, "target", "", "test this `TARGET`: self, rxe or an agent's HOST[:PORT]")
+	flags.StringVar(&o.target, "target", "", "test this `TARGET`: self, rxe, an agent's HOST[:PORT] or static:IP")
 	flags.StringVar(&o.pattern, "run", "", "run only the cases whose names match `REGEXP`")
+	flags.StringArrayVar(&o.skip, "skip", nil, "leave out the cases whose names match `REGEXP`; may repeat")
+	flags.StringSliceVar(&o.without, "without", nil, "treat the device as lacking these `ABILITIES`, such as read,serve-read")
+	flags.Float64Var(&o.options.TimeScale, "time-scale", 1, "stretch every wait, for a device that runs `N` times slower than real time")
+	flags.DurationVar(&o.options.Latency, "latency", 0, "the device reacts within this `TIME` of its own clock (default: as its agent says, or 50ms)")
+	flags.StringVar(&o.baseline, "baseline", "", "fail only on what is worse than in `REPORT`, the output of an earlier --json")
 	flags.BoolVar(&o.list, "list", false, "print the cases with their rules, and run none")
-	flags.BoolVar(&o.json, "json", false, "print the report as JSON")
+	flags.BoolVar(&o.json, "json", false, "print the report, or the list, as JSON")
 	flags.StringVar(&o.junit, "junit", "", "also write the report to `FILE`, as JUnit XML")
 	flags.StringVar(&o.out, "out", "", "save captures of failures and known deviations in `DIR` (default: of failures, in "+defaultCaptureDir+")")
 	flags.StringVar(&o.known, "known", "", "read further known deviations from `FILE`")
-	flags.StringVar(&o.kernel, "kernel", "", "for rxe, boot this `KERNEL`, as in 'softrdma lab'")
+	o.lab.register(cmd)
+	o.static.register(cmd)
 	o.device.register(cmd)
 	return cmd
 }
@@ -72,16 +88,16 @@ func (o *conformOptions) run(cmd *cobra.Command) error {
 		return err
 	}
 	if o.list {
-		if err := refuseFlags(cmd, "is for a run, and --list runs nothing", "json", "junit", "out", "pcap"); err != nil {
+		if err := refuseFlags(cmd, "is for a run, and --list runs nothing", "junit", "out", "pcap", "baseline"); err != nil {
 			return err
 		}
-		for _, c := range cases {
-			fmt.Fprintf(cmd.OutOrStdout(), "%s\n    %s\n", c.Name, c.Rule)
-		}
-		return nil
+		return listCases(cmd.OutOrStdout(), cases, o.json)
 	}
-	options := &conformance.Options{CaptureDir: cmp.Or(o.out, defaultCaptureDir), CaptureKnown: o.out != ""}
-	if options.Known, err = o.readKnown(cmd.ErrOrStderr()); err != nil {
+	if err := o.setOptions(cmd.ErrOrStderr()); err != nil {
+		return err
+	}
+	baseline, err := o.readBaseline()
+	if err != nil {
 		return err
 	}
 	if err := o.checkJUnit(); err != nil {
@@ -92,25 +108,46 @@ func (o *conformOptions) run(cmd *cobra.Command) error {
 		return err
 	}
 	progress := newConformProgress(cmd.ErrOrStderr(), len(cases))
-	options.Progress = progress.add
-	report, err := target.Run(cmd.Context(), cases, options)
-	progress.clear()
-	if err = errors.Join(err, finish(err), o.write(cmd.OutOrStdout(), report)); err == nil && report.Count(conformance.Fail) > 0 {
+	o.options.Progress = progress.add
+	report, err := target.Run(cmd.Context(), cases, &o.options)
+	if progress.clear(); baseline != nil {
+		report.Compare(baseline)
+	}
+	if err = errors.Join(err, finish(err), o.write(cmd.OutOrStdout(), report)); err == nil && report.Failed() {
 		return &exitError{status: exitFailed}
 	}
 	return err
 }
 
-func (o *conformOptions) selectCases() ([]conformance.Case, error) {
-	pattern, err := regexp.Compile(o.pattern)
+func (o *conformOptions) setOptions(warnings io.Writer) (err error) {
+	options := &o.options
+	switch {
+	case !(options.TimeScale >= 1 && options.TimeScale <= conformance.MaxTimeScale):
+		return fmt.Errorf("--time-scale is how many times slower the device runs, from 1 to %.0f, and not %v", conformance.MaxTimeScale, options.TimeScale)
+	case options.Latency < 0 || options.Latency > time.Hour:
+		return fmt.Errorf("--latency is from 0 to an hour, and not %v", options.Latency)
+	}
+	options.CaptureDir, options.CaptureKnown = cmp.Or(o.out, defaultCaptureDir), o.out != ""
+	if options.Without, err = o.missingAbilities(); err == nil {
+		options.Known, err = o.readKnown(warnings)
+	}
+	return err
+}
+
+func (o *conformOptions) readBaseline() (*conformance.Report, error) {
+	if o.baseline == "" {
+		return nil, nil
+	}
+	f, err := os.Open(o.baseline)
 	if err != nil {
-		return nil, fmt.Errorf("--run: %w", err)
+		return nil, fmt.Errorf("--baseline: %w", err)
 	}
-	cases := slices.DeleteFunc(conformance.Cases(), func(c conformance.Case) bool { return !pattern.MatchString(c.Name) })
-	if len(cases) == 0 {
-		return nil, fmt.Errorf("no case's name matches %q: see 'softrdma conform --list'", o.pattern)
+	defer f.Close()
+	report, err := conformance.ReadReport(f)
+	if err != nil {
+		return nil, fmt.Errorf("--baseline %s: %w", o.baseline, err)
 	}
-	return cases, nil
+	return report, nil
 }
 
 // readKnown only warns of a name that is no case's, because the file may serve the user's own cases too.

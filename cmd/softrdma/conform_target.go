@@ -26,15 +26,17 @@ type finisher func(runErr error) error
 func (o *conformOptions) openTarget(cmd *cobra.Command) (*conformance.Target, finisher, error) {
 	var open func(*cobra.Command) (*conformance.Target, finisher, error)
 	var unused []string
-	switch o.target {
-	case "":
-		return nil, nil, errors.New("conform needs --target self, --target rxe or --target HOST")
-	case "self":
-		open, unused = o.openSelf, slices.Concat(linkFlags, []string{"kernel"})
-	case "rxe":
-		open, unused = o.openRxe, slices.Concat(linkFlags, trafficFlags)
+	switch {
+	case o.target == "":
+		return nil, nil, errors.New("conform needs --target self, --target rxe, --target HOST or --target static:IP")
+	case o.target == "self":
+		open, unused = o.openSelf, slices.Concat(linkFlags, kernelFlagNames, staticFlagNames)
+	case o.target == "rxe":
+		open, unused = o.openRxe, slices.Concat(linkFlags, trafficFlags, staticFlagNames)
+	case o.target == "static" || strings.HasPrefix(o.target, staticPrefix):
+		open, unused = o.openStatic, slices.Concat(trafficFlags, []string{"kernel-arg", "console", "bisect"})
 	default:
-		open, unused = o.openHost, slices.Concat(trafficFlags, []string{"kernel"})
+		open, unused = o.openHost, slices.Concat(trafficFlags, kernelFlagNames, staticFlagNames)
 	}
 	if err := refuseFlags(cmd, "does not apply to this target: see 'softrdma conform --help'", unused...); err != nil {
 		return nil, nil, err
@@ -69,7 +71,7 @@ func (o *conformOptions) dial(ctx context.Context, address, token string) (*conf
 	if err != nil {
 		return nil, fmt.Errorf("%w: is 'softrdma agent' running there?", err)
 	}
-	if local := conn.LocalAddr().(*net.TCPAddr).IP; len(o.device.addrs) == 0 && o.device.tap == "" && !local.IsLoopback() {
+	if local := conn.LocalAddr().(*net.TCPAddr).IP; len(o.device.addrs) == 0 && !o.device.isEthernet() && !local.IsLoopback() {
 		o.device.addrs = []string{local.String()}
 	}
 	link, err := o.device.openLink()
@@ -84,12 +86,15 @@ const spareIP = "198.18.0.4"
 
 // openRxe boots the lab, with this program as the agent in the guest and the peer on the TAP.
 func (o *conformOptions) openRxe(cmd *cobra.Command) (*conformance.Target, finisher, error) {
-	ctx, config := cmd.Context(), lab.Config{Kernel: o.kernel, Progress: cmd.ErrOrStderr()}
+	ctx, config := cmd.Context(), lab.Config{Progress: cmd.ErrOrStderr()}
+	if err := o.lab.apply(&config); err != nil {
+		return nil, nil, err
+	}
 	if _, err := verbs.OpenSystem("\n"); errors.Is(err, errors.ErrUnsupported) { // no device has that name
 		return nil, nil, err
 	}
 	if err := lab.Prepare(ctx, config); err != nil {
-		return nil, nil, err
+		return nil, nil, o.lab.bootResult(err)
 	}
 	if inside, status, err := lab.Isolate(ctx); err != nil {
 		return nil, nil, err
@@ -98,8 +103,9 @@ func (o *conformOptions) openRxe(cmd *cobra.Command) (*conformance.Target, finis
 	}
 	l, err := lab.Start(ctx, config)
 	if err != nil {
-		return nil, nil, err
+		return nil, nil, o.lab.bootResult(err)
 	}
+	o.options.Warnings = l.Warnings
 	token := rand.Text()
 	var target *conformance.Target
 	if err = startGuestAgent(ctx, l, token); err == nil {

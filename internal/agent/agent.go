@@ -1,3 +1,5 @@
+// Package agent is the application's side of a device under test. It carries out the
+// calls of the agent protocol through package verbs, and takes that protocol over TCP.
 package agent
 
 import (
@@ -6,14 +8,22 @@ import (
 	"io"
 	"slices"
 
-	"github.com/softrdma/softrdma/internal/base/inside"
+	"github.com/softrdma/softrdma/conformance/protocol"
+
 	"github.com/softrdma/softrdma/verbs"
+)
+
+// Limits on what one case may ask for.
+const (
+	MaxRegion  = 1 << 20 // bytes
+	MaxObjects = 256
+	QueueDepth = 64
 )
 
 // An Agent holds the objects of one case at a time. It is not safe for concurrent use.
 type Agent struct {
 	device *verbs.Device
-	info   Info
+	info   protocol.Info
 
 	objects        []io.Closer // a handle is an index plus 1
 	pd             *verbs.PD
@@ -25,13 +35,13 @@ type Agent struct {
 func New(device *verbs.Device) *Agent { return &Agent{device: device, info: describe(device)} }
 
 // Info describes the device.
-func (a *Agent) Info() Info { return a.info }
+func (a *Agent) Info() protocol.Info { return a.info }
 
 // Call carries out a call. What goes wrong is in the reply, so the error is always nil.
-func (a *Agent) Call(c *Call) (*Reply, error) {
-	r := new(Reply)
+func (a *Agent) Call(c *protocol.Call) (*protocol.Reply, error) {
+	r := new(protocol.Reply)
 	if err := a.do(c, r); err != nil {
-		return &Reply{Error: err.Error(), Unsupported: errors.Is(err, errors.ErrUnsupported)}, nil
+		return &protocol.Reply{Error: err.Error(), Unsupported: errors.Is(err, errors.ErrUnsupported)}, nil
 	}
 	return r, nil
 }
@@ -53,17 +63,36 @@ func (a *Agent) Close() error {
 	return errors.Join(errs...)
 }
 
-var handlers = map[Verb]func(*Agent, *Call, *Reply) error{
-	Poll: (*Agent).poll, Arm: (*Agent).arm, Register: (*Agent).register, AllocMW: (*Agent).allocMW,
-	CreateSRQ: (*Agent).createSRQ, CreateQP: (*Agent).createQP, PostRecv: on((*Agent).postRecv),
-	Load: on((*Agent).load), Store: on((*Agent).store), SetLimit: on((*Agent).setLimit), Close: on((*Agent).close),
-	Modify: on((*Agent).modify), Query: on((*Agent).query), Attach: on((*Agent).attach), PostSend: on((*Agent).postSend),
-	Listen: (*Agent).listen, Dial: (*Agent).dial, Reject: on((*Agent).reject), Message: on((*Agent).message),
+var handlers = map[protocol.Verb]func(*Agent, *protocol.Call, *protocol.Reply) error{
+	protocol.Poll:      (*Agent).poll,
+	protocol.Close:     on((*Agent).close),
+	protocol.Register:  (*Agent).register,
+	protocol.Load:      on((*Agent).load),
+	protocol.Store:     on((*Agent).store),
+	protocol.AllocMW:   (*Agent).allocMW,
+	protocol.CreateCQ:  (*Agent).createCQ,
+	protocol.CreateSRQ: (*Agent).createSRQ,
+	protocol.SetLimit:  on((*Agent).setLimit),
+	protocol.CreateQP:  (*Agent).createQP,
+	protocol.Modify:    on((*Agent).modify),
+	protocol.Query:     on((*Agent).query),
+	protocol.Attach:    on((*Agent).attach),
+	protocol.Detach:    on((*Agent).detach),
+	protocol.PostSend:  on((*Agent).postSend),
+	protocol.PostRecv:  on((*Agent).postRecv),
+	protocol.Arm:       (*Agent).arm,
+	protocol.Listen:    (*Agent).listen,
+	protocol.Dial:      (*Agent).dial,
+	protocol.Reject:    on((*Agent).reject),
+	protocol.Message:   on((*Agent).message),
 }
 
+// missing is the error for a call without the member that describes it.
+func missing(member string) error { return fmt.Errorf("the call lacks its %q", member) }
+
 // on makes a handler of a method that takes the call's object.
-func on[T io.Closer](method func(*Agent, T, *Call, *Reply) error) func(*Agent, *Call, *Reply) error {
-	return func(a *Agent, c *Call, r *Reply) error {
+func on[T io.Closer](method func(*Agent, T, *protocol.Call, *protocol.Reply) error) func(*Agent, *protocol.Call, *protocol.Reply) error {
+	return func(a *Agent, c *protocol.Call, r *protocol.Reply) error {
 		object, err := find[T](a, c.Object)
 		if err != nil {
 			return err
@@ -72,7 +101,7 @@ func on[T io.Closer](method func(*Agent, T, *Call, *Reply) error) func(*Agent, *
 	}
 }
 
-func find[T io.Closer](a *Agent, h Handle) (object T, err error) {
+func find[T io.Closer](a *Agent, h protocol.Handle) (object T, err error) {
 	ok := h > 0 && int(h) <= len(a.objects)
 	if ok {
 		object, ok = a.objects[h-1].(T)
@@ -83,10 +112,10 @@ func find[T io.Closer](a *Agent, h Handle) (object T, err error) {
 	return object, err
 }
 
-func (a *Agent) do(c *Call, r *Reply) error {
+func (a *Agent) do(c *protocol.Call, r *protocol.Reply) error {
 	handler := handlers[c.Verb]
 	switch {
-	case c.Verb == Reset:
+	case c.Verb == protocol.Reset:
 		return a.Close()
 	case handler == nil:
 		return fmt.Errorf("the agent has no call %q: %w", c.Verb, errors.ErrUnsupported)
@@ -115,46 +144,15 @@ func (a *Agent) begin() (err error) {
 	return nil
 }
 
-func (a *Agent) keep(object io.Closer) Handle {
+func (a *Agent) keep(object io.Closer) protocol.Handle {
 	a.objects = append(a.objects, object)
-	return Handle(len(a.objects))
+	return protocol.Handle(len(a.objects))
 }
 
-func (a *Agent) handleOf(object io.Closer) Handle { return Handle(slices.Index(a.objects, object) + 1) }
-
-func (*Agent) close(object io.Closer, _ *Call, _ *Reply) error { return object.Close() }
-
-func (a *Agent) arm(*Call, *Reply) error {
-	a.armed = true
-	return a.recvCQ.Arm(true)
+func (a *Agent) handleOf(object io.Closer) protocol.Handle {
+	return protocol.Handle(slices.Index(a.objects, object) + 1)
 }
 
-func (a *Agent) poll(_ *Call, r *Reply) error {
-	for _, object := range a.objects {
-		if e, ok := object.(*endpoint); ok {
-			e.poll(r)
-		}
-	}
-	var done [QueueDepth]verbs.Completion
-	for _, cq := range []*verbs.CQ{a.sendCQ, a.recvCQ} {
-		n, err := cq.Poll(done[:])
-		if err != nil {
-			return err
-		}
-		r.Completions = append(r.Completions, done[:n]...)
-	}
-	if a.armed {
-		r.Notified, _ = inside.Of(a.recvCQ).PollEvent() // the polls above would have failed too
-	}
-	for range QueueDepth {
-		switch e, found, err := inside.Of(a.device).PollEvent(); {
-		case !found:
-			return err
-		case e.QP != nil:
-			r.Events = append(r.Events, Event{e.Kind, a.handleOf(e.QP)})
-		case e.SRQ != nil:
-			r.Events = append(r.Events, Event{e.Kind, a.handleOf(e.SRQ)})
-		}
-	}
-	return nil
+func (*Agent) close(object io.Closer, _ *protocol.Call, _ *protocol.Reply) error {
+	return object.Close()
 }

@@ -3,14 +3,13 @@ package agent
 import (
 	"maps"
 	"math/rand/v2"
-	"net/netip"
 	"slices"
 	"strings"
 	"testing"
 
+	"github.com/softrdma/softrdma/conformance/protocol"
 	"github.com/softrdma/softrdma/emu"
 	"github.com/softrdma/softrdma/verbs"
-	"github.com/softrdma/softrdma/wire"
 )
 
 func newAgent(t *testing.T) *Agent {
@@ -26,25 +25,33 @@ func newAgent(t *testing.T) *Agent {
 
 func TestNoCallHarmsTheAgent(t *testing.T) {
 	a, r := newAgent(t), rand.New(rand.NewPCG(1, 2))
-	known, addr := slices.Sorted(maps.Keys(handlers)), a.Info().Device.Addrs[0]
+	known, addr := slices.Sorted(maps.Keys(handlers)), a.Info().Addrs[0]
 	number := func() int { return r.IntN(14) - 2 }
-	succeeded := map[Verb]bool{}
-	for range 300 {
+	succeeded := map[protocol.Verb]bool{}
+	for range 1000 {
 		for range 60 {
-			c := Call{
-				Verb: known[r.IntN(len(known))], Object: Handle(number()), Number: number(), Data: make([]byte, r.IntN(20)),
-				Access: verbs.Access(r.IntN(32)), Transport: wire.Transport(r.IntN(4)), Addr: addr, Peer: netip.AddrPortFrom(addr, 7),
-				Steps: []Step{{verbs.State(r.IntN(8)), []verbs.AttrMask{0, verbs.AttrAccess, verbs.AttrQKey}[r.IntN(3)]}},
-				Work:  Work{Op: verbs.Op(number()), Window: Handle(number()), Spans: []Span{{Handle(number()), number(), number()}}[:r.IntN(2)]},
+			handle, key := func() protocol.Handle { return protocol.Handle(number()) }, r.Uint32()
+			transport := protocol.Transport(r.IntN(4))
+			mask := verbs.AttrState | []verbs.AttrMask{0, verbs.AttrAccess, verbs.AttrQKey}[r.IntN(3)]
+			c := protocol.Call{
+				Verb: known[r.IntN(len(known))], Object: handle(), Offset: number(), Type: number(), Size: number(), Limit: number(),
+				Data: make([]byte, r.IntN(20)), Access: protocol.Access(r.IntN(32)), Group: addr,
+				Steps: []protocol.Attr{{Values: verbs.QPAttr{State: verbs.State(r.IntN(8))}, Mask: mask}},
+			}
+			if r.IntN(8) > 0 {
+				spans := []protocol.Span{{Region: handle(), Offset: number(), Length: number(), Key: []*uint32{nil, &key}[r.IntN(2)]}}
+				c.Work = &protocol.Work{Op: protocol.Op(number()), Window: handle(), Spans: spans[:r.IntN(2)]}
+				c.QP = &protocol.QP{Transport: transport, SRQ: handle() / 10, CQ: handle() / 10}
+				c.App = &protocol.App{Transport: transport, Addr: addr, Peer: addr, Port: 7}
 			}
 			reply, _ := a.Call(&c)
 			succeeded[c.Verb] = succeeded[c.Verb] || reply.Error == ""
 		}
-		if reply, _ := a.Call(&Call{Verb: Reset}); reply.Error != "" {
+		if reply, _ := a.Call(&protocol.Call{Verb: protocol.Reset}); reply.Error != "" {
 			t.Fatal(reply.Error)
 		}
 	}
-	for _, verb := range []Verb{Register, Store, CreateQP, Modify, PostRecv, Listen, Dial, Close} {
+	for _, verb := range []protocol.Verb{"register", "store", "create-qp", "modify", "post-recv", "listen", "dial", "close"} {
 		if !succeeded[verb] {
 			t.Errorf("no call of %s got past the checks", verb)
 		}
@@ -53,15 +60,15 @@ func TestNoCallHarmsTheAgent(t *testing.T) {
 
 func TestLimits(t *testing.T) {
 	a := newAgent(t)
-	if reply, _ := a.Call(&Call{Verb: Register, Data: make([]byte, MaxRegion+1)}); !strings.Contains(reply.Error, "at most") {
+	if reply, _ := a.Call(&protocol.Call{Verb: protocol.Register, Data: make([]byte, MaxRegion+1)}); !strings.Contains(reply.Error, "at most") {
 		t.Errorf("a large region: %+v", reply.Error)
 	}
-	if reply, _ := a.Call(&Call{Verb: "later"}); !reply.Unsupported {
+	if reply, _ := a.Call(&protocol.Call{Verb: "later"}); !reply.Unsupported {
 		t.Errorf("an unknown call: %+v", reply)
 	}
-	var reply *Reply
+	var reply *protocol.Reply
 	for range MaxObjects {
-		reply, _ = a.Call(&Call{Verb: CreateSRQ})
+		reply, _ = a.Call(&protocol.Call{Verb: protocol.CreateSRQ})
 	}
 	if !strings.Contains(reply.Error, "at most") {
 		t.Errorf("many objects: %+v", reply)

@@ -2,20 +2,27 @@ package agent
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net"
+	"time"
+
+	"github.com/softrdma/softrdma/conformance/protocol"
 )
 
-// A Client is a [Caller] at the other end of a connection.
+// A Client is a [protocol.Agent] at the other end of a connection.
 type Client struct {
 	conn *stream
-	info Info
+	info protocol.Info
+
+	// Patience is how long a call may take, or 0 for any time.
+	Patience time.Duration
 }
 
 // Connect greets the agent. It takes the connection over, and closes it if it fails.
 func Connect(ctx context.Context, conn net.Conn, token string) (*Client, error) {
 	defer context.AfterFunc(ctx, func() { conn.Close() })()
-	c := &Client{conn: newStream(conn)}
+	c := &Client{conn: newStream(conn), Patience: callTime}
 	if err := c.greet(token); err != nil {
 		conn.Close()
 		return nil, fmt.Errorf("the agent at %v: %w", conn.RemoteAddr(), err)
@@ -29,10 +36,14 @@ func (c *Client) greet(token string) error {
 	if err != nil {
 		return fmt.Errorf("no greeting came: is that 'softrdma agent'? %w", err)
 	}
-	if g.Agent != version {
-		return fmt.Errorf("it speaks version %d, and this program %d: run one release at both ends", g.Agent, version)
+	if g.Agent != protocol.Version {
+		return fmt.Errorf("it speaks version %d, and this program %d: update the older end", g.Agent, protocol.Version)
 	}
-	if err := send(c.conn, &proof{prove(token, g.Challenge)}); err != nil {
+	h := hello{Suite: protocol.Version}
+	if g.Challenge != "" {
+		h.Proof = prove(token, g.Challenge)
+	}
+	if err := send(c.conn, &h); err != nil {
 		return err
 	}
 	w, err := receive[welcome](c.conn, handshakeTime)
@@ -42,19 +53,22 @@ func (c *Client) greet(token string) error {
 	if w.Error != "" {
 		return fmt.Errorf("it refuses: %q", w.Error)
 	}
-	c.info = w.Info
+	if w.Info == nil {
+		return errors.New(`its welcome has no "info"`)
+	}
+	c.info = *w.Info
 	return nil
 }
 
 // Info describes the agent's device.
-func (c *Client) Info() Info { return c.info }
+func (c *Client) Info() protocol.Info { return c.info }
 
 // Call sends a call and waits for its reply.
-func (c *Client) Call(call *Call) (*Reply, error) {
+func (c *Client) Call(call *protocol.Call) (*protocol.Reply, error) {
 	if err := send(c.conn, call); err != nil {
 		return nil, err
 	}
-	return receive[Reply](c.conn, callTime)
+	return receive[protocol.Reply](c.conn, c.Patience)
 }
 
 // Close ends the connection, and with it a call in progress. The agent then closes the case's objects.

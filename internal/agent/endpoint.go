@@ -6,6 +6,8 @@ import (
 	"net/netip"
 	"time"
 
+	"github.com/softrdma/softrdma/conformance/protocol"
+
 	"github.com/softrdma/softrdma/internal/base/inside"
 	"github.com/softrdma/softrdma/verbs"
 	"github.com/softrdma/softrdma/verbs/cm"
@@ -14,7 +16,7 @@ import (
 // An endpoint is an application of the connection manager, which listens or
 // dials. It never waits, and goes as far as it can at each poll.
 type endpoint struct {
-	handle   Handle
+	handle   protocol.Handle
 	listener *cm.Listener
 	holds    bool // leaves requests unanswered
 	held     []*cm.Request
@@ -30,23 +32,29 @@ const (
 	dialTimeout   = time.Second
 )
 
-func cmConfig(c *Call, timeout time.Duration) *cm.Config {
-	options := verbs.ConnectOptions{Source: c.Addr, Timeout: timeout}
-	return &cm.Config{Transport: c.Transport, Private: c.Data, Depth: 4, Options: options}
+func cmConfig(app *protocol.App, timeout time.Duration) *cm.Config {
+	options := verbs.ConnectOptions{Source: app.Addr, Timeout: timeout}
+	return &cm.Config{Transport: verbs.Transport(app.Transport), Private: app.Private, Depth: 4, Options: options}
 }
 
-func (a *Agent) listen(c *Call, r *Reply) error {
-	l, err := cm.Listen(a.device, netip.AddrPortFrom(c.Addr, 0), cmConfig(c, listenTimeout))
+func (a *Agent) listen(c *protocol.Call, r *protocol.Reply) error {
+	if c.App == nil {
+		return missing("app")
+	}
+	l, err := cm.Listen(a.device, netip.AddrPortFrom(c.App.Addr, 0), cmConfig(c.App, listenTimeout))
 	if err == nil {
-		e := &endpoint{listener: l, holds: c.Hold}
+		e := &endpoint{listener: l, holds: c.App.Hold}
 		e.handle = a.keep(e)
 		r.Object, r.Port = e.handle, l.Addr().Port()
 	}
 	return err
 }
 
-func (a *Agent) dial(c *Call, r *Reply) error {
-	attempt, err := cm.StartDial(a.device, c.Peer, cmConfig(c, dialTimeout))
+func (a *Agent) dial(c *protocol.Call, r *protocol.Reply) error {
+	if c.App == nil {
+		return missing("app")
+	}
+	attempt, err := cm.StartDial(a.device, netip.AddrPortFrom(c.App.Peer, c.App.Port), cmConfig(c.App, dialTimeout))
 	if err == nil {
 		e := &endpoint{attempt: attempt}
 		e.handle = a.keep(e)
@@ -55,7 +63,7 @@ func (a *Agent) dial(c *Call, r *Reply) error {
 	return err
 }
 
-func (*Agent) reject(e *endpoint, c *Call, _ *Reply) error {
+func (*Agent) reject(e *endpoint, c *protocol.Call, _ *protocol.Reply) error {
 	if len(e.held) == 0 {
 		return errors.New("the endpoint holds no request")
 	}
@@ -64,7 +72,7 @@ func (*Agent) reject(e *endpoint, c *Call, _ *Reply) error {
 	return request.Reject(c.Data)
 }
 
-func (*Agent) message(e *endpoint, c *Call, _ *Reply) error {
+func (*Agent) message(e *endpoint, c *protocol.Call, _ *protocol.Reply) error {
 	if e.conn == nil {
 		return errors.New("the endpoint has no connection")
 	}
@@ -90,8 +98,8 @@ func (e *endpoint) Close() error {
 	return errors.Join(errs...)
 }
 
-func (e *endpoint) poll(r *Reply) {
-	report := func(n Notice) {
+func (e *endpoint) poll(r *protocol.Reply) {
+	report := func(n protocol.Notice) {
 		n.Object = e.handle
 		r.Notices = append(r.Notices, n)
 	}
@@ -100,15 +108,15 @@ func (e *endpoint) poll(r *Reply) {
 		if e.others = append(e.others, conn); e.conn == nil {
 			e.conn = conn
 		}
-		report(Notice{Kind: Connected, Data: conn.Private()})
+		report(protocol.Notice{Kind: protocol.Connected, Data: conn.Private()})
 	case request != nil:
 		e.held = append(e.held, request)
-		report(Notice{Kind: Requested, Data: request.Private()})
+		report(protocol.Notice{Kind: protocol.Requested, Data: request.Private()})
 	case err != nil:
 		if rejection, ok := errors.AsType[*cm.RejectError](err); ok {
-			report(Notice{Kind: Rejected, Data: rejection.Private, Reason: rejection.Reason})
+			report(protocol.Notice{Kind: protocol.Rejected, Data: rejection.Private, Reason: uint16(rejection.Reason)})
 		} else {
-			report(Notice{Kind: Failed, Text: err.Error()})
+			report(protocol.Notice{Kind: protocol.Failed, Text: err.Error()})
 		}
 	}
 	if e.conn == nil || e.over {
@@ -116,13 +124,13 @@ func (e *endpoint) poll(r *Reply) {
 	}
 	switch data, found, err := inside.Of(e.conn).PollRecv(); {
 	case found:
-		report(Notice{Kind: Received, Data: data})
+		report(protocol.Notice{Kind: protocol.Received, Data: data})
 	case errors.Is(err, io.EOF):
 		e.over = true
-		report(Notice{Kind: Disconnected})
+		report(protocol.Notice{Kind: protocol.Disconnected})
 	case err != nil:
 		e.over = true
-		report(Notice{Kind: Failed, Text: err.Error()})
+		report(protocol.Notice{Kind: protocol.Failed, Text: err.Error()})
 	}
 }
 

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"unsafe"
 
+	"github.com/softrdma/softrdma/conformance/protocol"
+
 	"github.com/softrdma/softrdma/verbs"
 )
 
@@ -29,7 +31,7 @@ func pageAligned(data []byte) []byte {
 	return b[:copy(b, data)]
 }
 
-func (a *Agent) register(c *Call, r *Reply) (err error) {
+func (a *Agent) register(c *protocol.Call, r *protocol.Reply) (err error) {
 	if len(c.Data) > MaxRegion {
 		return fmt.Errorf("a region may have at most %d bytes, not %d", MaxRegion, len(c.Data))
 	}
@@ -42,17 +44,17 @@ func (a *Agent) register(c *Call, r *Reply) (err error) {
 	}
 	var mr *verbs.MR
 	if c.IOVA == 0 {
-		mr, err = pd.Register(pageAligned(c.Data), c.Access)
+		mr, err = pd.Register(pageAligned(c.Data), verbs.Access(c.Access))
 	} else {
-		mr, err = pd.RegisterAt(pageAligned(c.Data), c.IOVA, c.Access)
+		mr, err = pd.RegisterAt(pageAligned(c.Data), uint64(c.IOVA), verbs.Access(c.Access))
 	}
 	if err == nil {
-		r.Object, r.Remote = a.keep(&region{MR: mr}), mr.Remote(0)
+		r.Object, r.Remote = a.keep(&region{MR: mr}), remote(mr.Remote(0))
 	}
 	return err
 }
 
-func (*Agent) load(mr *region, _ *Call, r *Reply) error {
+func (*Agent) load(mr *region, _ *protocol.Call, r *protocol.Reply) error {
 	if mr.closed {
 		r.Data = slices.Clone(mr.Bytes())
 		return nil
@@ -62,35 +64,64 @@ func (*Agent) load(mr *region, _ *Call, r *Reply) error {
 	return err
 }
 
-func (*Agent) store(mr *region, c *Call, _ *Reply) error {
-	_, err := mr.WriteAt(c.Data, int64(c.Number))
+func (*Agent) store(mr *region, c *protocol.Call, _ *protocol.Reply) error {
+	_, err := mr.WriteAt(c.Data, int64(c.Offset))
 	return err
 }
 
-func (a *Agent) allocMW(c *Call, r *Reply) error {
-	mw, err := a.pd.AllocMW(verbs.WindowType(c.Number))
+func (a *Agent) allocMW(c *protocol.Call, r *protocol.Reply) error {
+	mw, err := a.pd.AllocMW(verbs.WindowType(c.Type))
 	if err == nil {
 		r.Object = a.keep(mw)
 	}
 	return err
 }
 
-func (a *Agent) createSRQ(_ *Call, r *Reply) error {
-	srq, err := a.pd.CreateSRQ(verbs.SRQConfig{Depth: QueueDepth})
+func (a *Agent) createCQ(c *protocol.Call, r *protocol.Reply) error {
+	if c.Size > 4*QueueDepth {
+		return fmt.Errorf("a CQ may hold at most %d completions, not %d", 4*QueueDepth, c.Size)
+	}
+	cq, err := a.device.CreateCQ(c.Size)
+	if err == nil {
+		r.Object, r.Size = a.keep(cq), cq.Size()
+	}
+	return err
+}
+
+func (a *Agent) createSRQ(_ *protocol.Call, r *protocol.Reply) error {
+	srq, err := a.pd.CreateSRQ(verbs.SRQConfig{Depth: QueueDepth, Spans: min(a.info.MaxSpans, maxSpans)})
 	if err == nil {
 		r.Object = a.keep(srq)
 	}
 	return err
 }
 
-func (*Agent) setLimit(srq *verbs.SRQ, c *Call, _ *Reply) error { return srq.SetLimit(c.Number) }
+func (*Agent) setLimit(srq *verbs.SRQ, c *protocol.Call, _ *protocol.Reply) error {
+	return srq.SetLimit(c.Limit)
+}
 
-func (a *Agent) createQP(c *Call, r *Reply) (err error) {
-	config := verbs.QPConfig{Transport: c.Transport, SendCQ: a.sendCQ, RecvCQ: a.recvCQ, SendDepth: QueueDepth, RecvDepth: QueueDepth}
-	if c.Object != 0 {
-		if config.SRQ, err = find[*verbs.SRQ](a, c.Object); err != nil {
+func (a *Agent) qpConfig(transport verbs.Transport) verbs.QPConfig {
+	return verbs.QPConfig{
+		Transport: transport, SendCQ: a.sendCQ, RecvCQ: a.recvCQ, SendDepth: QueueDepth, RecvDepth: QueueDepth,
+		SendSpans: min(a.info.MaxSpans, maxSpans), RecvSpans: min(a.info.MaxSpans, maxSpans), MaxInline: maxInline,
+	}
+}
+
+func (a *Agent) createQP(c *protocol.Call, r *protocol.Reply) (err error) {
+	if c.QP == nil {
+		return missing("qp")
+	}
+	config := a.qpConfig(verbs.Transport(c.QP.Transport))
+	if c.QP.SRQ != 0 {
+		if config.SRQ, err = find[*verbs.SRQ](a, c.QP.SRQ); err != nil {
 			return err
 		}
+	}
+	if c.QP.CQ != 0 {
+		if config.SendCQ, err = find[*verbs.CQ](a, c.QP.CQ); err != nil {
+			return err
+		}
+		config.RecvCQ = config.SendCQ
 	}
 	qp, err := a.pd.CreateQP(config)
 	if err == nil {
@@ -99,20 +130,29 @@ func (a *Agent) createQP(c *Call, r *Reply) (err error) {
 	return err
 }
 
-func (*Agent) modify(qp *verbs.QP, c *Call, _ *Reply) error {
-	attr := c.Attr
+func (*Agent) modify(qp *verbs.QP, c *protocol.Call, _ *protocol.Reply) error {
 	for _, step := range c.Steps {
-		attr.State = step.State
-		if err := qp.Modify(attr, step.Mask|verbs.AttrState); err != nil {
+		if err := qp.Modify(step.Values, step.Mask); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (*Agent) query(qp *verbs.QP, _ *Call, r *Reply) (err error) {
-	r.Attr, err = qp.Query()
+func (*Agent) query(qp *verbs.QP, _ *protocol.Call, r *protocol.Reply) (err error) {
+	r.Attr.Values, err = qp.Query()
+	r.Attr.Mask = ^verbs.AttrMask(0)
 	return err
 }
 
-func (*Agent) attach(qp *verbs.QP, c *Call, _ *Reply) error { return qp.AttachMulticast(c.Addr) }
+func (*Agent) attach(qp *verbs.QP, c *protocol.Call, _ *protocol.Reply) error {
+	return qp.AttachMulticast(c.Group)
+}
+
+func (*Agent) detach(qp *verbs.QP, c *protocol.Call, _ *protocol.Reply) error {
+	return qp.DetachMulticast(c.Group)
+}
+
+func remote(r verbs.Remote) protocol.Remote {
+	return protocol.Remote{Addr: protocol.Uint64(r.Addr), Key: r.Key}
+}

@@ -10,7 +10,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/softrdma/softrdma/verbs"
+	"github.com/softrdma/softrdma/conformance/protocol"
 )
 
 const (
@@ -23,9 +23,9 @@ const (
 )
 
 type server struct {
-	device *verbs.Device
-	token  string
-	turn   chan struct{} // held by the one caller: a device has one queue of events
+	agent protocol.Agent
+	token string
+	turn  chan struct{} // held by the one caller: a device has one queue of events
 }
 
 // CheckToken says whether a token is good enough for an agent at an address.
@@ -40,13 +40,13 @@ func CheckToken(addr net.Addr, token string) error {
 	return nil
 }
 
-// Serve answers callers until the context ends, and closes the listener.
-func Serve(ctx context.Context, listener net.Listener, device *verbs.Device, token string) error {
+// Serve answers callers until the context ends, and closes the listener. It resets the agent after each caller.
+func Serve(ctx context.Context, listener net.Listener, agent protocol.Agent, token string) error {
 	defer listener.Close()
 	if err := CheckToken(listener.Addr(), token); err != nil {
 		return err
 	}
-	s := &server{device, token, make(chan struct{}, 1)}
+	s := &server{agent, token, make(chan struct{}, 1)}
 	var sessions sync.WaitGroup
 	defer sessions.Wait()
 	running, stop := context.WithCancel(ctx)
@@ -77,14 +77,17 @@ func Serve(ctx context.Context, listener net.Listener, device *verbs.Device, tok
 
 func (s *server) session(conn *stream) error {
 	challenge := rand.Text()
-	if err := send(conn, &greeting{version, challenge}); err != nil {
+	if err := send(conn, &greeting{protocol.Version, challenge}); err != nil {
 		return err
 	}
-	p, err := receive[proof](conn, handshakeTime)
+	p, err := receive[hello](conn, handshakeTime)
 	if err != nil {
 		return err
 	}
-	if s.token != "" && !hmac.Equal(p.MAC, prove(s.token, challenge)) {
+	if p.Suite != protocol.Version {
+		return send(conn, &welcome{Error: fmt.Sprintf("it speaks version %d, and the caller %d", protocol.Version, p.Suite)})
+	}
+	if s.token != "" && !hmac.Equal(p.Proof, prove(s.token, challenge)) {
 		return send(conn, &welcome{Error: "the token is wrong or missing"})
 	}
 	select {
@@ -93,14 +96,26 @@ func (s *server) session(conn *stream) error {
 	case <-time.After(handoverTime):
 		return send(conn, &welcome{Error: "it is busy with another caller"})
 	}
-	a := New(s.device)
 	conn.limit = maxMessage
-	for err = send(conn, &welcome{Info: a.Info()}); err == nil; {
-		var call *Call
-		if call, err = receive[Call](conn, idleTime); err == nil {
-			reply, _ := a.Call(call)
-			err = send(conn, reply)
-		}
+	info := s.agent.Info()
+	for err = send(conn, &welcome{Info: &info}); err == nil; {
+		err = s.answer(conn)
 	}
-	return errors.Join(err, a.Close())
+	_, lost := s.agent.Call(&protocol.Call{Verb: protocol.Reset})
+	return errors.Join(err, lost)
+}
+
+// answer carries out the next call. A line that is no call gets an error, and the session goes on.
+func (s *server) answer(conn *stream) error {
+	call, err := receive[protocol.Call](conn, idleTime)
+	if _, malformed := errors.AsType[*malformedError](err); malformed {
+		return send(conn, &protocol.Reply{Error: err.Error()})
+	} else if err != nil {
+		return err
+	}
+	reply, err := s.agent.Call(call)
+	if err != nil {
+		return err
+	}
+	return send(conn, reply)
 }

@@ -8,30 +8,43 @@ import (
 	"fmt"
 	"net"
 	"time"
+
+	"github.com/softrdma/softrdma/conformance/protocol"
 )
 
 // Over TCP each message is a line of JSON. The agent sends a greeting, the
-// caller its proof, and the agent a welcome. Calls and replies then alternate.
+// caller its hello, and the agent a welcome. Calls and replies then alternate.
 const (
-	version = 1
-
 	maxHandshake  = 64 << 10 // bytes in a message
-	maxMessage    = 2 * MaxRegion
+	maxMessage    = 4 * MaxRegion
 	handshakeTime = 30 * time.Second
 	callTime      = time.Minute
 	idleTime      = 5 * time.Minute
 )
 
 type greeting struct {
-	Agent     int // the version
-	Challenge string
+	Agent     int    `json:"agent"` // the version
+	Challenge string `json:"challenge,omitzero"`
 }
 
-type proof struct{ MAC []byte }
+type hello struct {
+	Suite int            `json:"suite"` // the version
+	Proof protocol.Bytes `json:"proof,omitempty"`
+}
 
 type welcome struct {
-	Error string `json:",omitzero"`
-	Info  Info   `json:",omitzero"`
+	Error string         `json:"error,omitzero"`
+	Info  *protocol.Info `json:"info,omitzero"`
+}
+
+// A malformedError is a whole line that is not the message which was due.
+type malformedError struct {
+	line  []byte
+	cause error
+}
+
+func (e *malformedError) Error() string {
+	return fmt.Sprintf("the line %.80q breaks the agent protocol: %v", e.line, e.cause)
 }
 
 // prove shows that the token is known, and keeps it off the wire.
@@ -56,8 +69,13 @@ func send[T any](s *stream, message *T) error {
 	return json.NewEncoder(s).Encode(message)
 }
 
+// receive waits for ever if the patience is 0.
 func receive[T any](s *stream, patience time.Duration) (*T, error) {
-	if err := s.SetReadDeadline(time.Now().Add(patience)); err != nil {
+	var deadline time.Time
+	if patience > 0 {
+		deadline = time.Now().Add(patience)
+	}
+	if err := s.SetReadDeadline(deadline); err != nil {
 		return nil, err
 	}
 	var line []byte
@@ -71,5 +89,8 @@ func receive[T any](s *stream, patience time.Duration) (*T, error) {
 		}
 	}
 	message := new(T)
-	return message, json.Unmarshal(line, message)
+	if err := json.Unmarshal(line, message); err != nil {
+		return nil, &malformedError{line, err}
+	}
+	return message, nil
 }

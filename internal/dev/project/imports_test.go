@@ -51,8 +51,9 @@ var layers = []layer{
 	{"internal/backend", engine},
 	{"verbs", "internal/backend " + engine},
 	{"internal/host", "internal/link " + engine},
-	{"internal/agent", "verbs wire."}, // not roce, which the cases are there to judge
-	{"conformance", "internal/agent emu verbs wire"},
+	{"conformance/protocol", "verbs wire."},
+	{"internal/agent", "conformance/protocol verbs wire."}, // not roce, which the cases are there to judge
+	{"conformance", "conformance/protocol internal/agent emu verbs wire"},
 	{"internal/lab", ""},
 	{"internal/tool", product},
 	{"cmd", product},

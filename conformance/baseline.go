@@ -1,0 +1,90 @@
+package conformance
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+
+	"github.com/softrdma/softrdma/internal/base/printable"
+	"github.com/softrdma/softrdma/internal/base/saved"
+)
+
+// A Baseline says how a run differs from an earlier one.
+type Baseline struct {
+	Target TargetInfo `json:"target"` // of the earlier run
+	Worse  []Change   `json:"worse"`
+	Mended []Change   `json:"mended"`
+	Other  []Change   `json:"other"` // such as a case that is skipped now, or a failure in a case that is new
+}
+
+// A Change is a case whose outcome differs from the earlier run's.
+type Change struct {
+	Name    string  `json:"name"`
+	Before  Verdict `json:"before,omitempty"` // empty if the earlier run lacks the case
+	After   Verdict `json:"after"`
+	Warning bool    `json:"warning,omitempty"` // the kernel warns now, and did not
+}
+
+// ReadReport reads up to 64 MiB of what [Report.WriteJSON] has written.
+func ReadReport(r io.Reader) (*Report, error) {
+	report := new(Report)
+	switch err := saved.JSON(r, 64<<20, saved.AnyFields, report); {
+	case err != nil:
+		return nil, fmt.Errorf("not a report of 'softrdma conform --json': %w", err)
+	case report.Format != FormatVersion:
+		return nil, fmt.Errorf("the report has format %d, and only %d is known", report.Format, FormatVersion)
+	case report.Count(Pass)+report.Count(Fail)+report.Count(Known)+report.Count(Skip) == 0:
+		return nil, errors.New("the report has no verdicts: make one with 'softrdma conform --target TARGET --json'")
+	}
+	return report, nil
+}
+
+// Compare sets [Report.Baseline]. These are changes for the worse: a case that passed and
+// no longer does, unless it is skipped; a case that fails and did not; and a new warning of the kernel.
+func (r *Report) Compare(earlier *Report) {
+	b := &Baseline{Target: earlier.Target, Worse: []Change{}, Mended: []Change{}, Other: []Change{}}
+	before := map[string]Result{}
+	for _, c := range earlier.Cases {
+		before[c.Name] = c
+	}
+	for _, now := range r.Cases {
+		then := before[now.Name]
+		// An excused warning is printed only once, in whichever of its cases runs first.
+		c := Change{now.Name, then.Verdict, now.Verdict, now.Verdict == Fail && len(now.Warnings) > 0 && len(then.Warnings) == 0}
+		switch {
+		case c.Warning, c.After == Fail && c.Before != Fail && c.Before != "", c.After == Known && c.Before == Pass:
+			b.Worse = append(b.Worse, c)
+		case c.After == Pass && (c.Before == Fail || c.Before == Known):
+			b.Mended = append(b.Mended, c)
+		case c.After != c.Before && (c.Before != "" || c.After == Fail):
+			b.Other = append(b.Other, c)
+		}
+	}
+	if len(r.Warnings) > len(earlier.Warnings) {
+		b.Worse = append(b.Worse, Change{Name: "outside any case", After: Fail, Warning: true})
+	}
+	r.Baseline = b
+}
+
+func (b *Baseline) writeText(s *strings.Builder) {
+	if b == nil {
+		return
+	}
+	list := func(label string, changes []Change) {
+		for _, c := range changes {
+			before, warning := string(c.Before), ""
+			if before == "" {
+				before = "not in the baseline"
+			}
+			if c.Warning {
+				warning = ", with a new warning of the kernel"
+			}
+			fmt.Fprintf(s, "%-7s %s: was %s, is %s%s\n", label, printable.Text(c.Name), printable.Text(before), c.After, warning)
+		}
+	}
+	list("CHANGED", b.Other)
+	list("MENDED", b.Mended)
+	list("WORSE", b.Worse)
+	fmt.Fprintf(s, "against the baseline %v: %d worse, %d mended\n", b.Target, len(b.Worse), len(b.Mended))
+}

@@ -1,0 +1,143 @@
+package conformance
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/softrdma/softrdma/conformance/protocol"
+	"github.com/softrdma/softrdma/verbs"
+	"github.com/softrdma/softrdma/wire"
+)
+
+// A case need not list what it needs. Each packet that it injects and each
+// call that it makes is held against the device's abilities and limits first.
+
+func (t *Target) has(a protocol.Ability) bool {
+	return t.info.Has(a) && !slices.Contains(t.options.Without, a)
+}
+
+func (t *T) has(abilities ...protocol.Ability) bool {
+	return !slices.ContainsFunc(abilities, func(a protocol.Ability) bool { return !t.target.has(a) })
+}
+
+// Needs skips the case unless the device has the abilities. Call it for those
+// that the case's packets and calls do not show, such as [protocol.Retry].
+func (t *T) Needs(abilities ...protocol.Ability) {
+	for _, a := range abilities {
+		switch {
+		case t.has(a):
+		case t.target.static != nil && !slices.Contains(staticAbilities, a):
+			t.Skipf("%s", needsAgent)
+		default:
+			t.Skipf("the device does not %s: it lacks the ability %q", a.Meaning(), a)
+		}
+	}
+}
+
+func (t *T) needsIf(needed bool, a protocol.Ability) {
+	if needed {
+		t.Needs(a)
+	}
+}
+
+func (t *T) needsQP(transport wire.Transport) {
+	t.Needs(map[wire.Transport]protocol.Ability{wire.RC: protocol.RC, wire.UC: protocol.UC, wire.UD: protocol.UD}[transport])
+	if most := t.target.info.MaxQPs; most > 0 && len(t.qps) >= most {
+		t.Skipf("the case needs more QPs than the device's %d", most)
+	}
+}
+
+func (t *T) needsState(state verbs.State) {
+	t.Needs(protocol.States)
+	t.needsIf(state == verbs.StateSQD, protocol.SQD)
+}
+
+// change applies a case's changes to a setup, unless the device cannot follow them.
+func (t *T) change(s *Setup, changes ...func(*Setup)) {
+	for _, change := range changes {
+		change(s)
+	}
+	info := &t.target.info
+	if names := info.Fixed.Apply(&s.QPAttr); len(names) > 0 {
+		t.Skipf("the case needs another %s than the QP's fixed one", strings.Join(names, " and "))
+	}
+	if depth := int(max(s.ReadDepth, s.PeerReadDepth)); info.MaxReadDepth > 0 && depth > info.MaxReadDepth {
+		t.Skipf("the case needs a READ depth of %d, and the device has %d", depth, info.MaxReadDepth)
+	}
+}
+
+// possible leaves out the rights to operations that the device does not serve.
+func (t *T) possible(access verbs.Access) verbs.Access {
+	for ability, right := range map[protocol.Ability]verbs.Access{
+		protocol.ServeWrite: verbs.RemoteWrite, protocol.ServeRead: verbs.RemoteRead, protocol.ServeAtomic: verbs.RemoteAtomic,
+	} {
+		if !t.has(ability) {
+			access &^= right
+		}
+	}
+	return access
+}
+
+func (t *T) takesReceives() bool {
+	return t.has(protocol.ServeSend) || t.has(protocol.ServeWrite, protocol.Immediate)
+}
+
+// needsToTake checks a packet that the peer is about to inject. One of another transport is only there to be dropped.
+func (qp *QP) needsToTake(p *wire.Packet) {
+	t, op := qp.t, p.Opcode
+	switch syndrome := p.AETH.Syndrome; {
+	case op.Transport() != qp.transport:
+	case op.Has(wire.IsResponse):
+		t.Needs(protocol.Acks)
+		t.needsIf(syndrome == wire.NakSequence || syndrome.IsRNR(), protocol.Retry)
+		t.needsIf(syndrome.IsRNR(), protocol.Send)
+	default:
+		t.needsIf(op.Has(wire.IsSend), protocol.ServeSend)
+		t.needsIf(op.Has(wire.IsWrite) || !op.Known(), protocol.ServeWrite)
+		t.needsIf(op.Has(wire.IsRead), protocol.ServeRead)
+		t.needsIf(op.Has(wire.IsAtomic), protocol.ServeAtomic)
+		t.needsIf(op.Has(wire.IsAtomicWrite), protocol.ServeAtomicWrite)
+		t.needsIf(op.Has(wire.IsFlush), protocol.ServeFlush)
+		t.needsIf(op.Has(wire.HasImm), protocol.Immediate)
+		t.needsIf(op.Has(wire.HasIETH), protocol.Invalidate)
+		t.needsIf(op.Has(wire.HasRETH) && p.RETH.Length == 0, protocol.EmptyRDMA)
+	}
+}
+
+var abilityToPost = map[verbs.Op]protocol.Ability{
+	verbs.OpSend: protocol.Send, verbs.OpWrite: protocol.Write, verbs.OpRead: protocol.Read,
+	verbs.OpFetchAdd: protocol.Atomic, verbs.OpCompareSwap: protocol.Atomic, verbs.OpAtomicWrite: protocol.AtomicWrite,
+	verbs.OpFlush: protocol.Flush, verbs.OpBind: protocol.Windows, verbs.OpInvalidate: protocol.Windows,
+}
+
+func (qp *QP) needsToPost(w *Work) {
+	t := qp.t
+	if ability, known := abilityToPost[w.Op]; known {
+		t.Needs(ability)
+	}
+	empty := w.Local.Len()+len(w.More)+len(w.Inline) == 0
+	t.needsIf(empty && (w.Op == verbs.OpWrite || w.Op == verbs.OpRead), protocol.EmptyRDMA)
+	t.needsIf(qp.transport == wire.RC && !qp.oneWay, protocol.Acks)
+	t.needsIf(w.HasImm || w.Imm != 0, protocol.Immediate)
+	t.needsIf(w.Op == verbs.OpSend && w.Invalidate != 0, protocol.Invalidate)
+	t.needsIf(len(w.Inline) > 0, protocol.Inline)
+	t.needsIf(w.Fenced, protocol.Fence)
+	t.needsIf(w.Solicited, protocol.Solicited)
+}
+
+// needsRoomFor checks a request that has just been added to the case's.
+func (t *T) needsRoomFor(p *Posted) {
+	info := &t.target.info
+	if info.MaxSpans > 0 && len(p.spans) > info.MaxSpans {
+		t.Skipf("the case needs %d spans in one request, and the device takes %d", len(p.spans), info.MaxSpans)
+	}
+	queued := 0
+	for _, other := range t.posted {
+		if !other.finished && other.qp == p.qp && (other.op == verbs.OpRecv) == (p.op == verbs.OpRecv) {
+			queued++
+		}
+	}
+	if info.MaxQueueDepth > 0 && queued > info.MaxQueueDepth {
+		t.Skipf("the case needs more requests in one queue than the device's %d", info.MaxQueueDepth)
+	}
+}
