@@ -16,6 +16,7 @@ import (
 )
 
 func TestADeviceFollowsItsInterface(t *testing.T) {
+	testenv.Emulation(t)
 	testenv.Programs(t, "ip")
 	testenv.TUN(t)
 	if !testenv.InNamespace(t) {

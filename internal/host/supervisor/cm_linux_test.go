@@ -183,3 +183,24 @@ func TestTheRDMAToolShowsObjectsWithTheirOwners(t *testing.T) {
 		}
 	}
 }
+
+// A listener that has used a device goes on to use the device that takes its place.
+func TestAListenerOnANodeOutlivesAnUnplug(t *testing.T) {
+	needRDMACore(t, "rdma", "rping")
+	testenv.Namespaces(t)
+	out, err := newUser(t).softrdma("cluster", "--nodes", "2", "--devices", "2", "--", "sh", "-ec", `
+		rping -s -P >/dev/null 2>&1 &
+		until rdma resource show cm_id | grep -q LISTEN; do sleep 0.01; done
+		for round in before after; do
+			"$SOFTRDMA" exec node2 -- rping -c -C 1 -a "$("$SOFTRDMA" ctl address node1/rxe1)"
+			until rdma resource | grep -q 'rxe1: .* qp 0 cm_id 1 '; do sleep 0.01; done
+			"$SOFTRDMA" ctl unplug node1/rxe1
+			[ "$(rdma dev | wc -l)" = 1 ]
+			"$SOFTRDMA" ctl plug node1/rxe1
+		done
+		rdma link; rdma dev`).CombinedOutput()
+	if err != nil {
+		t.Errorf("%v", err)
+	}
+	contains(t, string(out), "rxe0/1 state ACTIVE physical_state LINK_UP netdev eth0", "rxe1/1 state ACTIVE physical_state LINK_UP netdev eth1", "3: rxe1:")
+}

@@ -11,19 +11,14 @@
 
 enum { PORT_ID = 4791 }; // of every socket; the supervisor addresses its replies to it
 
-static struct sockaddr_un supervisor(void) {
-    struct sockaddr_un address = {.sun_family = AF_UNIX};
-    strcpy(stpcpy(address.sun_path, folder), "/nl");
-    return address;
-}
-
-// is_netlink leaves errno alone.
+// is_netlink leaves errno alone. The peer's name is the path that the supervisor bound, and a node of a
+// cluster knows that folder by another path.
 static bool is_netlink(int fd) {
     int before = errno;
-    struct sockaddr_un peer = {0}, wanted = supervisor();
+    struct sockaddr_un peer = {0};
     socklen_t size = sizeof peer - 1;
     bool found = !syscall(SYS_getpeername, fd, &peer, &size) && peer.sun_family == AF_UNIX &&
-                 !strcmp(peer.sun_path, wanted.sun_path);
+                 strstr(peer.sun_path, "/softrdma-run-") && !strcmp(strrchr(peer.sun_path, '/'), "/nl");
     errno = before;
     return found;
 }
@@ -49,7 +44,8 @@ HOOK(int, socket, int domain, int type, int protocol) {
     int fd = syscall(SYS_socket, AF_UNIX, SOCK_SEQPACKET | (type & SOCK_CLOEXEC), 0);
     if (fd < 0)
         return -1;
-    struct sockaddr_un to = supervisor();
+    struct sockaddr_un to = {.sun_family = AF_UNIX};
+    strcpy(stpcpy(to.sun_path, folder), "/nl");
     if (TEMP_FAILURE_RETRY(syscall(SYS_connect, fd, &to, sizeof to))) {
         syscall(SYS_close, fd);
         return fail(EPROTONOSUPPORT);
