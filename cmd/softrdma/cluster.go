@@ -65,6 +65,7 @@ func (o *clusterOptions) run(cmd *cobra.Command, command []string) (supervisor.R
 	if err := o.check(cmd, command); err != nil {
 		return supervisor.Result{}, err
 	}
+	devices, _ = o.nodeDevices(cmd) // as before, but named by the profile that check has read
 	return o.supervise(supervisor.Config{Command: command, Devices: devices}, cmd.ErrOrStderr(),
 		func(config supervisor.Config) (supervisor.Result, error) {
 			return supervisor.RunCluster(config, o.shape)

@@ -7,6 +7,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/softrdma/softrdma/internal/engine/profile"
 	"github.com/softrdma/softrdma/internal/lab"
 	"github.com/softrdma/softrdma/internal/tool/bench"
 )
@@ -43,17 +44,22 @@ have run compinit.`,
 
 // flagValues completes the flags whose values come from a known set, by command and flag.
 var flagValues = map[string]cobra.CompletionFunc{
-	"pingpong --type":  oneOf("rc", "uc", "ud"),
-	"pingpong --mtu":   oneOf("256", "512", "1024", "2048", "4096"),
-	"bench --run":      oneOf(bench.Names()...),
-	"lab --kernel":     completeKernel,
-	"conform --kernel": completeKernel,
-	"conform --target": oneOf("self", "rxe"),
+	"pingpong --type":   oneOf("rc", "uc", "ud"),
+	"pingpong --mtu":    oneOf("256", "512", "1024", "2048", "4096"),
+	"run --profile":     completeProfile,
+	"cluster --profile": completeProfile,
+	"bench --run":       oneOf(bench.Names()...),
+	"lab --kernel":      completeKernel,
+	"conform --kernel":  completeKernel,
+	"conform --target":  oneOf("self", "rxe"),
 }
 
 func oneOf(values ...string) cobra.CompletionFunc {
 	return cobra.FixedCompletions(values, cobra.ShellCompDirectiveNoFileComp|cobra.ShellCompDirectiveKeepOrder)
 }
+
+// completeProfile offers the built-in profiles, and files for what starts like none of them.
+var completeProfile = cobra.FixedCompletions(profile.Names(), cobra.ShellCompDirectiveDefault)
 
 // completeKernel offers the series, and files for what starts like none of them.
 var completeKernel = cobra.FixedCompletions([]string{"6.1", lab.DefaultKernel}, cobra.ShellCompDirectiveDefault)

@@ -14,6 +14,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/softrdma/softrdma/internal/engine/fault"
+	"github.com/softrdma/softrdma/internal/engine/profile"
 	"github.com/softrdma/softrdma/internal/host/supervisor"
 )
 
@@ -21,6 +22,8 @@ import (
 type hostFlags struct {
 	device          deviceFlags
 	name            string
+	profileName     string
+	profile         *profile.Profile // set by check
 	count           int
 	named           []string
 	quiet, busyPoll bool
@@ -30,7 +33,8 @@ type hostFlags struct {
 func (f *hostFlags) register(cmd *cobra.Command, more string) {
 	flags := cmd.Flags()
 	flags.SetInterspersed(false)
-	flags.IntVar(&f.count, "devices", 1, "make `N` devices, named rxe0, rxe1 and so on")
+	flags.IntVar(&f.count, "devices", 1, "make `N` devices, named rxe0, rxe1 and so on, or as the profile says")
+	flags.StringVar(&f.profileName, "profile", "", "behave as an adapter: a `NAME` ("+profileNames+"), or a file with the output of 'ibv_devinfo -v'")
 	flags.StringArrayVar(&f.named, "device", nil, "make a device with this `NAME`"+more+"; may repeat")
 	flags.StringVar(&f.name, "name", "", "let exec and ctl find this "+cmd.Name()+" by `NAME`")
 	flags.BoolVarP(&f.quiet, "quiet", "q", false, "do not explain refused calls and failed QPs")
@@ -62,7 +66,7 @@ func (f *hostFlags) devices(cmd *cobra.Command) (specs []deviceSpec, err error) 
 		return nil, fmt.Errorf("cannot make %d devices: ask for 1 to %d", count, supervisor.MaxDevices)
 	case len(f.named) == 0:
 		for i := range count {
-			specs = append(specs, deviceSpec{name: fmt.Sprint("rxe", i)})
+			specs = append(specs, deviceSpec{name: cmp.Or(f.profile, profile.Default()).DeviceName(i)})
 		}
 	}
 	for _, text := range f.named {
@@ -92,7 +96,17 @@ func (f *hostFlags) check(cmd *cobra.Command, command []string) error {
 	if len(command) > 0 {
 		err = cmp.Or(err, supervisor.CheckCommand(command[0]))
 	}
-	return cmp.Or(err, badRule)
+	if err = cmp.Or(err, badRule); err == nil && cmd.Flags().Changed("profile") {
+		f.profile, err = loadProfile(f.profileName, f.log(cmd.ErrOrStderr()))
+	}
+	return err
+}
+
+func (f *hostFlags) log(stderr io.Writer) io.Writer {
+	if f.quiet {
+		return io.Discard
+	}
+	return stderr
 }
 
 // supervise completes a configuration from the flags, has start run it, and says what the faults did.
@@ -105,10 +119,8 @@ func (f *hostFlags) supervise(
 	}
 	defer finishRecorder()
 	config.Name, config.Faults, config.Recorder, config.BusyPoll = f.name, f.device.faults, recorder, f.busyPoll
-	config.Seed, config.Log = cmp.Or(f.device.seed, 1+rand.Uint64N(math.MaxUint32)), stderr
-	if f.quiet {
-		config.Log = io.Discard
-	}
+	config.Seed, config.Log = cmp.Or(f.device.seed, 1+rand.Uint64N(math.MaxUint32)), f.log(stderr)
+	config.Profile = f.profile
 	result, err := start(config)
 	fired := false
 	for _, count := range result.Faults {

@@ -29,7 +29,7 @@ var adapters = []adapter{{"connectx", "mlx5_0", "16.23.1020", []facts{
 		Vendor: 0x02c9, Part: 4119, Hardware: 0, QPs: 262144, QueueDepth: 32768, Spans: 30, ReadSpans: 30, CQs: 16777216, CQSize: 4194303,
 		Regions: 16777216, RegionSize: 1<<64 - 1, PDs: 16777216, PeerReadDepth: 16, ReadDepth: 16, Atomics: yes,
 	}},
-	{"`ibv_devinfo -v` of a ConnectX-6 Lx, in [UCX issue 10317](https://github.com/openucx/ucx/issues/10317)", map[Figure]uint64{
+	{"`ibv_devinfo -v` of a ConnectX, in [UCX issue 10317](https://github.com/openucx/ucx/issues/10317)", map[Figure]uint64{
 		Windows: 16777216, Groups: 2097152, GroupQPs: 240, AHs: 2147483647, SRQs: 8388608, SRQDepth: 32767, SRQSpans: 31, OnDemand: yes,
 	}},
 	{"`ibv_devinfo -v` of a ConnectX on Ethernet, in [UCX issue 5376](https://github.com/openucx/ucx/issues/5376)", map[Figure]uint64{

@@ -23,8 +23,9 @@ var (
 	escapes       = strings.NewReplacer(`\_`, "_", `\[`, "[", `\]`, "]", `\n`, " ", `\r`, " ", `\t`, " ", "\r\n", "\n", "\r", "\n", "**", "")
 	deviceStart   = regexp.MustCompile(`(?i)\bhca_id *:`)
 	pairs         = regexp.MustCompile(`(?i)\b([a-z][a-z0-9_]*) *:`)
-	word          = regexp.MustCompile(`^ *(?:\n *)?([^\s"'` + "`" + `|;]*)( [^\n():]{0,20}\((\d+)\))?`)
-	gidEntries    = regexp.MustCompile(`(?i)\bGID\[ *(\d+) *\] *: *([0-9a-f:.]+)(?:,? *(RoCE v[12]))?`)
+	// word takes in groups of digits that end the line, so that "32 768" is refused and not read as 32.
+	word       = regexp.MustCompile(`^\s*([^\s"'` + "`" + `|;]*(?: \d{3}\b(?: \d{3}\b)*[ ]*(?:\n|$))?)( [^\n():]{0,20}\((\d+)\))?`)
+	gidEntries = regexp.MustCompile(`(?i)\bGID\[ *(\d+) *\] *:\s*([0-9a-f:.]+)(?:,? *(RoCE v[12]))?`)
 )
 
 // split cleans a text and returns a listing for each device.
@@ -65,7 +66,7 @@ func (l listing) entries() map[string]entry {
 		if _, seen := found[key]; !seen {
 			const longest = 200
 			parts := word.FindStringSubmatch(l.text[m[1]:min(m[1]+longest, len(l.text))])
-			found[key] = entry{strings.TrimRight(parts[1], ","), parts[3], m[0]}
+			found[key] = entry{strings.TrimRight(parts[1], ", \n"), parts[3], m[0]}
 		}
 	}
 	return found

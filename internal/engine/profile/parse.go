@@ -80,6 +80,9 @@ func (l listing) figures(entries map[string]entry) (map[Figure]uint64, error) {
 		return nil, err
 	}
 	maps.Copy(figures, l.gidLayout())
+	if index := figures[IPv4GID]; index > IPv4GID.top() {
+		return nil, refusal.Invalid("the first IPv4 GID has the index %d: it must be at most %d", index, IPv4GID.top())
+	}
 	for f := range figureCount {
 		if e, found := entries[f.String()]; found {
 			if figures[f], err = f.read(e); err != nil {
@@ -116,7 +119,11 @@ func (l listing) features(entries map[string]entry) (map[Figure]uint64, error) {
 		}
 	}
 	if e, found := entries["atomic_cap"]; found {
-		figures[Atomics] = number(!strings.EqualFold(e.value, "ATOMIC_NONE"))
+		kind := slices.Index([]string{"ATOMIC_NONE", "ATOMIC_HCA", "ATOMIC_GLOB"}, strings.ToUpper(e.value))
+		if kind < 0 {
+			return nil, refusal.Invalid("line %d: atomic_cap is %q: it must be ATOMIC_NONE, ATOMIC_HCA or ATOMIC_GLOB", l.lineOf(e), e.value)
+		}
+		figures[Atomics] = number(kind > 0)
 	}
 	if _, found := entries["rc_odp_caps"]; found { // so the general ones before it are whole
 		figures[OnDemand] = number(l.mentions("odp_support"))
@@ -183,12 +190,11 @@ func readPortCode(f Figure, e entry) (uint64, error) {
 
 // nearest returns the built-in profile of the same vendor or driver, or else the one with the closest limits.
 func nearest(device string, figures map[Figure]uint64) *Profile {
-	const mellanoxOnPCI = 0x15b3
 	vendor, hasVendor := figures[Vendor]
 	var best *Profile
 	bestDistance := math.Inf(1)
 	for _, p := range builtIn() {
-		if hasVendor && (vendor == p.Get(Vendor) || vendor == mellanoxOnPCI && p == builtIn()[0]) {
+		if hasVendor && (vendor == p.Get(Vendor) || vendor != 0 && vendor == p.PCIVendor()) {
 			return p
 		}
 		distance := 0.0
@@ -219,6 +225,7 @@ func (p *Profile) take(figures map[Figure]uint64, base *Profile) (report []strin
 			changed = append(changed, f.String()+" "+p.text(f))
 		}
 	}
+	p.figures[IPv4GID] = max(p.figures[IPv4GID], p.figures[RoCEv1GIDs]) // its RoCE v1 entry comes before it
 	took := fmt.Sprintf("took %d figures", len(figures))
 	if len(changed) > 0 {
 		took += ", of which these differ: " + strings.Join(changed, ", ")

@@ -7,6 +7,7 @@ package profile
 import (
 	"cmp"
 	"fmt"
+	"math"
 	"slices"
 	"strconv"
 	"strings"
@@ -60,6 +61,20 @@ func (p *Profile) Name() string { return p.name }
 // Firmware returns a version such as "16.27.1016".
 func (p *Profile) Firmware() string { return p.firmware }
 
+// Mellanox reports its IEEE number as vendor_id, where other drivers report that of the PCI bus.
+const mellanox, mellanoxOnPCI = 0x02c9, 0x15b3
+
+// PCIVendor returns the vendor's number on the PCI bus, or 0 for a device made of software.
+func (p *Profile) PCIVendor() uint64 {
+	switch vendor := p.figures[Vendor]; {
+	case vendor == mellanox:
+		return mellanoxOnPCI
+	case vendor <= math.MaxUint16:
+		return vendor
+	}
+	return 0
+}
+
 // DeviceName returns the name of a host's device with a number, from 0.
 func (p *Profile) DeviceName(number int) string {
 	if number == 0 {
@@ -94,10 +109,10 @@ func (p *Profile) String() string {
 	return "the profile " + p.name
 }
 
-// AtMost refuses a field whose value is beyond a limit.
-func (p *Profile) AtMost(f Figure, field string, value uint64) error {
-	if value > p.figures[f] {
-		return refusal.Invalid("%s is %d, and the limit of %v is %d", field, value, p, p.figures[f])
+// AtMost refuses a field whose value is beyond a limit. The field may have been a negative int.
+func (p *Profile) AtMost(f Figure, field string, value uint32) error {
+	if uint64(value) > p.figures[f] {
+		return refusal.Invalid("%s is %d, and the limit of %v is %d", field, int32(value), p, p.figures[f])
 	}
 	return nil
 }

@@ -22,7 +22,8 @@ type Page struct {
 	InterfaceFlags   uint32
 	Address, Netmask [28]byte      // each a struct sockaddr
 	Unplugged        atomic.Uint32 // not 0 if whatever has the device's number now needs a new page
-	_                [40]byte
+	HoldsSlots       uint32        // not 0 if a send slot is free only once its completion has been polled
+	_                [36]byte
 
 	Asleep atomic.Uint32 // not 0 if the engine will not look at the doorbells by itself
 	Alarm  atomic.Uint32 // a futex that the program then bumps
@@ -39,8 +40,12 @@ type Page struct {
 
 	Sending  Bits                   // QPs whose doorbell is a bit rather than a call
 	Flushing Bits                   // QPs whose receives ring the doorbell too
+	Holding  Bits                   // QPs whose send slots wait for a poll, or for a [Reclaim] after it
 	Armed    [Handles]atomic.Uint32 // for each CQ, ArmedSolicited and ArmedAll
 }
+
+// Purged is the status of a completion that the shim must skip, because its QP is gone.
+const Purged = 0x7fffffff
 
 // How a CQ is armed.
 const (

@@ -54,6 +54,7 @@ const (
 	RecvRefused
 	SRQRefused
 	Timestamps // a CQ wants them; the answer in Value locates its ring
+	Reclaim    // a QP's completions may have been polled, which frees its send slots
 )
 
 // A Note tells a verbs context of something that has happened inside the program.

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/softrdma/softrdma/internal/engine/fault"
+	"github.com/softrdma/softrdma/internal/engine/profile"
 	"github.com/softrdma/softrdma/internal/host/shim"
 	"github.com/softrdma/softrdma/wire"
 )
@@ -25,7 +26,8 @@ const (
 type Config struct {
 	Name     string // by which exec and ctl find it; may be empty
 	Command  []string
-	Devices  []Device // of each host
+	Devices  []Device         // of each host
+	Profile  *profile.Profile // of every device; nil for the default
 	Faults   []string
 	Seed     uint64
 	Recorder wire.Recorder

@@ -45,7 +45,7 @@ func (d *device) plug() error {
 		return err
 	}
 	verbs, err := uverbs.Open(link, uverbs.Config{
-		Name: d.Name, Number: d.number, IfIndex: ifIndex,
+		Name: d.Name, Number: d.number, Profile: h.config.Profile, IfIndex: ifIndex,
 		Faults: h.rules.of(d), Seed: h.config.Seed + uint64(h.index*MaxDevices+d.number), Recorder: d.recorder(),
 		BusyPoll: h.config.BusyPoll, Explain: d.explain,
 	})
@@ -129,7 +129,7 @@ func (d *device) address() netip.Addr {
 	if d.rail != nil {
 		return d.rail.addr
 	}
-	return d.verbs.GIDs()[0]
+	return d.verbs.Addr()
 }
 
 func (d *device) close() {

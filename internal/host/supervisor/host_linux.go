@@ -66,7 +66,7 @@ func (h *host) start() error {
 			return err
 		}
 	}
-	if addr := h.devices[0].verbs.GIDs()[0]; addr.IsLoopback() && h.name == "" {
+	if addr := h.devices[0].verbs.Addr(); addr.IsLoopback() && h.name == "" {
 		h.cm.Neighbours = newNeighbours(h.folder, addr)
 	}
 

@@ -5,85 +5,35 @@ import (
 	"fmt"
 	"net/netip"
 	"slices"
-	"syscall"
 	"time"
 
 	"github.com/softrdma/softrdma/internal/base/refusal"
+	"github.com/softrdma/softrdma/internal/engine/profile"
 	"github.com/softrdma/softrdma/internal/host/devfile"
 	"github.com/softrdma/softrdma/roce"
 )
 
 const devicePort = 1
 
-// gidTable lists the addresses by GID index. Programs pick index 0 or 1 without looking, and expect
-// IPv4 there, so both are the first such address.
-func gidTable(addrs []netip.Addr) []netip.Addr {
-	first := max(slices.IndexFunc(addrs, netip.Addr.Is4), 0)
-	return slices.Concat([]netip.Addr{addrs[first], addrs[first]}, addrs[:first], addrs[first+1:])
-}
-
-// gidSlots returns the length of the GID table. Tools look for its end at the first empty entry.
-func (d *Device) gidSlots() int { return max(8, len(d.gids)+1) }
-
-func (d *Device) gid(index uint64) (netip.Addr, error) {
-	switch {
-	case index < uint64(len(d.gids)) && d.nic.Has(d.gids[index]):
-		return d.gids[index], nil
-	case index < uint64(d.gidSlots()):
-		return netip.Addr{}, syscall.ENODATA
-	}
-	return netip.Addr{}, syscall.EINVAL
-}
-
-func (d *Device) gidEntry(index int) []byte {
-	const roceV2 = 2
-	return devfile.Encode(gidEntry{d.gids[index].As16(), uint32(index), devicePort, roceV2, d.ifIndex})
-}
-
-func (x *Context) queryGID(caller Caller, a attrs) error {
-	const port, index, flags, entry = 0, 1, 2, 3
-	if a.number(port) != devicePort || a.number(flags) != 0 {
-		return syscall.EINVAL
-	}
-	if _, err := x.device.gid(a.number(index)); err != nil {
-		return err
-	}
-	return a.output(entry).fill(caller, x.device.gidEntry(int(a.number(index))))
-}
-
-func (x *Context) queryGIDTable(caller Caller, a attrs) error {
-	const entrySize, flags, entries, count = 0, 1, 2, 3
-	gids, size, table := x.device.gids, int(uint16(a.number(entrySize))), a.output(entries)
-	if size == 0 || a.number(flags) != 0 || len(gids)*size > table.size {
-		return refusal.Invalid("query the GID table: it needs no flags, and room for %d entries", len(gids))
-	}
-	var data []byte
-	for i, gid := range gids {
-		if x.device.nic.Has(gid) {
-			data = append(data, make([]byte, size)...)
-			copy(data[len(data)-size:], x.device.gidEntry(i))
-		}
-	}
-	if err := table.fill(caller, data); err != nil {
-		return err
-	}
-	return a.output(count).fill(caller, devfile.Encode(uint64(len(data)/size)))
-}
-
 // route turns an address vector into a path.
 func (d *Device) route(p *qpPath) (roce.Path, error) {
-	src, err := d.gid(uint64(p.GIDIndex))
-	switch {
+	index, peer := int(p.GIDIndex), netip.AddrFrom16(p.DGID)
+	gid, err := d.gid(uint64(index))
+	switch dst := gid.Reach(peer); {
 	case !p.Global:
-		return roce.Path{}, refusal.Invalid("RoCE needs a global route (is_global and a GID): most programs take a GID index, as in -g 1 or -x 1")
+		return roce.Path{}, refusal.Invalid("RoCE needs a global route (is_global and a GID): most programs take a GID index, as in -g %d or -x %[1]d",
+			d.profile.Get(profile.IPv4GID))
 	case p.Port != devicePort:
 		return roce.Path{}, refusal.Invalid("the address has port_num %d, and the device has only port 1", p.Port)
-	case err != nil && int(p.GIDIndex) < len(d.gids):
-		return roce.Path{}, refusal.New(refusal.Errno(err), "GID index %d is empty: %v has been removed from its interface", p.GIDIndex, d.gids[p.GIDIndex])
+	case err != nil && index < len(d.gids) && d.gids[index].Addr.IsValid():
+		return roce.Path{}, refusal.New(refusal.Errno(err), "GID index %d is empty: %v has been removed from its interface", index, d.gids[index].Source)
 	case err != nil:
-		return roce.Path{}, refusal.New(refusal.Errno(err), "GID index %d is empty: use 0 to %d", p.GIDIndex, len(d.gids)-1)
+		return roce.Path{}, refusal.New(refusal.Errno(err), "GID index %d is empty: %s", index, d.usualGID())
+	case gid.Addr.Is4() != peer.Is4In6() && !peer.Unmap().IsMulticast() && !peer.IsUnspecified():
+		return roce.Path{}, refusal.Invalid("the path from %v (GID index %d) to %v mixes IPv4 and IPv6: %s", gid.Addr, index, peer.Unmap(), d.usualGID())
+	default:
+		return roce.Path{Dst: dst, Src: gid.Source, TrafficClass: p.TrafficClass, HopLimit: p.HopLimit, FlowLabel: p.FlowLabel}, nil
 	}
-	return roce.Path{Dst: netip.AddrFrom16(p.DGID), Src: src, TrafficClass: p.TrafficClass, HopLimit: p.HopLimit, FlowLabel: p.FlowLabel}, nil
 }
 
 // seekTime is how long a neighbour may take to answer. Linux allows 1 s, which one lost ARP request uses up.
@@ -114,8 +64,8 @@ func (c *call) createAH(in *createAH, out *handleOnly) error {
 	if err != nil {
 		return err
 	}
-	if c.ahs.Len() >= maxObjects {
-		return full("address handles", maxObjects)
+	if err := c.device.room(profile.AHs, "address handles", func(x *Context) int { return x.ahs.Len() }); err != nil {
+		return devfile.Doing("create address handle", err)
 	}
 	path, err := c.device.route(&vector)
 	if err == nil && path.Dst.Unmap().IsMulticast() && path.Dst.Unmap().Is4() != path.Src.Is4() {
@@ -131,6 +81,7 @@ func (c *call) createAH(in *createAH, out *handleOnly) error {
 	if err != nil {
 		return devfile.Doing("create address handle", err)
 	}
+	c.doubtGID(in.GIDIndex)
 	out.Handle = c.ahs.Add(ah)
 	c.driverOut = devfile.Encode(uint64(out.Handle)) // by which requests name it
 	return nil

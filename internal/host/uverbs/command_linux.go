@@ -17,6 +17,8 @@ type Caller interface {
 	Memory() roce.Memory
 	// CheckMapped refuses a range that is not all mapped, readable and, if asked, writable.
 	CheckMapped(addr, length uint64, write bool) error
+	// Rights returns its limit and capabilities. It does not wait for the process.
+	Rights() Rights
 	// Page returns the ID of its [Page].
 	Page() uint32
 	// Watch has the shim hook the calls on the ibv_cq at an address.

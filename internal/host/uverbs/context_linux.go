@@ -13,8 +13,7 @@ import (
 )
 
 const (
-	maxContexts = 2048    // each has a thread that waits for its last close
-	maxObjects  = 1 << 20 // PDs, SRQs or address handles of one context
+	maxContexts = 2048 // each has a thread that waits for its last close
 
 	largestArena, smallestArena = 16 << 30, 1 << 20
 )
@@ -28,6 +27,8 @@ type Context struct {
 	arena  arena
 	events *devfile.Events // nil until the program asks for it
 	closed bool
+
+	toldOfGID bool
 
 	channels map[devfile.ID]*devfile.Events
 	pds      devfile.Table[roce.PD]
@@ -179,16 +180,4 @@ func remove[T any](table *devfile.Table[T], kind string, handle uint32, end func
 
 func missing(kind string, handle uint32) error {
 	return refusal.New(syscall.ENOENT, "the context has no %s with handle %d: it is destroyed or another context's", kind, handle)
-}
-
-func full(kind string, limit int) error {
-	return refusal.New(syscall.ENOMEM, "the limit of %d %s is reached", limit, kind)
-}
-
-// atMost refuses a request for more than the device has.
-func atMost(action, field string, value, limit uint32) error {
-	if value > limit {
-		return refusal.Invalid("%s: %s is %d, and the device's limit is %d", action, field, int32(value), limit)
-	}
-	return nil
 }

@@ -8,16 +8,13 @@ import (
 	"syscall"
 
 	"github.com/softrdma/softrdma/internal/base/refusal"
+	"github.com/softrdma/softrdma/internal/engine/profile"
 	"github.com/softrdma/softrdma/internal/host/devfile"
 	"github.com/softrdma/softrdma/internal/host/shim"
 	"github.com/softrdma/softrdma/roce"
 )
 
-const (
-	maxCQE         = 1<<22 - 1
-	maxCQs         = shim.Handles - 1
-	completionSize = 48
-)
+const completionSize = 48
 
 // compVectors differ in nothing, but programs spread their CQs over them. rxe has one for each processor.
 var compVectors = uint32(max(8, runtime.NumCPU()))
@@ -26,10 +23,15 @@ var compVectors = uint32(max(8, runtime.NumCPU()))
 type cq struct {
 	subject
 	handle   uint32
+	size     uint32
 	ring     ring
 	channel  *devfile.Events // or nil
 	users    int
 	notified uint32 // events sent to the channel
+
+	pushed position
+	holds  holds
+	purged []position // in order; some may have been polled since
 
 	fresh, solicited bool // what has been pushed and not published
 	overrun          bool
@@ -43,17 +45,29 @@ func (x *Context) findCQ(handle uint32) (*cq, error) {
 	return nil, missing("CQ", handle)
 }
 
-func checkCQSize(action string, size uint32) error {
+func (d *Device) checkCQSize(action string, size uint32) error {
 	if size == 0 {
 		return refusal.Invalid("%s: cqe is 0", action)
 	}
-	return atMost(action, "cqe", size, maxCQE)
+	return devfile.Doing(action, d.profile.AtMost(profile.CQSize, "cqe", size))
+}
+
+// newCQRing returns the size that a CQ is granted, and a ring that can take in so many entries of an older one.
+func (x *Context) newCQRing(asked, entries uint32) (size uint32, r ring, err error) {
+	p := x.device.profile
+	size = within(p, profile.CQSize, roundUp(asked))
+	room := size
+	if p.Has(profile.DestroyPurges) || p.Has(profile.ResetPurges) {
+		room = 2*size + 1 // purged entries keep their slots until the program polls
+	}
+	r, err = x.arena.newRing(max(room, entries), completionSize)
+	return size, r, err
 }
 
 func (c *call) createCQ(in *createCQ, out *createCQResponse) error {
 	const action = "create CQ"
 	a := in.Attr
-	err := cmp.Or(checkCQSize(action, a.Size), atMost(action, "comp_vector", a.Vector, compVectors-1))
+	err := cmp.Or(c.device.checkCQSize(action, a.Size), devfile.Doing(action, refusal.InRange("comp_vector", int(int32(a.Vector)), 0, int(compVectors)-1)))
 	if err != nil {
 		return err
 	}
@@ -65,15 +79,19 @@ func (c *call) createCQ(in *createCQ, out *createCQResponse) error {
 			return refusal.New(syscall.EBADF, "%s: descriptor %d is not a completion channel of this context", action, a.Channel)
 		}
 	}
-	if c.page.cqs.Len() >= maxCQs {
-		return full("CQs", maxCQs)
+	count := 0
+	for page := range c.device.pages.All() {
+		count += page.cqs.Len()
 	}
-	if cq.ring, err = c.arena.newRing(a.Size, completionSize); err != nil {
+	if err := c.device.profile.Room(profile.CQs, "CQs", count); err != nil {
+		return devfile.Doing(action, err)
+	}
+	if cq.size, cq.ring, err = c.newCQRing(a.Size, 0); err != nil {
 		return err
 	}
 	cq.handle = c.page.cqs.Add(cq)
 	c.page.shared.Armed[cq.handle%shim.Handles].Store(0)
-	*out, c.driverOut = createCQResponse{cq.handle, cq.ring.capacity()}, devfile.Encode(cq.ring.place)
+	*out, c.driverOut = createCQResponse{cq.handle, cq.size}, devfile.Encode(cq.ring.place)
 	return nil
 }
 
@@ -88,21 +106,21 @@ func (c *call) createCQEx(in *createCQEx, out *extended[createCQResponse]) error
 // resizeCQ runs while the provider holds the CQ's lock, so nobody consumes meanwhile.
 func (c *call) resizeCQ(in *handleQuery, out *resizeCQResponse) error {
 	cq, err := c.findCQ(in.Handle)
-	if err = cmp.Or(err, checkCQSize("resize CQ", in.Value)); err != nil {
+	if err = cmp.Or(err, c.device.checkCQSize("resize CQ", in.Value)); err != nil {
 		return err
 	}
 	held := cq.ring.unread()
-	if held > in.Value {
-		return refusal.Invalid("resize CQ: it holds %d completions, which is more than %d", held, in.Value)
+	if live := cq.live(); live > in.Value {
+		return refusal.Invalid("resize CQ: it holds %d completions, which is more than %d", live, in.Value)
 	}
-	resized, err := c.arena.newRing(in.Value, completionSize)
+	size, resized, err := c.newCQRing(in.Value, held)
 	if err != nil {
 		return err
 	}
 	resized.copyFrom(&cq.ring, cq.ring.next-held, held)
 	c.arena.release(&cq.ring)
-	cq.ring = resized
-	out.Size, c.driverOut = resized.capacity(), devfile.Encode(resized.place)
+	cq.size, cq.ring = size, resized
+	out.Size, c.driverOut = size, devfile.Encode(resized.place)
 	return nil
 }
 
@@ -141,15 +159,16 @@ func (c *call) notifyCQ(in *notifyCQ, _ *none) error {
 
 // Push implements [roce.CompletionSink].
 func (cq *cq) Push(c *roce.Completion) bool {
-	if !cq.overrun && cq.ring.unread() == cq.ring.capacity() {
+	if !cq.overrun && (cq.ring.unread() == cq.ring.capacity() || cq.live() >= cq.size) {
 		cq.overrun = true
-		cq.context.explain(fmt.Sprintf("a CQ of %d entries overran: poll it sooner or make it larger", cq.ring.capacity()))
+		cq.context.explain(fmt.Sprintf("a CQ of %d entries overran: poll it sooner or make it larger", cq.size))
 		cq.raise(roce.EventCQError)
 	}
 	if cq.overrun {
 		return false
 	}
 	slot := cq.ring.advance()
+	cq.pushed++
 	putCompletion((*[completionSize]byte)(slot), c)
 	if cq.timed {
 		putTimestamps(slot[completionSize:])

@@ -25,7 +25,7 @@ func (d *Device) Describe() Description {
 	defer d.nic.Unlock()
 	return Description{
 		Name: d.config.Name, File: d.File(), Interface: d.nic.Link().Name, Number: d.config.Number, IfIndex: d.ifIndex,
-		GUID: d.nic.GUID(), Capabilities: capabilities, Up: d.nic.PortUp(),
+		GUID: d.nic.GUID(), Capabilities: d.capabilities(), Up: d.nic.PortUp(),
 	}
 }
 

@@ -4,12 +4,14 @@ import (
 	"syscall"
 
 	"github.com/softrdma/softrdma/internal/base/refusal"
+	"github.com/softrdma/softrdma/internal/engine/profile"
+	"github.com/softrdma/softrdma/internal/host/devfile"
 	"github.com/softrdma/softrdma/roce"
 )
 
 func (c *call) allocPD(_ *uint64, out *handleOnly) error {
-	if c.pds.Len() >= maxObjects {
-		return full("PDs", maxObjects)
+	if err := c.device.room(profile.PDs, "PDs", func(x *Context) int { return x.pds.Len() }); err != nil {
+		return devfile.Doing("allocate PD", err)
 	}
 	out.Handle = c.pds.Add(c.device.nic.Engine().AllocPD())
 	return nil
@@ -22,6 +24,9 @@ func (c *call) deallocPD(in *handleOnly, _ *none) error {
 // adviseMR checks a request to prefetch. There is nothing to fetch: the device has no page tables.
 func (x *Context) adviseMR(_ Caller, a attrs) error {
 	const pd, advice, lastAdvice = 0, 1, 2
+	if err := x.device.profile.Need(profile.OnDemand, "on-demand paging"); err != nil {
+		return devfile.Doing("advise on memory", err)
+	}
 	if a.number(advice) > lastAdvice {
 		return refusal.New(syscall.EOPNOTSUPP, "advise on memory: there is no advice %d", a.number(advice))
 	}

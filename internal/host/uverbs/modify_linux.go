@@ -7,6 +7,7 @@ import (
 
 	"github.com/softrdma/softrdma/internal/base/refusal"
 	"github.com/softrdma/softrdma/internal/base/size"
+	"github.com/softrdma/softrdma/internal/engine/profile"
 	"github.com/softrdma/softrdma/internal/host/devfile"
 	"github.com/softrdma/softrdma/roce"
 	"github.com/softrdma/softrdma/wire"
@@ -35,6 +36,11 @@ func (c *call) modifyQP(in *modifyQP, _ *none) error {
 	if err != nil {
 		return fmt.Errorf("modify QP %d to %v: %w", qp.Number(), attr.State, err)
 	}
+	const privileged = 1 << 31
+	if mask&roce.AttrQKey != 0 && attr.QKey&privileged != 0 && c.device.profile.Has(profile.PrivilegedQKeys) && !c.caller.Rights().NetRaw {
+		return refusal.New(syscall.EPERM, "modify QP %d to %v: Linux allows a Q_Key with its top bit set (%#x) only with CAP_NET_RAW",
+			qp.Number(), attr.State, attr.QKey)
+	}
 	if err := qp.Modify(attr, mask); err != nil {
 		return err
 	}
@@ -43,12 +49,14 @@ func (c *call) modifyQP(in *modifyQP, _ *none) error {
 	}
 	if mask&roce.AttrPath != 0 {
 		qp.path = in.Path
+		c.doubtGID(in.Path.GIDIndex)
 	}
 	if mask&attrMigration != 0 {
 		qp.migration = in.Attr.Migration
 	}
 	if qp.State() == roce.StateReset {
 		qp.path, qp.migration = qpPath{}, 0
+		qp.leaveCQs(profile.ResetPurges)
 		qp.dropSends()
 	}
 	qp.showState()
@@ -73,7 +81,7 @@ func (qp *qp) readAttr(in *modifyQP) (attr roce.QPAttr, err error) {
 	if mask&roce.AttrState == 0 {
 		attr.State = qp.State()
 	}
-	if a.MTU == 0 {
+	if a.MTU == 0 && !d.profile.Has(profile.RefusesMTU0) {
 		attr.MTU = d.nic.Engine().MTU()
 	}
 	if mask&roce.AttrMTU != 0 && attr.MTU == 0 {
@@ -96,8 +104,11 @@ func (c *call) queryQP(in *handleQuery, out *queryQPResponse) error {
 		Access: uint32(a.Access), PKeyIndex: a.PKeyIndex, Port: a.Port, QKey: a.QKey,
 		MTU: size.MTUCode(a.MTU), DestQPN: a.DestQPN, SendPSN: uint32(a.SendPSN), RecvPSN: uint32(a.RecvPSN),
 		AckTimeout: a.Timeout, Retry: a.RetryCount, RNRRetry: a.RNRRetry, MinRNRTimer: a.MinRNRTimer,
-		InitiatorDepth: powerOfTwo(a.ReadDepth), ResponderResources: powerOfTwo(a.PeerReadDepth),
+		InitiatorDepth: a.ReadDepth, ResponderResources: a.PeerReadDepth,
 	}}
+	if p := c.device.profile; p.Name() == "" || p.Has(profile.RoundsReadDepth) {
+		out.Attr.InitiatorDepth, out.Attr.ResponderResources = powerOfTwo(a.ReadDepth), powerOfTwo(a.PeerReadDepth)
+	}
 	return nil
 }
 

@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/softrdma/softrdma/internal/base/refusal"
+	"github.com/softrdma/softrdma/internal/engine/profile"
 	"github.com/softrdma/softrdma/internal/host/devfile"
 	"github.com/softrdma/softrdma/internal/host/shim"
 	"github.com/softrdma/softrdma/internal/host/threads"
@@ -88,12 +89,15 @@ func (p *Page) describe() {
 	if d.unplugged {
 		shared.Unplugged.Store(1)
 	}
+	if d.profile.Has(profile.SlotsWaitForPoll) {
+		shared.HoldsSlots = 1
+	}
 	if !d.config.BusyPoll {
 		shared.MayYield = 1
 	}
 	// Libraries such as libfabric look for the device's address on the interfaces, "lo" aside. The
 	// kernel takes a name with a colon for an alias of the interface before it.
-	addr, link := d.gids[0], d.nic.Link()
+	addr, link := d.Addr(), d.nic.Link()
 	if !addr.IsLoopback() && link.MAC == nil {
 		return
 	}

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/softrdma/softrdma/emu"
+	"github.com/softrdma/softrdma/internal/engine/profile"
 	"github.com/softrdma/softrdma/internal/host/devfile"
 	"github.com/softrdma/softrdma/internal/host/devfile/devfiletest"
 	"github.com/softrdma/softrdma/roce"
@@ -31,6 +32,7 @@ type program struct {
 
 func (p *program) Memory() roce.Memory { return p }
 func (p *program) Page() uint32        { return p.page }
+func (p *program) Rights() Rights      { return Rights{IPCLock: true} }
 func (p *program) Watch(uint64)        {}
 
 func (p *program) CheckMapped(addr, length uint64, _ bool) error {
@@ -59,12 +61,14 @@ func must(t testing.TB, err error) {
 	}
 }
 
-func newDevice(t testing.TB) (*Device, *emu.Network) {
+func newDevice(t testing.TB) (*Device, *emu.Network) { return newAdapter(t, nil) }
+
+func newAdapter(t testing.TB, p *profile.Profile) (*Device, *emu.Network) {
 	network, err := emu.New(emu.Config{Seed: 1})
 	must(t, err)
 	link, err := network.Link()
 	must(t, err)
-	d, err := Open(link, Config{Explain: func(string) {}})
+	d, err := Open(link, Config{Profile: p, Explain: func(string) {}})
 	must(t, err)
 	t.Cleanup(func() { must(t, d.Close()) })
 	return d, network
@@ -106,7 +110,7 @@ func newProgram(t testing.TB, d *Device, network *emu.Network) *program {
 
 func (p *program) connect(qp, peer *qp) {
 	m := modifyQP{
-		Handle: qp.handle, Path: qpPath{DGID: p.context.device.gids[0].As16(), Global: true, Port: 1},
+		Handle: qp.handle, Path: qpPath{DGID: p.context.device.Addr().As16(), Global: true, Port: 1, GIDIndex: uint8(p.context.device.profile.Get(profile.IPv4GID))},
 		Attr: qpAttr{Port: 1, Access: 0xe, MTU: 3, DestQPN: peer.Number(), AckTimeout: 10, Retry: 1, InitiatorDepth: 1, ResponderResources: 1},
 	}
 	for _, mask := range []roce.AttrMask{

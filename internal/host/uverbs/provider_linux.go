@@ -9,6 +9,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/softrdma/softrdma/internal/base/refusal"
+	"github.com/softrdma/softrdma/internal/engine/profile"
 	"github.com/softrdma/softrdma/internal/host/devfile"
 	"github.com/softrdma/softrdma/internal/host/shim"
 	"github.com/softrdma/softrdma/roce"
@@ -27,7 +28,12 @@ func (x *Context) Notify(caller Caller, addr uint64) error {
 		return x.explainSend(caller, note)
 	case shim.RecvRefused, shim.SRQRefused:
 		return x.explainReceive(caller, note)
+	case shim.Reclaim:
+		return x.reclaim(note.Handle)
 	case shim.Timestamps:
+		if err := x.device.profile.Need(profile.Timestamps, "completion timestamps"); err != nil {
+			return devfile.Doing("create CQ", err)
+		}
 		if err := x.startTimestamps(caller, note); err != nil {
 			return err
 		}
@@ -87,7 +93,7 @@ func (x *Context) explainSend(caller Caller, note *shim.Note) error {
 				qp.Number(), caps.SendWR, caps.SendSGE, caps.Inline)
 		case errno == syscall.ENOMEM:
 			qp.toldFull = true
-			why = fmt.Sprintf("its send queue of %d is full: a place is free only after a completion, so signal some requests and poll for them", caps.SendWR)
+			why = fmt.Sprintf("its send queue of %d is full: a place is free only after a completion (on an adapter, once that is polled), so signal some requests and poll for them", caps.SendWR)
 		case uint32(r.SpanCount) > caps.SendSGE:
 			why = fmt.Sprintf("the request has %d SGEs, but the QP was made for at most %d", r.SpanCount, caps.SendSGE)
 		case atomic && r.RemoteAddr%8 != 0:

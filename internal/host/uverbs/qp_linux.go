@@ -6,15 +6,10 @@ import (
 	"syscall"
 
 	"github.com/softrdma/softrdma/internal/base/refusal"
+	"github.com/softrdma/softrdma/internal/engine/profile"
 	"github.com/softrdma/softrdma/internal/host/devfile"
-	"github.com/softrdma/softrdma/internal/host/shim"
 	"github.com/softrdma/softrdma/roce"
 	"github.com/softrdma/softrdma/wire"
-)
-
-const (
-	maxQPs = min(roce.MaxQPs, shim.Handles-1)
-	maxWR  = roce.MaxQueueDepth - 1
 )
 
 var transports = map[uint8]wire.Transport{2: wire.RC, 3: wire.UC, 4: wire.UD}
@@ -31,6 +26,7 @@ type qp struct {
 	migration      uint8  // which means nothing on RoCE, but is kept
 	sendCQ, recvCQ *cq
 	sends          ring
+	epoch, holds   int    // see hold
 	freed          uint32 // the oldest send slot that no completion has covered
 	receives       receiveQueue
 	groups         []netip.Addr
@@ -44,29 +40,40 @@ func (x *Context) findQP(handle uint32) (*qp, error) {
 	return nil, missing("QP", handle)
 }
 
-// grant returns what a QP gets when it asks for caps.
-func (caps qpCaps) grant(hasSRQ bool) (qpCaps, error) {
-	const action = "create QP"
+// grant returns what a QP gets when it asks for caps. It is never more than the program could ask for.
+func (caps qpCaps) grant(p *profile.Profile, transport wire.Transport, hasSRQ bool) (qpCaps, error) {
 	if hasSRQ {
 		caps.RecvWR, caps.RecvSGE = 0, 0
 	}
-	if caps.Inline > roce.MaxInline && caps.SendWR == 1 {
+	inline := profile.Inline
+	if transport == wire.UD && p.Get(profile.DatagramInline) < p.Get(inline) {
+		inline = profile.DatagramInline
+	}
+	if uint64(caps.Inline) > p.Get(inline) && caps.SendWR == 1 {
 		return caps, syscall.EINVAL // no query gives this limit, so libraries search for it with tiny QPs
 	}
 	err := cmp.Or(
-		atMost(action, "max_send_wr", caps.SendWR, maxWR),
-		atMost(action, "max_recv_wr", caps.RecvWR, maxWR),
-		atMost(action, "max_send_sge", caps.SendSGE, roce.MaxSpans),
-		atMost(action, "max_recv_sge", caps.RecvSGE, roce.MaxSpans),
-		atMost(action, "max_inline_data", caps.Inline, roce.MaxInline),
+		p.AtMost(profile.QueueDepth, "max_send_wr", caps.SendWR),
+		p.AtMost(profile.QueueDepth, "max_recv_wr", caps.RecvWR),
+		p.AtMost(profile.Spans, "max_send_sge", caps.SendSGE),
+		p.AtMost(profile.Spans, "max_recv_sge", caps.RecvSGE),
+		p.AtMost(inline, "max_inline_data", caps.Inline),
 	)
-	// SGEs and inline data share their room, so asking for either grants the other too.
-	caps.SendWR, caps.SendSGE = roundUp(caps.SendWR), max(caps.SendSGE, min(caps.Inline/spanSize, roce.MaxSpans), 1)
-	caps.Inline = max(caps.Inline, caps.SendSGE*spanSize)
-	if !hasSRQ {
-		caps.RecvWR, caps.RecvSGE = roundUp(caps.RecvWR), max(caps.RecvSGE, 1)
+	if caps.SendWR = max(caps.SendWR, 1); !p.Has(profile.SlotsWaitForPoll) {
+		caps.SendWR = within(p, profile.QueueDepth, roundUp(caps.SendWR))
 	}
-	return caps, err
+	// SGEs and inline data share their room, so asking for either grants the other too.
+	caps.SendSGE = within(p, profile.Spans, max(caps.SendSGE, caps.Inline/spanSize, 1))
+	caps.Inline = within(p, inline, max(caps.Inline, caps.SendSGE*spanSize))
+	if !hasSRQ {
+		caps.RecvWR, caps.RecvSGE = within(p, profile.QueueDepth, roundUp(caps.RecvWR)), max(caps.RecvSGE, 1)
+	}
+	return caps, devfile.Doing("create QP", err)
+}
+
+// within lowers a value to a limit.
+func within(p *profile.Profile, limit profile.Figure, value uint32) uint32 {
+	return uint32(min(uint64(value), p.Get(limit)))
 }
 
 func (c *call) createQP(in *createQP, out *createQPResponse) error {
@@ -75,13 +82,10 @@ func (c *call) createQP(in *createQP, out *createQPResponse) error {
 	if !known {
 		return refuseType(a.Type)
 	}
-	if c.page.qps.Len() >= maxQPs {
-		return full("QPs", maxQPs)
-	}
 	qp := &qp{subject: subject{context: c.Context, user: a.User}, signalAll: a.SignalAll}
 	var errs [5]error
 	var shared *srq
-	qp.caps, errs[4] = a.Caps.grant(a.HasSRQ)
+	qp.caps, errs[4] = a.Caps.grant(c.device.profile, transport, a.HasSRQ)
 	qp.pd, errs[1] = find(&c.pds, "PD", a.PD)
 	qp.sendCQ, errs[2] = c.findCQ(a.SendCQ)
 	qp.recvCQ, errs[3] = c.findCQ(a.RecvCQ)
@@ -118,7 +122,7 @@ func refuseType(t uint8) error {
 func (qp *qp) open(transport wire.Transport, shared *srq) (err error) {
 	x, caps := qp.context, qp.caps
 	config := roce.QPConfig{
-		Transport: transport, SendDepth: int(caps.SendWR), SendSpans: int(caps.SendSGE), MaxInline: int(caps.Inline),
+		Transport: transport, SendDepth: int(roundUp(caps.SendWR)), SendSpans: int(caps.SendSGE), MaxInline: int(caps.Inline),
 		Lenient: true, SignalAll: qp.signalAll, SendSink: (*sendSink)(qp), RecvSink: qp.recvCQ,
 		OnEvent: qp.raise, OnFailure: qp.failing, Explain: x.explain,
 	}
@@ -131,9 +135,10 @@ func (qp *qp) open(transport wire.Transport, shared *srq) (err error) {
 			return err
 		}
 	}
-	if qp.sends, err = x.arena.newRing(caps.SendWR, sendDataAt+caps.Inline); err != nil {
+	if qp.sends, err = x.arena.newRing(caps.SendWR, sendDataAt+max(caps.Inline, caps.SendSGE*spanSize)); err != nil {
 		return err
 	}
+	qp.showRoom(0)
 	qp.QP, err = qp.pd.CreateQP(config)
 	return err
 }
@@ -176,6 +181,7 @@ func (qp *qp) destroy() error {
 	if err := qp.Close(); err != nil {
 		return err
 	}
+	qp.leaveCQs(profile.DestroyPurges)
 	qp.sendCQ.users--
 	qp.recvCQ.users--
 	qp.showState()

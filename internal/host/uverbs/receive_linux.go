@@ -7,6 +7,7 @@ import (
 	"syscall"
 
 	"github.com/softrdma/softrdma/internal/base/refusal"
+	"github.com/softrdma/softrdma/internal/engine/profile"
 	"github.com/softrdma/softrdma/internal/host/devfile"
 	"github.com/softrdma/softrdma/roce"
 )
@@ -55,28 +56,26 @@ type srq struct {
 	queue receiveQueue
 }
 
-func checkSRQ(action string, a srqAttr) error {
+func (d *Device) checkSRQ(action string, a srqAttr) error {
 	if a.Size == 0 {
 		return refusal.Invalid("%s: max_wr is 0", action)
 	}
-	return cmp.Or(atMost(action, "max_wr", a.Size, maxWR), atMost(action, "max_sge", a.SGE, roce.MaxSpans))
+	return devfile.Doing(action, cmp.Or(d.profile.AtMost(profile.SRQDepth, "max_wr", a.Size), d.profile.AtMost(profile.SRQSpans, "max_sge", a.SGE)))
 }
 
 // createSRQ ignores the limit, as the manual says: only modifySRQ arms it.
 func (c *call) createSRQ(in *createSRQ, out *createSRQResponse) error {
 	pd, err := find(&c.pds, "PD", in.PD)
-	if err = cmp.Or(err, checkSRQ("create SRQ", in.Attr)); err != nil {
+	room := c.device.room(profile.SRQs, "SRQs", func(x *Context) int { return x.srqs.Len() })
+	if err = cmp.Or(err, devfile.Doing("create SRQ", room), c.device.checkSRQ("create SRQ", in.Attr)); err != nil {
 		return err
-	}
-	if c.srqs.Len() >= maxObjects {
-		return full("SRQs", maxObjects)
 	}
 	s := &srq{subject: subject{context: c.Context, user: in.User}}
 	if s.queue, err = c.newReceiveQueue(in.Attr.Size, max(in.Attr.SGE, 1)); err != nil {
 		return err
 	}
 	s.SRQ = pd.CreateSRQ(&s.queue, func() { s.raise(roce.EventSRQLimit) })
-	*out = createSRQResponse{Handle: c.srqs.Add(s), Size: s.queue.capacity(), SGE: s.queue.maxSpans}
+	*out = createSRQResponse{Handle: c.srqs.Add(s), Size: s.size(), SGE: s.queue.maxSpans}
 	c.driverOut = append(devfile.Encode(s.queue.place), devfile.Encode(uint64(out.Handle))...)
 	return nil
 }
@@ -96,6 +95,9 @@ func (c *call) modifySRQ(in *modifySRQ, _ *none) error {
 	}
 	size, limit := s.queue.capacity(), uint32(s.Limit())
 	if in.Mask&changeSize != 0 {
+		if p := c.device.profile; !p.Has(profile.SRQResize) {
+			return refusal.Invalid("%s: %v cannot resize an SRQ", action, p)
+		}
 		size = in.Size
 	}
 	if in.Mask&changeLimit != 0 {
@@ -105,7 +107,7 @@ func (c *call) modifySRQ(in *modifySRQ, _ *none) error {
 		return refusal.Invalid("%s: srq_limit is %d, which is more than its max_wr of %d", action, limit, size)
 	}
 	if in.Mask&changeSize != 0 {
-		if err := cmp.Or(checkSRQ(action, srqAttr{Size: size}), s.checkHolds(size)); err != nil {
+		if err := cmp.Or(c.device.checkSRQ(action, srqAttr{Size: size}), s.checkHolds(size)); err != nil {
 			return err
 		}
 		if err := c.resizeSRQ(s, size); err != nil {
@@ -114,6 +116,10 @@ func (c *call) modifySRQ(in *modifySRQ, _ *none) error {
 	}
 	s.SetLimit(int(limit))
 	return nil
+}
+
+func (s *srq) size() uint32 {
+	return within(s.context.device.profile, profile.SRQDepth, s.queue.capacity())
 }
 
 func (s *srq) checkHolds(size uint32) error {
@@ -145,7 +151,7 @@ func (c *call) resizeSRQ(s *srq, size uint32) error {
 func (c *call) querySRQ(in *handleQuery, out *querySRQResponse) error {
 	s, err := find(&c.srqs, "SRQ", in.Handle)
 	if err == nil {
-		out.Attr = srqAttr{s.queue.capacity(), s.queue.maxSpans, uint32(s.Limit())}
+		out.Attr = srqAttr{s.size(), s.queue.maxSpans, uint32(s.Limit())}
 	}
 	return err
 }

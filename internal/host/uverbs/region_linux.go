@@ -7,6 +7,7 @@ import (
 	"syscall"
 
 	"github.com/softrdma/softrdma/internal/base/refusal"
+	"github.com/softrdma/softrdma/internal/engine/profile"
 	"github.com/softrdma/softrdma/internal/host/devfile"
 	"github.com/softrdma/softrdma/roce"
 )
@@ -23,12 +24,22 @@ type region struct {
 	*roce.MR
 	pd   *roce.PD
 	spec roce.Region
+	pin  pin
+}
+
+// Close also ends the region's count against RLIMIT_MEMLOCK.
+func (r *region) Close() error {
+	err := r.MR.Close()
+	if err == nil {
+		r.pin.release()
+	}
+	return err
 }
 
 func (c *call) regMR(in *regMR, out *regMRResponse) (err error) {
 	r := &region{spec: roce.Region{Memory: c.caller.Memory(), Addr: in.Addr, Length: in.Length, IOVA: in.IOVA, Access: roce.Access(in.Access)}}
 	// Linux reports a bad argument before a bad handle, and a bad handle before bad memory.
-	invalid := checkRegion(&r.spec)
+	invalid := c.checkRegion(&r.spec)
 	var unusable error
 	if invalid == nil {
 		unusable = c.checkMemory(&r.spec)
@@ -37,7 +48,11 @@ func (c *call) regMR(in *regMR, out *regMRResponse) (err error) {
 	if err = cmp.Or(invalid, err, unusable); err != nil {
 		return devfile.Doing("register memory", err)
 	}
+	if r.pin, err = c.pin(&r.spec, pin{}); err != nil {
+		return devfile.Doing("register memory", err)
+	}
 	if r.MR, err = r.pd.Register(r.spec); err != nil {
+		r.pin.release()
 		return err
 	}
 	*out = regMRResponse{c.mrs.Add(r), r.Key(), r.Key()}
@@ -53,7 +68,9 @@ const (
 
 func (c *call) reregMR(in *reregMR, out *reregMRResponse) error {
 	const action = "register memory again"
-	switch {
+	switch lacking := c.device.profile.Need(profile.Reregistration, "re-registration"); {
+	case lacking != nil:
+		return devfile.Doing(action, lacking)
 	case in.Changes == 0:
 		return refusal.Invalid("%s: the flags ask for no change", action)
 	case in.Changes&^(changeRange|changePD|changeAccess) != 0:
@@ -71,20 +88,29 @@ func (c *call) reregMR(in *reregMR, out *reregMRResponse) error {
 		spec.Access = roce.Access(in.Access)
 	}
 	// Linux pins pages again only for a new range, or to make them writable.
-	if err = checkRegion(&spec); err == nil && (in.Changes&changeRange != 0 || writable(spec.Access) && !writable(r.spec.Access)) {
+	if err = c.checkRegion(&spec); err == nil && (in.Changes&changeRange != 0 || writable(spec.Access) && !writable(r.spec.Access)) {
 		err = c.checkMemory(&spec)
 	}
 	pd := r.pd
 	if err == nil && in.Changes&changePD != 0 {
 		pd, err = find(&c.pds, "PD", in.PD)
 	}
+	if err == nil && c.mrs.Get(in.Handle) != r {
+		err = missing("region", in.Handle) // another thread has closed it meanwhile
+	}
+	var next pin
+	if err == nil {
+		next, err = c.pin(&spec, r.pin)
+	}
 	if err != nil {
 		return devfile.Doing(action, err)
 	}
-	if err := r.Reregister(pd, spec); err != nil { // as when another thread has closed the region meanwhile
+	if err := r.Reregister(pd, spec); err != nil {
+		next.release()
 		return err
 	}
-	r.pd, r.spec = pd, spec
+	r.pin.release()
+	r.pd, r.spec, r.pin = pd, spec, next
 	*out = reregMRResponse{r.Key(), r.Key()}
 	return nil
 }
@@ -102,7 +128,7 @@ func pagesOf(r *roce.Region) uint64 {
 }
 
 // checkRegion refuses the arguments that Linux refuses.
-func checkRegion(r *roce.Region) error {
+func (c *call) checkRegion(r *roce.Region) error {
 	page := uint64(os.Getpagesize())
 	switch unknown := r.Access &^ (accessKnown | accessOptional); {
 	case r.Addr%page != r.IOVA%page:
@@ -111,12 +137,22 @@ func checkRegion(r *roce.Region) error {
 		return refusal.Invalid("access flags %#x are unknown", unknown)
 	case r.Access&(roce.RemoteWrite|roce.RemoteAtomic) != 0 && r.Access&roce.LocalWrite == 0:
 		return refusal.Invalid("remote write and atomic access need local write access too")
+	case r.Access&accessOnDemand != 0 && !c.device.profile.Has(profile.OnDemand):
+		return c.device.profile.Need(profile.OnDemand, "on-demand paging")
 	case pagesOf(r) == 0:
 		return refusal.Invalid("the length is 0")
 	case r.Access&accessOnDemand == 0 && (pagesOf(r) > math.MaxUint32 || r.Addr+r.Length+page-1 < r.Addr):
 		return refusal.Invalid("%d bytes at %#x are more than Linux can pin", r.Length, r.Addr)
 	}
 	return nil
+}
+
+// pin counts a region against RLIMIT_MEMLOCK, if the device has that habit.
+func (c *call) pin(r *roce.Region, replaced pin) (pin, error) {
+	if r.Access&accessOnDemand != 0 || !c.device.profile.Has(profile.Memlock) {
+		return pin{}, nil
+	}
+	return newPin(r, c.caller.Rights(), replaced)
 }
 
 // checkMemory refuses memory that Linux could not pin. It releases the device's lock meanwhile.

@@ -34,6 +34,10 @@ type ring struct {
 	next               uint32 // the slot that this side uses next
 }
 
+func wordAt(memory []byte, offset int) *atomic.Uint32 {
+	return (*atomic.Uint32)(unsafe.Pointer(&memory[offset]))
+}
+
 // capacity returns the number of entries that fit. One slot always stays empty.
 func (r *ring) capacity() uint32 { return r.mask }
 
@@ -139,8 +143,8 @@ func (a *arena) newRing(capacity, slotSize uint32) (ring, error) {
 	r.place, r.memory = place{Offset: taken.offset, Size: uint32(size)}, memory
 	binary.NativeEndian.PutUint32(memory[ringShiftAt:], uint32(r.shift))
 	binary.NativeEndian.PutUint32(memory[ringMaskAt:], r.mask)
-	r.producer = (*atomic.Uint32)(unsafe.Pointer(&memory[ringProducerAt]))
-	r.consumer = (*atomic.Uint32)(unsafe.Pointer(&memory[ringConsumerAt]))
+	r.producer = wordAt(memory, ringProducerAt)
+	r.consumer = wordAt(memory, ringConsumerAt)
 	r.slots = memory[ringSlotsAt:]
 	return r, nil
 }

@@ -6,6 +6,7 @@ import (
 	"syscall"
 
 	"github.com/softrdma/softrdma/internal/base/refusal"
+	"github.com/softrdma/softrdma/internal/engine/profile"
 	"github.com/softrdma/softrdma/roce"
 	"github.com/softrdma/softrdma/wire"
 )
@@ -42,6 +43,7 @@ func (c *call) postSend(in *postSend, _ *handleOnly) error {
 // answerDoorbell hands the transport what the program has posted.
 func (qp *qp) answerDoorbell() {
 	qp.FlushReceives()
+	qp.sendCQ.reclaimSlots()
 	if qp.State() < roce.StateRTS {
 		return
 	}
@@ -63,7 +65,7 @@ func (qp *qp) answerDoorbell() {
 func (qp *qp) dropSends() {
 	qp.sends.next = qp.sends.producer.Load() & qp.sends.mask
 	qp.freed = qp.sends.next
-	qp.sends.consumer.Store(qp.freed)
+	qp.showRoom(qp.freed)
 }
 
 // readSend decodes one slot. Each field is read once; inline data is left for PostSend to copy.
@@ -130,13 +132,17 @@ func appendSpans(spans []roce.Span, data []byte, n uint32) []roce.Span {
 	return spans
 }
 
-// A sendSink frees a QP's send slots as their completions go to its CQ.
+// A sendSink frees a QP's send slots as their completions go to its CQ, or holds them until those are polled.
 type sendSink qp
 
 // Push implements [roce.CompletionSink].
 func (s *sendSink) Push(c *roce.Completion) bool {
 	s.freed = (s.freed + uint32(c.Slots)) & s.sends.mask
-	s.sends.consumer.Store(s.freed)
+	if qp := (*qp)(s); s.context.device.profile.Has(profile.SlotsWaitForPoll) && !s.sendCQ.overrun {
+		qp.holdSlots()
+	} else {
+		qp.showRoom(s.freed)
+	}
 	return s.sendCQ.Push(c)
 }
 

@@ -8,6 +8,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/softrdma/softrdma/internal/engine/profile"
 	"github.com/softrdma/softrdma/internal/host/shim"
 	"github.com/softrdma/softrdma/roce"
 )
@@ -58,7 +59,7 @@ func (d *Device) Sysfs() map[string]string {
 		sysDevice + "node_desc":      "softrdma",
 		sysDevice + "node_guid":      guid,
 		sysDevice + "sys_image_guid": guid,
-		sysDevice + "fw_ver":         "0.0.0",
+		sysDevice + "fw_ver":         d.profile.Firmware(),
 		sysDevice + "parent":         link,
 
 		// libibverbs picks the provider by this alias, so the device can have any name.
@@ -70,7 +71,7 @@ func (d *Device) Sysfs() map[string]string {
 		sysHome + "net/" + link + "/dev_port": "0",
 
 		sysPort + "link_layer":     "Ethernet",
-		sysPort + "rate":           portRate,
+		sysPort + "rate":           d.profile.Rate(),
 		sysPort + "cap_mask":       fmt.Sprintf("%#08x", portFlags),
 		sysPort + "lid":            "0x0",
 		sysPort + "lid_mask_count": "0",
@@ -78,9 +79,17 @@ func (d *Device) Sysfs() map[string]string {
 		sysPort + "sm_sl":          "0",
 		sysPort + "pkeys/0":        "0xffff",
 	}
-	for i := range d.gids {
-		index := strconv.Itoa(i)
-		files[sysPort+"gid_attrs/types/"+index], files[sysPort+"gid_attrs/ndevs/"+index] = "RoCE v2", link
+	if vendor := d.profile.PCIVendor(); vendor != 0 {
+		files[sysHome+"vendor"], files[sysHome+"device"] = fmt.Sprintf("%#04x", vendor), fmt.Sprintf("%#04x", d.profile.Get(profile.Part))
+	}
+	for i, gid := range d.gids {
+		index, kind := strconv.Itoa(i), "RoCE v2"
+		if gid.V1 {
+			kind = "IB/RoCE v1"
+		}
+		if gid.Addr.IsValid() {
+			files[sysPort+"gid_attrs/types/"+index], files[sysPort+"gid_attrs/ndevs/"+index] = kind, link
+		}
 	}
 	return files
 }
@@ -149,7 +158,7 @@ func (d *Device) SysfsLive() map[string]string {
 	}
 	for i := range d.gidSlots() {
 		gid, _ := d.gid(uint64(i)) // an empty entry is all zeros
-		files[sysPort+"gids/"+strconv.Itoa(i)] = groups(fmt.Sprintf("%x", gid.As16()))
+		files[sysPort+"gids/"+strconv.Itoa(i)] = groups(fmt.Sprintf("%x", gid.Addr.As16()))
 	}
 	set := func(name string, value uint64) { files[sysPort+name] = strconv.FormatUint(value, 10) }
 	for name, value := range hardwareCounters(counters) {

@@ -11,6 +11,7 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/softrdma/softrdma/internal/engine/profile"
 	"github.com/softrdma/softrdma/internal/host/devfile"
 	"github.com/softrdma/softrdma/roce"
 )
@@ -119,15 +120,6 @@ func TestRequestsAllocateNothing(t *testing.T) {
 	}
 }
 
-func TestGIDTable(t *testing.T) {
-	four, six := netip.MustParseAddr("198.18.0.1"), netip.MustParseAddr("fd00:18::1")
-	for _, c := range [][2][]netip.Addr{{{four}, {four, four}}, {{six}, {six, six}}, {{six, four}, {four, four, six}}} {
-		if got := gidTable(c[0]); !slices.Equal(got, c[1]) {
-			t.Errorf("%v gives %v, want %v", c[0], got, c[1])
-		}
-	}
-}
-
 // The actions of a fuzzed program. Each is a kind, a choice, a length and that many bytes.
 const (
 	fuzzCommand = iota
@@ -171,7 +163,7 @@ func FuzzProgram(f *testing.F) {
 	f.Add(action(fuzzWrite, 0, devfile.Encode([4]uint32{3, 0x10004, responseAt})))
 
 	f.Fuzz(func(t *testing.T, script []byte) {
-		d, network := newDevice(t)
+		d, network := newAdapter(t, []*profile.Profile{nil, profile.Named("connectx")}[len(script)%2])
 		p, bystander := newProgram(t, d, network), newProgram(t, d, network)
 		for len(script) >= 3 {
 			data := script[3:min(len(script), 3+int(script[2]))]

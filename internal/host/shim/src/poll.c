@@ -86,11 +86,23 @@ static bool idle(struct ibv_context *context, struct page *page, uint32_t seen) 
     return !LOAD(orphaned);
 }
 
+// poll_live is the provider's poll, less the completions that the supervisor has purged.
+static int poll_live(struct ibv_cq *cq, int count, struct ibv_wc *completions) {
+    for (int kept = 0;;) {
+        int found = provider.ops.poll_cq(cq, count - kept, completions + kept), end = kept + found;
+        for (int i = kept; i < end; i++)
+            if (completions[i].status != (enum ibv_wc_status)PURGED && kept++ != i)
+                completions[kept - 1] = completions[i];
+        if (kept >= end)
+            return kept ?: found;
+    }
+}
+
 static int poll_cq(struct ibv_cq *cq, int count, struct ibv_wc *completions) {
     struct page *page = page_of(cq->handle);
     uint32_t seen = LOAD(page->progress);
     thread.streaming = false;
-    int found = provider.ops.poll_cq(cq, count, completions);
+    int found = poll_live(cq, count, completions);
     if (found)
         thread.empty_polls = 0;
     else if (!idle(cq->context, page, seen))
@@ -113,7 +125,9 @@ static int req_notify_cq(struct ibv_cq *cq, int solicited_only) {
 enum { LOCKED = 1, OPEN = 2 };
 
 static int open_entry(struct ibv_cq_ex *cq, struct ibv_poll_cq_attr *attributes) {
-    int result = provider.cq.start_poll(cq, attributes);
+    int result;
+    while (!(result = provider.cq.start_poll(cq, attributes)) && cq->status == (enum ibv_wc_status)PURGED)
+        provider.cq.end_poll(cq);
     __atomic_store_n(&cq->comp_mask, result ? LOCKED : LOCKED | OPEN, __ATOMIC_RELAXED);
     return result;
 }

@@ -27,6 +27,16 @@ static bool wraps(struct ibv_send_wr *request) {
     return total > UINT32_MAX;
 }
 
+// reclaim has the supervisor free the send slots whose completions the program has polled.
+static void reclaim(struct ibv_qp *qp) {
+    if (has_bit(page_of(qp->handle)->holding, qp->handle)) {
+        int before = errno;
+        struct note note = {NOTE_RECLAIM, qp->handle};
+        call(OP_NOTE, qp->context->cmd_fd, &note, sizeof note);
+        errno = before;
+    }
+}
+
 static int post_send(struct ibv_qp *qp, struct ibv_send_wr *requests, struct ibv_send_wr **bad) {
     struct ibv_send_wr **link = &requests;
     while (*link && !wraps(*link))
@@ -35,6 +45,10 @@ static int post_send(struct ibv_qp *qp, struct ibv_send_wr *requests, struct ibv
     if (huge)
         *link = NULL;
     int error = requests || !huge ? provider.ops.post_send(qp, requests, bad) : 0;
+    if (error == ENOMEM && bad && *bad && page_of(qp->handle)->holds_slots) {
+        reclaim(qp);
+        error = provider.ops.post_send(qp, *bad, bad);
+    }
     if (huge) {
         *link = huge;
         if (!error)
@@ -64,6 +78,7 @@ static int bind_mw(struct ibv_qp *qp, struct ibv_mw *window, struct ibv_mw_bind 
     struct ibv_mw_bind whole = *bind;
     whole.bind_info.mr = bind->bind_info.mr ?: &(struct ibv_mr){0};
     struct ibv_send_wr request = {.opcode = IBV_WR_BIND_MW, .bind_mw.bind_info = whole.bind_info};
+    reclaim(qp);
     int error = provider.ops.bind_mw(qp, window, &whole);
     return refused(error, NOTE_SEND_REFUSED, qp->context, qp->handle, &request);
 }
@@ -87,6 +102,12 @@ static void set_inline_data_list(struct ibv_qp_ex *qp, size_t count, const struc
     qp->wr_set_inline_data(qp, whole, total); // which refuses a long one before it copies
 }
 
+// A batch that does not fit cannot be posted again, so its room is reclaimed beforehand.
+static void start(struct ibv_qp_ex *qp) {
+    reclaim(&qp->qp_base);
+    provider.qp.wr_start(qp);
+}
+
 static int complete(struct ibv_qp_ex *qp) {
     int error = provider.qp.wr_complete(qp);
     return error == ENOSPC ? refused(error, NOTE_BATCH_REFUSED, qp->qp_base.context, qp->qp_base.handle, NULL)
@@ -95,5 +116,6 @@ static int complete(struct ibv_qp_ex *qp) {
 
 void hook_extended_qp(struct ibv_qp_ex *qp) {
     REPLACE(qp->wr_set_inline_data_list, provider.qp.wr_set_inline_data_list, set_inline_data_list);
+    REPLACE(qp->wr_start, provider.qp.wr_start, start);
     REPLACE(qp->wr_complete, provider.qp.wr_complete, complete);
 }

@@ -43,6 +43,7 @@ enum note_kind {
     NOTE_RECV_REFUSED,
     NOTE_SRQ_REFUSED,
     NOTE_TIMESTAMPS, // a CQ wants them; the answer in `value` locates its ring
+    NOTE_RECLAIM,    // a QP's completions may have been polled, which frees its send slots
 };
 
 struct note {
@@ -69,6 +70,7 @@ struct page {
     uint32_t interface_flags;
     struct sockaddr_in6 address, netmask;
     uint32_t unplugged;              // whatever has the device's number now needs a new page
+    uint32_t holds_slots;            // a send slot is free only once its completion has been polled
     _Alignas(128) uint32_t asleep;   // the engine will not look at the doorbells by itself
     uint32_t alarm;                  // a futex that wakes it
     _Alignas(128) uint32_t progress; // a futex that the engine bumps after completions
@@ -78,9 +80,11 @@ struct page {
     _Alignas(4096) uint64_t rung[HANDLES / 64];
     uint64_t sending[HANDLES / 64];  // QPs that take sends; the others' doorbells are calls, which fail
     uint64_t flushing[HANDLES / 64]; // QPs whose receives need a doorbell too
+    uint64_t holding[HANDLES / 64];  // QPs whose send slots wait for a poll, or for NOTE_RECLAIM after it
     uint32_t armed[HANDLES];         // by CQ handle
 };
 
+enum { PURGED = 0x7fffffff }; // the status of a completion to skip, because its QP is gone
 enum { ARMED_SOLICITED = 1, ARMED_ALL = 2 };
 
 // ---- Shared between the shim's files ----
