@@ -91,6 +91,7 @@ type sighting struct {
 	inFile int64 // the frame's number there
 	point  int
 	trail
+	stopped bool // a later point should have seen it, and has not
 
 	// The first stage's results.
 	path    *path
@@ -177,7 +178,9 @@ func (a *Analyzer) followNext() {
 		return
 	}
 	if p.path != nil {
-		a.follow(p)
+		if a.follow(p); p.stopped && (p.mark == Plain || p.mark == Resent) {
+			p.mark = Stopped
+		}
 		if a.ledger != nil {
 			a.ledger.add(p)
 		}

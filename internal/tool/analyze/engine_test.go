@@ -23,7 +23,15 @@ var (
 )
 
 func sweep(t *testing.T, check func(t *testing.T, seed uint64, random *rand.Rand)) {
-	n := *seeds
+	sweepOver(t, *seeds, check)
+}
+
+// shortSweep is for checks that analyse each run several times.
+func shortSweep(t *testing.T, check func(t *testing.T, seed uint64, random *rand.Rand)) {
+	sweepOver(t, *seeds/4, check)
+}
+
+func sweepOver(t *testing.T, n uint64, check func(t *testing.T, seed uint64, random *rand.Rand)) {
 	if testing.Short() {
 		n /= 20
 	}
@@ -58,6 +66,7 @@ type workload struct {
 	lateReceives bool
 	wrongKey     bool
 	samePSN      bool // every QP starts at 0
+	apart        bool // no two QPs start at nearly the same PSN, which the selector psn cannot tell apart
 }
 
 func emulate(t *testing.T, seed uint64, random *rand.Rand, w workload) *run {
@@ -85,7 +94,7 @@ func emulate(t *testing.T, seed uint64, random *rand.Rand, w workload) *run {
 			ends[side] = pair[side].Endpoint()
 			if ends[side].MTU = mtu; w.samePSN {
 				ends[side].PSN = 0
-			} else if random.IntN(4) == 0 {
+			} else if random.IntN(4) == 0 && !w.apart {
 				ends[side].PSN = ends[side].PSN.Add(-int(ends[side].PSN) - 1 - random.IntN(40)) // it will wrap
 			}
 		}

@@ -110,6 +110,43 @@ var diagnoses = []struct {
 	{"a sender with a wrong ICRC", "bad-icrc=6 no-response=1 timeout-retransmit=5", "ICRCs are wrong", func(s *script) {
 		s.retry(6, func() { s.a(wire.RCSendOnly, 0, size(8)).packet[48]++ })
 	}},
+	{"an ICRC of zero", "bad-icrc=1 one-way=1", "is zero", func(s *script) { clear(s.a(wire.RCSendOnly, 0).packet[40:]) }},
+	{"an ICRC in the wrong order", "bad-icrc=1 one-way=1", "byte order", func(s *script) { slices.Reverse(s.a(wire.RCSendOnly, 0).packet[40:]) }},
+	{"a sender without DF", "no-df=1", "without the IPv4 DF flag", func(s *script) {
+		s.a(wire.RCSendOnly, 0, func(p *wire.Packet) { p.MayFragment = true })
+		s.ack(0)
+	}},
+	{"a sender without DF, as a UDP link has assumed it", "no-df=2 no-response=1 timeout-retransmit=2", "leaves the DF flag clear", func(s *script) {
+		s.retry(2, func() {
+			f := s.a(wire.RCSendOnly, 0, func(p *wire.Packet) { p.MayFragment, p.ID = true, 0x1234 })
+			f.packet[4], f.packet[5], f.packet[6], f.comment = 0, 0, 0x40, "refused: bad-icrc"
+		})
+		s.a(wire.RCSendOnly, 0)
+	}},
+	{"answers for the source port", "no-response=1 timeout-retransmit=2 wrong-port=3", "sends its answers to UDP port 49152", func(s *script) {
+		s.retry(3, func() {
+			s.send(0)
+			copy(s.b(wire.RCAck, 0).packet[20:], []byte{0x12, 0xb7, 0xc0, 0x00})
+		})
+	}},
+	{"a freeze in a message", "stall=1", "in the middle of a message", func(s *script) {
+		s.exchange(0, 1, 2)
+		s.a(wire.RCSendFirst, 3, size(1024))
+		s.wait(timeout)
+		s.a(wire.RCSendLast, 4, size(8))
+		s.ack(4)
+	}},
+	{"a freeze until the end", "stall=1", "the capture ends first", func(s *script) {
+		s.exchange(0, 1, 2)
+		s.send(3, 4, 5)
+		s.wait(timeout)
+		s.a(wire.UDSendOnly, 0)
+	}},
+	{"files joined in the wrong order", "time-order=1", "name them separately", func(s *script) {
+		s.a(wire.UDSendOnly, 0)
+		s.wait(-time.Minute)
+		s.a(wire.UDSendOnly, 0)
+	}},
 	{"a damaged QP number", "bad-icrc=1 sequence-nak=1", "missed PSN +1", func(s *script) {
 		s.exchange(0)
 		s.a(wire.RCSendOnly, 1).packet[34]++

@@ -39,7 +39,7 @@ func (c *course) hop(key hosts, from, to int) *hop {
 // A delay is one packet's long time on a hop.
 type delay struct {
 	at, length time.Duration
-	between    string
+	*hop
 }
 
 // delays are a path's latest, less those that end within a longer one.
@@ -81,7 +81,7 @@ func (r *route) pass(pa *path, x, y *sighting) {
 		return pa.findings.find(kind, variant)
 	}
 	if least := l.delays.min; took-least >= max(minDelay, delayFactor*least) {
-		pa.delayed.add(delay{x.at, took, l.between()})
+		pa.delayed.add(delay{x.at, took, l.hop})
 		if f := report(Delay, "", func(*finding, string) {}); took > f.longest {
 			f.longest = took
 			f.say("Packets from %s to %s took up to %s %s, where the quickest took %s", pa.from(), pa.to(), Duration(took), l.between(), Duration(least)).

@@ -69,6 +69,7 @@ type silence struct {
 	frames       [2]int64 // before and after it
 	inMessage    bool     // the sender fell silent, not the responder
 	cause        string   // if the capture shows one
+	hop          *hop     // that delayed a packet
 }
 
 // waited takes a silence that the packet has ended. If pause frames explain it, it is theirs.
@@ -79,7 +80,8 @@ func (s *stream) waited(from time.Duration, frame int64, p *sighting, inMessage 
 	}
 	q := silence{from: from, length: length, pos: p.pos, frames: [2]int64{frame, p.frame}, inMessage: inMessage}
 	if d := cmp.Or(s.path.delayed.during(from, p.arrival), s.path.reverse.delayed.during(from, p.arrival)); d != nil {
-		q.cause = fmt.Sprintf("a packet took %s %s", Duration(d.length), d.between)
+		q.cause = fmt.Sprintf("a packet took %s %s", Duration(d.length), d.between())
+		q.hop = d.hop
 	} else if port, paused := s.path.pauses.longest(from, p.arrival, anyPriority); 2*paused >= length {
 		q.cause = fmt.Sprintf("%s paused %s meanwhile: if the switch maps this traffic to that priority, the pause is the cause", port.name(), port.what())
 	}
@@ -147,6 +149,9 @@ func (s *stream) explainStall(f *finding, q *silence, usual time.Duration) {
 	} else if q.frames[1] == 0 {
 		f.Message += ", and the capture ends first"
 		f.because("%s", cmp.Or(q.cause, "the peer or the path has stopped, and the sender's timeout has not yet expired"))
+	}
+	if q.hop != nil {
+		f.Between = q.hop.names()
 	}
 	if usual > 0 {
 		f.Message += "; a round trip usually takes " + Duration(usual)

@@ -37,6 +37,7 @@ type flow struct {
 type entry struct {
 	attempt, rank int
 	frame         int64
+	damaged       bool
 }
 
 type sending struct {
@@ -91,7 +92,7 @@ func (g *ledger) add(p *sighting) {
 		return
 	}
 	datagram := p.Opcode.Transport() == wire.UD && p.Opcode.Known() && p.DestQP != wire.ManagementQPN
-	if p.stream == nil && !datagram || p.mark == Duplicate {
+	if p.stream == nil && !datagram || p.mark == Duplicate && p.stream.isMirrored() {
 		return
 	}
 	f, pos := g.flowOf(flowKey{p.path, p.DestQP, p.Opcode.Has(wire.IsResponse)}, p.PSN), p.pos
@@ -140,20 +141,22 @@ func (g *ledger) firstsOf(response bool) *[]uint16 {
 func (g *ledger) record(f *flow, pos int64, action string) {
 	if e, known := f.recent[pos]; known && len(g.losses) < maxLosses {
 		g.losses[loss{sending: sending{f.response, pos, e.attempt}, action: action, flow: f, rank: e.rank, last: pos}] = e.frame
+		e.damaged = action == "corrupt"
+		f.recent[pos] = e
 	}
 }
 
 // lose infers that the latest sendings of some positions were lost. If the capture
 // lacks them, they were sent all the same, and count as attempts.
 func (g *ledger) lose(f *flow, from, to int64, unseen bool) {
-	for pos := from; f != nil && pos <= min(to, from+recentPositions); pos++ {
+	for pos := from; f != nil && !g.exact && pos <= min(to, from+recentPositions); pos++ {
+		if f.recent[pos].damaged {
+			continue
+		}
 		if unseen {
 			g.count(f, pos, f.recent[f.high].frame)
 		}
-		e := f.recent[pos]
-		if _, damaged := g.losses[loss{sending{f.response, pos, e.attempt}, "corrupt", f, 0, e.rank, pos}]; !damaged {
-			g.record(f, pos, inferredDrop)
-		}
+		g.record(f, pos, inferredDrop)
 	}
 }
 

@@ -26,6 +26,7 @@ const (
 	NotReady
 	Congested
 	Dropped
+	Stopped
 	Damaged
 	Reused
 	Fatal
@@ -39,7 +40,7 @@ var markWords = [NumMarks]string{
 	Late: "out of order", Early: "its request is not in the capture yet", AfterGap: "after a gap",
 	Timeout: "sent again after a timeout", Retry: "asked for again",
 	Nak: "sequence NAK", NotReady: "receiver not ready", Congested: "congestion", Dropped: "dropped by a fault rule",
-	Damaged: "wrong ICRC", Reused: "PSN already used", Fatal: "fatal NAK", Rejected: "rejected", Failed: "NVMe command failed",
+	Stopped: "missing at the next point", Damaged: "wrong ICRC", Reused: "PSN already used", Fatal: "fatal NAK", Rejected: "rejected", Failed: "NVMe command failed",
 }
 
 func (m Mark) String() string { return markWords[m] }

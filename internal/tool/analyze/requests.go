@@ -244,8 +244,7 @@ func (s *stream) isEcho(before *request, p *sighting) bool {
 	if p.at-before.at < minTimeout {
 		// A sender in recovery may go back twice in an instant. But a mirror
 		// copies most packets, and the network's copy follows its original.
-		mirrored := s.stats.Duplicates*4 > s.stats.Packets
-		return mirrored || before.sends == 1 || before.frame == s.lastRequestFrame
+		return s.isMirrored() || before.sends == 1 || before.frame == s.lastRequestFrame
 	}
 	// A sender that numbers its IP packets gives a second sending a new ID.
 	// The low IDs prove nothing: segmentation offload counts from 0 in every batch.
@@ -253,6 +252,8 @@ func (s *stream) isEcho(before *request, p *sighting) bool {
 	list := s.history.list()
 	return before.id == p.ID && p.ID >= lowIDs && list[0].id != list[len(list)-1].id
 }
+
+func (s *stream) isMirrored() bool { return s.stats.Duplicates*4 > s.stats.Packets }
 
 // isReadRetry reports whether a later response has just shown the requester that it lacks one.
 func (s *stream) isReadRetry(before *request, p *sighting, echo bool) bool {

@@ -26,7 +26,7 @@ func (s *stream) response(p *sighting) {
 		s.lastDropped, s.droppedHow = response{pos: p.pos, frame: p.frame}, answerByRule
 		return
 	}
-	if syndrome.IsAck() {
+	if syndrome.IsAck() && !p.stopped {
 		s.measure(p)
 	}
 	s.lastResponse, s.silentTimeouts = response{pos: p.pos, frame: p.frame, at: p.at, arrival: p.arrival, syndrome: syndrome}, 0

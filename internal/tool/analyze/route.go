@@ -201,6 +201,7 @@ func (r *route) stopped(p *sighting) {
 	for i := len(order) - 1; i > 0 && !p.seen.has(order[i]); i-- {
 		if p.seen.has(order[i-1]) && r.net.plan.Points[order[i]].Ran(when, when) {
 			r.hop(hosts{p.Src, p.Dst}, order[i-1], order[i]).missing++
+			p.stopped = true
 		}
 	}
 }

@@ -145,13 +145,18 @@ func (t *twins) isBehind(p *sighting, n *twinNote) bool {
 	if p.Opcode.Has(wire.IsResponse) && l.peer != nil {
 		s = &l.peer.stream
 	}
-	pos := s.position(p.PSN)
+	pos, lag := s.position(p.PSN), p.path.doubling.lag
+	for next, i := n.next, 0; next != 0 && i < maxAlike; next, i = t.notes.At(next).next, i+1 {
+		if (t.notes.At(next).at - n.at - lag).Abs() < min(lateTwin, lag/2) {
+			return false
+		}
+	}
 	switch waited := t.notes.At(t.notes.Tail()-1).at - n.at; {
-	case n.next != 0 && (t.notes.At(n.next).at-n.at-p.path.doubling.lag).Abs() < lateTwin, pos >= s.next:
+	case pos >= s.next:
 		return false
-	case p.Opcode.Has(wire.IsResponse) && pos >= s.acked:
+	case p.Opcode.Has(wire.IsResponse) && pos >= s.acked && p.at-s.lastRequestAt < lag/2:
 		return false
-	case t.ended || waited > p.path.doubling.lag+lateTwin:
+	case t.ended || waited > lag+lateTwin:
 		return true
 	}
 	behind := pos - s.position(l.twinnedPSN)

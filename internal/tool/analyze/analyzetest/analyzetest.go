@@ -15,6 +15,7 @@ import (
 type Traffic struct {
 	Packets     int
 	Connections int
+	Clients     int // hosts that share the connections; 0 means 1
 	MTU         int
 	LossEvery   int // messages, on average; 0 for no loss
 }
@@ -29,7 +30,7 @@ func (t Traffic) Write(out io.Writer) (Losses, error) {
 		losses  Losses
 		w       = capture.NewWriter(out)
 		random  = rand.New(rand.NewPCG(1, 2))
-		a, b    = netip.MustParseAddr("198.18.0.1"), netip.MustParseAddr("198.18.0.2")
+		b       = netip.MustParseAddr("198.18.0.2")
 		now     = time.Unix(1_700_000_000, 0)
 		next    = make([]wire.PSN, t.Connections)
 		payload = make([]byte, t.MTU)
@@ -47,6 +48,7 @@ func (t Traffic) Write(out io.Writer) (Losses, error) {
 	}
 	for message := 0; written < t.Packets; message++ {
 		c := message % t.Connections
+		a := netip.AddrFrom4([4]byte{198, 18, byte(c % max(t.Clients, 1)), 1})
 		send := func(from int) {
 			for i := from; i < perMessage; i++ {
 				p := wire.Packet{IP: wire.IP{Src: a, Dst: b}, Payload: payload}

@@ -174,17 +174,17 @@ func (o overlap) isTwoViews(f, g *File) bool {
 		count(&elsewhere, m.here.vantage != m.there.vantage)
 		count(&inSamples, m.hash <= limit)
 	}
-	// The most that they could share.
-	most := min(f.sample.upTo(limit), g.sample.upTo(limit))
+	ours, theirs := f.sample.upTo(limit), g.sample.upTo(limit)
 	const few, many, longestRotation = 8, 16, 10 * time.Second
-	switch gap := max(g.First.Sub(f.Last), f.First.Sub(g.Last)); {
-	case 2*elsewhere > len(o):
+	apart := max(g.First.Sub(f.Last), f.First.Sub(g.Last)) > longestRotation
+	switch varied := responses > 1 || once >= few; {
+	case 2*elsewhere > len(o), apart && len(o) >= many:
 		return true
-	case 2*inSamples > most:
-		return responses > 1 || once >= few
+	case !apart && stem(f.Name) == stem(g.Name):
+		return varied && 10*inSamples >= 9*max(ours, theirs)
 	default:
-		// One long capture holds all of a short one, whose anchors then match. No sender repeats so many ACKs.
-		return len(o) >= many && gap > longestRotation || responses >= many && len(o)-responses >= many && once >= anchorsPerFile/2
+		// One long capture may hold all of a short one, whose anchors then match.
+		return varied && 2*inSamples > min(ours, theirs) || responses >= many && len(o)-responses >= many && once >= anchorsPerFile/2
 	}
 }
 

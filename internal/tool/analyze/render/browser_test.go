@@ -193,8 +193,26 @@ func TestPage(t *testing.T) {
 
 		b.do(chromedp.SendKeys(chromedp.CSS("#filter"), "0x101"))
 		b.expect(`byId("connection-count").textContent`, "1 of 2")
-		b.click("#connections .item")
+		b.click("#connections tbody tr")
 		b.expect(`byId("title").textContent`, "#2 RC 198.18.0.1/0x800001 ⇄ 198.18.0.2/0x101")
+	})
+
+	t.Run("500 connections", func(t *testing.T) {
+		var file bytes.Buffer
+		if _, err := (analyzetest.Traffic{Packets: 20_000, Connections: 500, Clients: 12, MTU: 256, LossEvery: 500}).Write(&file); err != nil {
+			t.Fatal(err)
+		}
+		b := open(ctx, t, "crowd.pcapng", &file)
+		const firstRow = `document.querySelector("#connections tbody tr").innerText`
+		b.expect(firstRow, strings.ToUpper(b.text("data.report.findings[0].kind")))
+		b.click("#connections th button")
+		b.click("#connections th button")
+		b.expect(firstRow, "500\t")
+		b.click("#hosts button.warning")
+		if n := b.number("shown.table.items.length"); n < 41 || n > 42 {
+			t.Errorf("one of 12 clients has %v connections", n)
+		}
+		b.picture("crowd")
 	})
 
 	t.Run("a phone", func(t *testing.T) {

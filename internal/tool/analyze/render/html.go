@@ -19,16 +19,18 @@ import (
 var files embed.FS
 
 // scripts are joined into one, in this order.
-var scripts = []string{"data.js", "charts.js", "ladder.js", "main.js"}
+var scripts = []string{"data.js", "charts.js", "ladder.js", "tables.js", "overview.js", "main.js"}
 
 // pageData is what the page's script works from.
 type pageData struct {
-	Report  *analyze.Report `json:"report"`
-	Traces  []pageTrace     `json:"traces"`
-	Opcodes [256]pageOpcode `json:"opcodes"`
-	Answers [256]string     `json:"answers"` // by syndrome
-	CMKinds [256]string     `json:"cmKinds"`
-	Marks   []pageMark      `json:"marks"`
+	Report   *analyze.Report        `json:"report"`
+	Traces   []pageTrace            `json:"traces"`
+	Opcodes  [256]pageOpcode        `json:"opcodes"`
+	Answers  [256]string            `json:"answers"` // by syndrome
+	CMKinds  [256]string            `json:"cmKinds"`
+	Marks    []pageMark             `json:"marks"`
+	Worst    []int                  `json:"worst"`    // the connections, as the summary orders them
+	Episodes [][][2]analyze.Seconds `json:"episodes"` // of each pausing port
 }
 
 type pageOpcode struct {
@@ -105,6 +107,12 @@ func packData(r *analyze.Report) (string, error) {
 	for mark := range analyze.NumMarks {
 		data.Marks = append(data.Marks, pageMark{mark.String(), shapeOf(mark)})
 	}
+	for _, c := range worstFirst(r) {
+		data.Worst = append(data.Worst, c.ID)
+	}
+	for _, p := range r.Pauses {
+		data.Episodes = append(data.Episodes, p.Episodes)
+	}
 	for _, t := range r.Traces {
 		data.Traces = append(data.Traces, pageTrace{t.Connection, t.FromB, t.From, t.To, t.Packets, t.Points})
 	}
@@ -129,7 +137,7 @@ func shapeOf(mark analyze.Mark) string {
 		return "wait"
 	case analyze.AfterGap:
 		return "gap"
-	case analyze.Dropped, analyze.Damaged:
+	case analyze.Dropped, analyze.Stopped, analyze.Damaged:
 		return "lost"
 	case analyze.Reused, analyze.Fatal, analyze.Rejected, analyze.Failed:
 		return "fatal"

@@ -8,6 +8,7 @@ const looks = {
   resent: { colour: "resent", words: "sent again" },
   gap: { colour: "muted", words: "after a gap", outline: true, path: "M-4-4H4V4H-4Z" },
   lost: { colour: "error", words: "lost", outline: true, path: "M-4-4L4 4M4-4L-4 4" },
+  paused: { colour: "paused", words: "paused (PFC)", path: "M-6-5H6V5H-6Z" },
   nak: { colour: "error", words: "NAK or READ retry", path: "M-5-4H5L0 5Z" },
   wait: { colour: "wait", words: "RNR NAK", path: "M-5 4H5L0-5Z" },
   timeout: { colour: "resent", words: "timeout", path: "M0-6L6 0L0 6L-6 0Z" },
@@ -57,6 +58,7 @@ class Charts {
     });
     this.addPlot(`Throughput of new data: from ${view.names[0]} in blue, to it in green`, 130, [], this.drawThroughput);
     const used = new Set(streams.flat().map(lookOf));
+    if (view.connection.pauses.length) used.add(looks.paused);
     this.legend = Object.values(looks).filter((look) => used.has(look));
     this.showAll();
   }
@@ -147,13 +149,15 @@ class Charts {
 
   overlay(plot) {
     const pen = penFor(plot.canvas, this.width, plot.height);
-    const shade = (from, to) => {
-      const left = Math.max(Math.min(from, to) - 2, margin.left), right = Math.min(Math.max(from, to) + 2, this.width - margin.right);
+    const shade = (from, to, extra = 2) => {
+      const left = Math.max(Math.min(from, to) - extra, margin.left), right = Math.min(Math.max(from, to) + extra, this.width - margin.right);
       if (right > left) pen.fillRect(left, margin.top, right - left, plot.height - margin.top - margin.bottom);
     };
     pen.fillStyle = this.colour("chosen");
     if (this.drag) shade(this.drag.from, this.drag.to);
     else if (this.band) shade(this.x(this.band.from), this.x(this.band.to));
+    pen.fillStyle = this.colour("paused");
+    for (const [from, to] of this.view.connection.pauses.flatMap((p) => p.episodes)) shade(this.x(from), this.x(to), 0.5);
     if (this.width > 0) pen.drawImage(plot.picture, 0, 0, this.width, plot.height);
   }
 

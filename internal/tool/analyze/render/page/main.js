@@ -1,6 +1,6 @@
 // The lists of findings and connections, and what choosing one shows.
 
-const shown = { view: null, charts: null, rows: [], focus: 0, finding: null };
+const shown = { view: null, charts: null, rows: [], focus: 0, finding: null, table: null };
 
 const pairings = {
   cm: "the CM exchange", psn: "PSNs", elimination: "elimination", order: "order (a guess)", none: "nothing: one QP is unknown",
@@ -20,41 +20,40 @@ function fillList(id, items, make, limit) {
   if (!items.length) list.append(element("p", "muted", "None."));
 }
 
+function revealDetail() {
+  if (byId("detail").getBoundingClientRect().top > innerHeight / 2) byId("detail").scrollIntoView();
+}
+
 function choice(item, show, ...children) {
-  const made = button("item", () => {
-    show(item);
-    if (byId("detail").getBoundingClientRect().top > innerHeight / 2) byId("detail").scrollIntoView();
-  }, ...children);
-  return Object.assign(made, { item });
+  return Object.assign(button("item", () => { show(item); revealDetail(); }, ...children), { item });
 }
 
 function findingItem(f) {
-  const facts = [f.connection && `Connection ${f.connection}`, f.cost && `cost ${duration(f.cost)}`].filter(Boolean).join(", ");
+  const facts = [f.connection && `Connection ${f.connection}`, f.cost && `cost ${duration(f.cost)}`, f.lost_before && `lost before ${f.lost_before}`].filter(Boolean).join(", ");
   const kind = element("b", "", f.kind + (f.count > 1 ? ` ×${number(f.count)}` : ""));
   return choice(f, showFinding,
     element("span", "head", element("span", `badge ${f.severity}`, f.severity), kind), element("span", "muted", facts),
     element("span", "", `${f.message}.`), f.cause ? element("span", "cause muted", `Likely cause: ${f.cause}.`) : "");
 }
 
-function connectionItem(c) {
-  const facts = `${c.transport}, ${count(c.packets, "packet")}, ${size(c.bytes)}`;
-  return choice(c, showConnection, element("span", "", element("b", "", `#${c.id} `), `${endName(c.a)} ⇄ ${endName(c.b)}`),
-    element("span", "head", element("span", "muted", facts), element("span", `badge ${c.worst?.severity}`, c.worst?.kind ?? "")));
+function fillLists() {
+  const words = byId("filter").value.toLowerCase().split(/\s+/);
+  const matching = (name, items) => {
+    const found = items.filter((item) => words.every((word) => item.search.includes(word)));
+    byId(`${name}-count`).textContent = found.length < items.length ? `${number(found.length)} of ${number(items.length)}` : number(items.length);
+    return found;
+  };
+  fillList("findings", matching("finding", data.report.findings), findingItem, 6);
+  shown.table.show(matching("connection", data.worst));
 }
 
-function fillLists() {
-  const words = byId("filter").value.toLowerCase().split(/\s+/), { findings, connections } = data.report;
-  const matching = (item) => words.every((word) => item.search.includes(word));
-  for (const [name, items, make, limit] of [["finding", findings, findingItem, 3], ["connection", connections, connectionItem, 20]]) {
-    const found = items.filter(matching);
-    byId(`${name}-count`).textContent = found.length < items.length ? `${number(found.length)} of ${number(items.length)}` : number(items.length);
-    fillList(`${name}s`, found, make, limit);
-  }
-  markCurrent();
+function filterBy(words) {
+  byId("filter").value = byId("filter").value === words ? "" : words;
+  fillLists();
 }
 
 function markCurrent() {
-  for (const each of document.querySelectorAll(".item")) {
+  for (const each of document.querySelectorAll(".item, tr.choice")) {
     each.setAttribute("aria-current", each.item === shown.finding || each.item === shown.view?.connection);
   }
 }
@@ -69,9 +68,19 @@ function figures(c) {
     "MTU": c.mtu, "Round trip": rtt.join("; "),
     "Sent again": count(sum((d) => d.resent), "request"),
     "Stalls": stalls ? `${number(stalls)}, ${duration(sum((d) => d.stalls.total))} in all` : "none",
-    "Service": c.service, "Paired by": pairings[c.paired_by],
+    "Paused": c.paused && duration(c.paused), "DSCP": valuesOf(c, "dscp"), "VLAN priority": valuesOf(c, "vlan_priority"),
+    "ECN marks": sum((d) => d.ecn_marks), "CNPs": sum((d) => d.cnps),
+    "Protocol": c.protocol, "Service": c.service, "Paired by": pairings[c.paired_by],
   };
 }
+
+const latencyColumns = [
+  column("From", (l) => l.from), column("Operation", (l) => l.operation), figure("Messages", (l) => l.samples, number), ...spreadColumns((l) => l),
+];
+
+const commandColumns = [
+  column("Command", (c) => c.command), figure("Completed", (c) => c.samples, number), figure("Failed", (c) => c.failed, number), ...spreadColumns((c) => c),
+];
 
 function showView(connection, from, to) {
   if (connection && shown.view?.connection === connection) return true;
@@ -82,6 +91,9 @@ function showView(connection, from, to) {
     .map(([name, value]) => element("div", "", element("dt", "", name), element("dd", "", String(value)))));
   byId("thinned").textContent = view.total > view.packets.length
     ? `${number(view.packets.length)} of ${number(view.total)} packets are kept, those near trouble first.` : "";
+  showTable("latency", latencyColumns, connection && [[connection.a, connection.a_to_b], [connection.b, connection.b_to_a]]
+    .flatMap(([end, d]) => (d.latency ?? []).map((l) => ({ ...l, from: end.address }))));
+  showTable("commands", commandColumns, connection?.nvme?.by_command);
   byId("charts-pane").hidden = !connection;
   shown.charts = connection && new Charts(view, (p) => showLadder(view.packets.indexOf(p), true));
   return true;
@@ -120,10 +132,13 @@ function showFinding(f) {
     let frame = 0;
     return t.from === f.from && t.to === f.to && t.columns.frame.some((step) => (frame += step) === f.frames.at(-1) || frame === f.frames[0]);
   };
-  const connection = data.connections.get(f.connection ?? data.traces.find(holds)?.connection);
+  const connection = data.connections.get(f.connection ?? f.connections?.[0] ?? data.traces.find(holds)?.connection);
   if (showView(connection, f.from, f.to)) {
     const go = (frame) => () => showLadder(indexOfFrame(frame), true);
-    byId("frames").replaceChildren(`${f.kind} in frames`, ...f.frames.slice(0, 12).map((frame) => button("", go(frame), String(frame))));
+    byId("frames").replaceChildren(`${f.kind} in frames`, ...f.frames.slice(0, f.places ? 6 : 12).map((frame, i) => {
+      const place = f.places?.[i];
+      return button("", go(frame), place ? `${frame} (${place.file}:${place.frame})` : String(frame));
+    }));
     // A finding may list an earlier packet that led to it: start at its own.
     const frames = f.frames.map(indexOfFrame);
     showLadder(frames.find((i) => shown.view.packets[i].time >= f.time - 1e-10) ?? frames[0] ?? 0, true);
@@ -134,11 +149,21 @@ function showFinding(f) {
 function indexReport() {
   const { findings, connections } = data.report;
   data.connections = new Map(connections.map((c) => [c.id, c]));
-  for (const c of connections) c.search = `#${c.id} ${c.transport} ${endName(c.a)} ${endName(c.b)} ${c.service ?? ""}`.toLowerCase();
+  data.worst = (data.worst ?? []).map((id, rank) => Object.assign(data.connections.get(id), { rank, pauses: [] }));
+  for (const c of connections) {
+    c.search = `#${c.id} ${c.transport} ${endName(c.a)} ${endName(c.b)} ${c.service ?? ""} ${c.protocol ?? ""}`.toLowerCase();
+    c.slowest = slowest(c);
+  }
+  data.report.pauses?.forEach((p, i) => {
+    p.episodes = data.episodes[i] ?? [];
+    for (const held of p.held) data.connections.get(held.connection)?.pauses.push(p);
+  });
   for (const f of findings) {
     const c = data.connections.get(f.connection);
-    f.search = `${f.kind} ${f.severity} ${f.message} ${c?.search.split("\n")[0] ?? ""}`.toLowerCase();
-    if (c) Object.assign(c, { worst: c.worst ?? f, search: `${c.search}\n${f.kind}` });
+    f.search = `${f.kind} ${f.severity} ${f.message} ${f.from ?? ""}/ ${f.to ?? ""}/ ${c?.search.split("\n")[0] ?? ""}`.toLowerCase();
+    for (const each of [c, ...(f.connections ?? []).map((id) => data.connections.get(id))]) {
+      if (each) Object.assign(each, { worst: each.worst ?? f, search: `${each.search}\n${f.kind}` });
+    }
   }
 }
 
@@ -151,6 +176,9 @@ async function start() {
   byId("status").textContent = "Loading…";
   await loadData();
   indexReport();
+  shown.table = new Table("connections", connectionColumns(), showConnection);
+  byId("connections-pane").hidden = !data.worst.length;
+  showOverview();
   fillLists();
   byId("filter").oninput = fillLists;
   byId("zoom-in").onclick = () => shown.charts.zoom(0.5);
@@ -162,9 +190,9 @@ async function start() {
   addEventListener("resize", redraw);
   matchMedia("(prefers-color-scheme: dark)").onchange = redraw;
 
-  const { findings, connections } = data.report, first = findings.find((f) => f.from);
+  const { findings, connections } = data.report, first = findings.find((f) => f.from || f.connections);
   if (first) showFinding(first);
-  else if (connections.length) showConnection(connections[0]);
+  else if (connections.length) showConnection(data.worst[0]);
   else if (data.traces.length && showView(null, data.traces[0].from, data.traces[0].to)) showLadder(0, false);
   byId("status").hidden = true;
 }
