@@ -3,14 +3,14 @@
 beside+=(cluster cluster_without_namespaces mpich_on_a_cluster)
 alone+=(mpi_through_a_partition incast_on_a_cluster)
 
-# Some systems, and most containers, keep this device for root. Then the check makes one of its own.
+# Where /dev/net/tun is root's alone, the check makes one in its own mount namespace.
 open_tun() {
   user test -w /dev/net/tun && return
-  mount -t tmpfs tun /dev/net 2>/dev/null || { mkdir /dev/net && mount -t tmpfs tun /dev/net; }
+  mount -t tmpfs tun /dev/net
   mknod -m 666 /dev/net/tun c 10 200
 }
 
-# with_tun COMMAND...: run as nobody, with a /dev/net/tun that nobody can open.
+# with_tun COMMAND...: run as nobody, with a /dev/net/tun that this user may open.
 with_tun() { unshare --mount "$work/ci/check-run" --inside as_tun_user "$@"; }
 check_as_tun_user() { open_tun && user "$@"; }
 

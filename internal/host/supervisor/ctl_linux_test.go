@@ -162,7 +162,7 @@ func TestAProcessOutlivesOneOfItsDevices(t *testing.T) {
 	if !testenv.InNamespace(t) {
 		return
 	}
-	u, program := newUser(t), compileFile(t, "devices")
+	u, program := newUser(t), compileFile(t, "devices.c")
 	for target, start := range map[string][]string{"mlx5_1": {"run"}, "node1/mlx5_1": {"cluster", "--nodes", "1"}} {
 		r := u.drive(startJob(t, u.softrdma(append(start, "--device", "mlx5_0", "--device", "mlx5_1", program, "mlx5_0", "mlx5_1")...)))
 		for _, action := range []string{"unplug", "plug"} {

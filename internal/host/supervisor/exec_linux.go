@@ -11,6 +11,8 @@ import (
 	"strings"
 	"syscall"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/softrdma/softrdma/internal/host/control"
 	"github.com/softrdma/softrdma/internal/host/launch"
 )
@@ -23,8 +25,10 @@ func (s *supervisor) admit(h *host, program string, client *os.File) (*control.E
 	if err := h.sysfs.wake(); err != nil {
 		return nil, fmt.Errorf("preparing %s: %w", h.folder.path, err)
 	}
-	if why := unreachable(program); why != "" && (why != ownCalls || h.space == nil) {
-		h.explain(program + " " + why)
+	if file := new(unix.Stat_t); unix.Stat(program, file) == nil {
+		if line := judge(program, program, file, true, h.space != nil); line != "" {
+			h.explain(line)
+		}
 	}
 	h.shepherds = slices.DeleteFunc(h.shepherds, (*launch.Shepherd).Ended)
 	start := func() error {

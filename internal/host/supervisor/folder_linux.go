@@ -53,7 +53,7 @@ func newFolder() (*folder, error) {
 }
 
 func newFolderIn(parent string, room uint64) (*folder, error) {
-	const longestSuffix = len("/" + folderPrefix + "4294967295")
+	const longestSuffix = len("/" + folderPrefix + "4294967295/node250")
 	var mount unix.Statfs_t
 	switch err := unix.Statfs(parent, &mount); {
 	case err != nil:

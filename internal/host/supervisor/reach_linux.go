@@ -92,11 +92,16 @@ func judgeLaunch(p process, addr uint64, namespaces bool) string {
 	}
 	name := p.text(described.Name)
 	path, status := p.findProgram(name, p.text(described.Search))
-	if path == "" || isSoftrdma(&status) {
+	if path == "" {
 		return ""
 	}
 	preloaded := namespaces || strings.Contains(p.text(described.Preload), "/"+libraryName)
-	if !firstTime(startup{uint64(status.Dev), status.Ino, preloaded}) { //nolint:unconvert // narrower on some architectures
+	return judge(name, path, &status, preloaded, namespaces)
+}
+
+// judge returns a line about a program the first time that it starts, if it will not see the device.
+func judge(name, path string, status *unix.Stat_t, preloaded, namespaces bool) string {
+	if isSoftrdma(status) || !firstTime(startup{uint64(status.Dev), status.Ino, preloaded}) { //nolint:unconvert // narrower on some architectures
 		return ""
 	}
 	why := noPreload
@@ -105,6 +110,9 @@ func judgeLaunch(p process, addr uint64, namespaces bool) string {
 	}
 	if why == "" || namespaces && why == ownCalls {
 		return ""
+	}
+	if namespaces {
+		why = strings.Replace(why, "will not see the device", "will see the devices in /sys but cannot open them", 1)
 	}
 	return name + " " + why
 }
