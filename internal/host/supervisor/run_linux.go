@@ -96,7 +96,7 @@ func Run(config Config) (result Result, err error) {
 	if why := unreachable(path); why != "" {
 		s.log.say(config.Command[0] + " " + why)
 	}
-	status, err := runCommand(path, config.Command, environment(s.folder.join(libraryName)), signals)
+	status, err := runCommand(path, config.Command, applied(s.environment(s.hosts[0])), signals)
 	return resultOf(status), err
 }
 
