@@ -182,7 +182,19 @@ func Start(ctx context.Context, config Config) (*Lab, error) {
 		return nil, errors.Join(err, log.close())
 	}
 	fmt.Fprintf(config.Progress, "booting Linux %s\n", k.release)
-	if l.machine, l.facts, err = boot(ctx, config, k, initramfs, l.network.guestPort, log); err != nil {
+	start := func() (err error) {
+		l.machine, l.facts, err = boot(ctx, config, k, initramfs, l.network.guestPort, log)
+		return err
+	}
+	if config.Socket == "" {
+		err = start()
+	} else { // QEMU 7.2 crashes if a frame for its socket comes before it listens
+		err = l.network.unplugged(start)
+	}
+	if err != nil {
+		if l.machine != nil {
+			l.machine.stop()
+		}
 		return nil, errors.Join(err, l.network.close(), log.close())
 	}
 	l.close = sync.OnceValue(func() error {

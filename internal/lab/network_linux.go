@@ -58,6 +58,10 @@ func (n *network) build() error {
 		return err
 	}
 	spare.Close()
+	// For the same reason, a softrdma device on the spare TAP is asked to send no runs.
+	if err := netlink.LinkSetGSOMaxSegs(n.links[len(n.links)-1], 1); err != nil {
+		return fmt.Errorf("setting up %s: %w", TAP, err)
+	}
 	if n.guestPort, err = n.addPort(bridge, GuestPort); err != nil {
 		return err
 	}
@@ -80,6 +84,25 @@ func (n *network) addPort(bridge netlink.Link, name string) (*os.File, error) {
 		return nil, fmt.Errorf("putting %s on the bridge: %w", name, err)
 	}
 	return tap.Fds[0], nil
+}
+
+// unplugged runs f while the guest's port is down and empty.
+func (n *network) unplugged(f func() error) error {
+	port, err := netlink.LinkByName(GuestPort)
+	if err != nil {
+		return err
+	}
+	if err := netlink.LinkSetDown(port); err != nil {
+		return err
+	}
+	fd := int(n.guestPort.Fd())
+	for err = unix.SetNonblock(fd, true); err == nil; {
+		_, err = unix.Read(fd, make([]byte, 1)) // takes a whole frame
+	}
+	if err := f(); err != nil {
+		return err
+	}
+	return netlink.LinkSetUp(port)
 }
 
 // configure brings up an interface, on either side, with addresses that can be used at once.

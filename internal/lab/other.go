@@ -17,6 +17,8 @@ type network struct {
 
 func newNetwork() (*network, error) { return nil, checkMachine() }
 
+func (*network) unplugged(f func() error) error { return f() }
+
 func (*network) close() error { return nil }
 
 func launch([]string, []byte, *os.File, io.Writer) (*machine, io.ReadWriteCloser, error) {
