@@ -1,6 +1,6 @@
 package wire
 
-// With AVX-512 the whole ICRC, masks and all, is one pass of carry-less
+// With VPCLMULQDQ, on AVX-512 or on AVX2, the whole ICRC, masks and all, is one pass of carry-less
 // multiplication. hash/crc32 uses those instructions only from 1,024 bytes on,
 // and leaves the masked headers and the last bytes to tables.
 //
@@ -19,16 +19,21 @@ const (
 type shift [2]uint64
 
 var (
-	hasVectors = detectVectors()
+	vectorBits = detectVectors() // 512, 256, or 0 for none
 
 	nextBlock shift
 	// lastBlock is indexed by the number of 4-byte words of zeros.
 	lastBlock [blockWords][blockLanes]shift
+	// tailMasks is a block of words that are wanted, and then a block of words that are not.
+	tailMasks [2 * blockWords]uint32
 )
 
 func init() {
-	if !hasVectors {
+	if vectorBits == 0 {
 		return
+	}
+	for i := range blockWords {
+		tailMasks[i] = 1 << 31
 	}
 	nextBlock = shiftBy(blockLanes * laneBits)
 	for lane := range blockLanes {
@@ -43,18 +48,25 @@ func init() {
 }
 
 // detectVectors asks the processor itself, so that the package needs no other module.
-func detectVectors() bool {
+func detectVectors() (bits int) {
 	const (
-		osSavesState = 1 << 27             // leaf 1, ECX
-		vectorState  = 0b1110_0110         // XCR0: the XMM, YMM, mask and ZMM registers
-		instructions = 1<<5 | 1<<8 | 1<<16 // leaf 7, EBX: AVX2, BMI2 and AVX512F
-		multiply     = 1 << 10             // leaf 7, ECX: VPCLMULQDQ
+		osSavesState = 1 << 27     // leaf 1, ECX
+		ymmState     = 0b0000_0110 // XCR0: the XMM and YMM registers
+		zmmState     = 0b1110_0000 // XCR0: the mask and ZMM registers
+		avx2         = 1<<5 | 1<<8 // leaf 7, EBX: with BMI2
+		avx512       = 1 << 16     // leaf 7, EBX
+		multiply     = 1 << 10     // leaf 7, ECX: VPCLMULQDQ
 	)
-	if _, c := cpuid(1); c&osSavesState == 0 || savedState()&vectorState != vectorState {
-		return false
+	if _, c := cpuid(1); c&osSavesState == 0 || savedState()&ymmState != ymmState {
+		return 0
 	}
-	b, c := cpuid(7)
-	return b&instructions == instructions && c&multiply != 0
+	switch b, c := cpuid(7); {
+	case b&avx2 != avx2 || c&multiply == 0:
+		return 0
+	case b&avx512 == 0 || savedState()&zmmState != zmmState:
+		return 256
+	}
+	return 512
 }
 
 func cpuid(leaf uint32) (b, c uint32)
@@ -73,11 +85,18 @@ func shiftBy(n int) shift {
 }
 
 func maskedCRC(b []byte, m *mask) uint32 {
-	if !hasVectors || len(b)%4 != 0 {
+	if vectorBits == 0 || len(b)%4 != 0 {
 		return portableCRC(b, m)
 	}
 	words := len(b) / 4
-	high, low := fold(&b[0], words, &m.ones, afterRouteHeader, &nextBlock, &lastBlock[-words&(blockWords-1)])
+	last := &lastBlock[-words&(blockWords-1)]
+	var high uint64
+	var low uint32
+	if vectorBits == 512 {
+		high, low = fold(&b[0], words, &m.ones, afterRouteHeader, &nextBlock, last)
+	} else {
+		high, low = fold256(&b[0], words, &m.ones, afterRouteHeader, &nextBlock, last)
+	}
 	return ^(addWord(0, high) ^ low)
 }
 
@@ -85,3 +104,8 @@ func maskedCRC(b []byte, m *mask) uint32 {
 //
 //go:noescape
 func fold(data *byte, words int, ones *[64]byte, crc uint32, next *shift, last *[blockLanes]shift) (high uint64, low uint32)
+
+// fold256 is fold with AVX2.
+//
+//go:noescape
+func fold256(data *byte, words int, ones *[64]byte, crc uint32, next *shift, last *[blockLanes]shift) (high uint64, low uint32)

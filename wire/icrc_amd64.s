@@ -66,6 +66,79 @@ merge:
 	MOVL          DX, low+56(FP)
 	RET
 
+// LOAD256 is LOAD for four registers of half the width.
+#define LOAD256(a, b, c, d) \
+	MOVL       $32, DX;                \
+	CMPQ       CX, DX;                 \
+	CMOVQLT    CX, DX;                 \
+	NEGQ       DX;                     \
+	LEAQ       ·tailMasks+128(SB), AX; \
+	VMOVDQU    (AX)(DX*4), a;          \
+	VMOVDQU    32(AX)(DX*4), b;        \
+	VMOVDQU    64(AX)(DX*4), c;        \
+	VMOVDQU    96(AX)(DX*4), d;        \
+	VPMASKMOVD (SI), a, a;             \
+	VPMASKMOVD 32(SI), b, b;           \
+	VPMASKMOVD 64(SI), c, c;           \
+	VPMASKMOVD 96(SI), d, d
+
+#define FOLD256(factors, data, sum) \
+	VPCLMULQDQ $0x00, factors, sum, Y5;  \
+	VPCLMULQDQ $0x11, factors, sum, sum; \
+	VPXOR      data, Y5, Y5;             \
+	VPXOR      Y5, sum, sum
+
+// func fold256(data *byte, words int, ones *[64]byte, crc uint32, next *shift, last *[8]shift) (high uint64, low uint32)
+TEXT ·fold256(SB), NOSPLIT, $0-60
+	MOVQ data+0(FP), SI
+	MOVQ words+8(FP), CX
+	MOVQ ones+16(FP), R8
+	MOVL crc+24(FP), R9
+	MOVQ next+32(FP), R10
+	MOVQ last+40(FP), R11
+
+	LOAD256(Y0, Y1, Y2, Y3)
+	VPOR           (R8), Y0, Y0
+	VPOR           32(R8), Y1, Y1
+	VMOVD          R9, X6
+	VPXOR          Y6, Y0, Y0
+	VBROADCASTI128 (R10), Y4
+
+advance:
+	ADDQ $128, SI
+	SUBQ $32, CX
+	CMPQ CX, $32
+	JLT  tail
+	FOLD256(Y4, (SI), Y0)
+	FOLD256(Y4, 32(SI), Y1)
+	FOLD256(Y4, 64(SI), Y2)
+	FOLD256(Y4, 96(SI), Y3)
+	JMP  advance
+
+tail:
+	TESTQ CX, CX
+	JLE   merge
+	LOAD256(Y6, Y7, Y8, Y9)
+	FOLD256(Y4, Y6, Y0)
+	FOLD256(Y4, Y7, Y1)
+	FOLD256(Y4, Y8, Y2)
+	FOLD256(Y4, Y9, Y3)
+
+merge:
+	VPXOR        X6, X6, X6
+	FOLD256(96(R11), Y6, Y3)
+	FOLD256(64(R11), Y3, Y2)
+	FOLD256(32(R11), Y2, Y1)
+	FOLD256((R11), Y1, Y0)
+	VEXTRACTI128 $1, Y0, X1
+	VPXOR        X1, X0, X0
+	VMOVQ        X0, AX
+	VPEXTRD      $2, X0, DX
+	VZEROUPPER
+	MOVQ         AX, high+48(FP)
+	MOVL         DX, low+56(FP)
+	RET
+
 // func cpuid(leaf uint32) (b, c uint32)
 TEXT ·cpuid(SB), NOSPLIT, $0-16
 	MOVL leaf+0(FP), AX
