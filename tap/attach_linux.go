@@ -8,7 +8,7 @@ import (
 	"os"
 	"syscall"
 
-	"github.com/songgao/water"
+	"github.com/vishvananda/netlink"
 	"golang.org/x/sys/unix"
 
 	"github.com/softrdma/softrdma/internal/base/refusal"
@@ -20,67 +20,43 @@ const (
 )
 
 // attach returns a non-blocking descriptor for a TAP, the TAP's name, and whether it is new.
-func attach(name string) (fd int, actual string, made bool, err error) {
-	// water's descriptor lacks close-on-exec, and a child that held any of
-	// these would keep the TAP busy. So no child may start until they are closed.
-	syscall.ForkLock.RLock()
-	defer syscall.ForkLock.RUnlock()
-
+func attach(name string, flags uint16) (fd int, actual string, made bool, err error) {
 	name = cmp.Or(name, defaultName)
-	persistent, err := probe(name)
-	if err != nil {
-		return 0, "", false, err
-	}
-	iface, err := water.New(water.Config{
-		DeviceType:             water.TAP,
-		PlatformSpecificParams: water.PlatformSpecificParams{Name: name, Persist: persistent},
-	})
+	request, err := unix.NewIfreq(name)
 	if err != nil {
 		return 0, "", false, attachError(name, err)
 	}
-	defer iface.Close()
-	if fd, err = duplicate(iface); err != nil {
-		return 0, "", false, fmt.Errorf("tap: cannot attach to %s: %w", name, err)
+	if fd, err = unix.Open(clonePath, unix.O_RDWR|unix.O_NONBLOCK|unix.O_CLOEXEC, 0); err != nil {
+		return 0, "", false, cloneError(err)
 	}
-	// Offloads outlast the program that turned them on, and would bring unfinished frames.
-	_ = unix.IoctlSetInt(fd, unix.TUNSETOFFLOAD, 0)
-	return fd, iface.Name(), !persistent, nil
-}
-
-// probe attaches to a TAP for a moment, to learn whether that is allowed and
-// whether the TAP is persistent. water must be told the second, or it clears
-// it, and must not be left to find out the first, as it then leaks a descriptor.
-func probe(name string) (persistent bool, err error) {
-	fd, err := unix.Open(clonePath, unix.O_RDWR|unix.O_CLOEXEC, 0)
-	if err != nil {
-		return false, cloneError(err)
-	}
-	defer unix.Close(fd)
-	request, err := unix.NewIfreq(name)
-	if err != nil {
-		return false, attachError(name, err)
-	}
-	request.SetUint16(unix.IFF_TAP | unix.IFF_NO_PI)
+	request.SetUint16(unix.IFF_TAP | unix.IFF_NO_PI | flags)
 	for _, ioctl := range []uint{unix.TUNSETIFF, unix.TUNGETIFF} {
 		if err := unix.IoctlIfreq(fd, ioctl, request); err != nil {
-			return false, attachError(name, err)
+			unix.Close(fd)
+			return 0, "", false, attachError(name, err)
 		}
 	}
-	return request.Uint16()&unix.IFF_PERSIST != 0, nil
+	return fd, request.Name(), request.Uint16()&unix.IFF_PERSIST == 0, nil
 }
 
-// duplicate returns a descriptor that is closed on exec and unknown to Go's poller.
-func duplicate(iface *water.Interface) (fd int, err error) {
-	file, ok := iface.ReadWriteCloser.(*os.File)
-	if !ok {
-		return 0, errors.ErrUnsupported
+// attachBest attaches with offloads if the configuration, the interface and the kernel all allow them.
+func attachBest(config Config) (fd int, actual string, made, hasOffloads bool, err error) {
+	// A child between fork and exec would hold the first descriptor, and keep the TAP busy for the second.
+	syscall.ForkLock.RLock()
+	defer syscall.ForkLock.RUnlock()
+	link, absent := netlink.LinkByName(config.Name)
+	if limited := absent == nil && link.Attrs().GSOMaxSegs == 1; !config.NoOffload && !limited && config.VLAN == 0 {
+		if fd, actual, made, err = attach(config.Name, unix.IFF_VNET_HDR); err == nil {
+			if enableOffloads(fd) {
+				return fd, actual, made, true, nil
+			}
+			unix.Close(fd)
+		}
 	}
-	raw, err := file.SyscallConn()
-	if err != nil {
-		return 0, err
+	if fd, actual, made, err = attach(config.Name, 0); err == nil {
+		disableOffloads(fd)
 	}
-	controlErr := raw.Control(func(old uintptr) { fd, err = unix.FcntlInt(old, unix.F_DUPFD_CLOEXEC, 0) })
-	return fd, cmp.Or(controlErr, err)
+	return fd, actual, made, false, err
 }
 
 func cloneError(err error) error {

@@ -24,6 +24,9 @@ type Config struct {
 	// MTU is the length of the largest IP packet. The default is the
 	// interface's, and for a new device 1500.
 	MTU int
+	// NoOffload hands the kernel each packet by itself, exactly as it was made. That is several times slower, but a capture
+	// or a firewall on this host then meets packets and not runs of them. "ip link set NAME gso_max_segs 1" does the same.
+	NoOffload bool
 }
 
 const (

@@ -76,9 +76,12 @@ func (h *host) transmit(frame []byte) {
 
 // sendPacket transmits an IP packet.
 func (h *host) sendPacket(to mac, packet []byte) {
-	kind := uint16(etherIPv6)
+	h.transmit(append(h.begin(to, etherTypeOf(packet)), packet...))
+}
+
+func etherTypeOf(packet []byte) uint16 {
 	if packet[0]>>4 == 4 {
-		kind = etherIPv4
+		return etherIPv4
 	}
-	h.transmit(append(h.begin(to, kind), packet...))
+	return etherIPv6
 }

@@ -20,7 +20,8 @@ type host struct {
 	mac       mac
 	linkLocal netip.Addr // the source of MLD, and of neighbour discovery if there is no other
 	write     func(frame []byte) error
-	frame     []byte // the frame being built
+	writeRun  func(start []byte, packets [][]byte, headers int) error // nil without offloads
+	frame     []byte                                                  // the frame being built
 	reports   linkerr.Reports
 	onDrop    func(sentence func() string)
 	onSocket  bool
@@ -94,20 +95,22 @@ func (h *host) sourceFor(peer netip.Addr) netip.Addr {
 func (h *host) send(packets [][]byte) error {
 	var last netip.Addr // the latest destination whose MAC was known
 	var to mac
-	for _, packet := range packets {
+	for len(packets) > 0 {
+		packet, done := packets[0], 1
 		switch dst := wire.Destination(packet); {
 		case !dst.IsValid():
 			h.reports.Add(h.now, dst, errNotIP)
 		case len(packet) > h.MTU:
 			h.reports.Add(h.now, dst, linkerr.ErrTooLong)
 		case dst == last:
-			h.sendPacket(to, packet)
+			done = h.sendRun(to, packets)
 		default:
 			if next, known := h.route(dst, packet); known {
 				last, to = dst, next
-				h.sendPacket(to, packet)
+				done = h.sendRun(to, packets)
 			}
 		}
+		packets = packets[done:]
 	}
 	return h.reports.Take(h.now)
 }

@@ -152,9 +152,9 @@ func (s *stream) hangUp() {
 	}
 }
 
-func (s *stream) read(frame []byte) (int, error) {
+func (s *stream) read(frame []byte) (n, segment int, err error) {
 	if !s.connected() {
-		return 0, nil
+		return 0, 0, nil
 	}
 	if !s.ready() {
 		if n, err := s.fill(s.readBytes); n <= 0 && !errors.Is(err, unix.EAGAIN) && !errors.Is(err, unix.EINTR) {
@@ -166,7 +166,7 @@ func (s *stream) read(frame []byte) (int, error) {
 		s.host.explain(func() string { return fmt.Sprintf("closed the connection at %s: %v", s.path, err) })
 		s.hangUp()
 	}
-	return copy(frame, next), nil
+	return copy(frame, next), 0, nil
 }
 
 func (s *stream) readBytes(b []byte) (int, error) { return unix.Read(s.conn, b) }

@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/softrdma/softrdma/internal/dev/testenv"
+	"github.com/softrdma/softrdma/wire"
 )
 
 const batchLen = 16
@@ -52,6 +53,9 @@ func newPair(t testing.TB, size int) *pair {
 
 // exchange moves one batch.
 func (p *pair) exchange(t testing.TB) {
+	for _, packet := range p.packets {
+		wire.SetID(packet, 0) // as a QP makes it, so that it can be in a run
+	}
 	if err := p.a.Send(p.packets); err != nil {
 		t.Fatal(err)
 	}
@@ -99,7 +103,7 @@ func BenchmarkBridge(b *testing.B) {
 					_ = p.a.device.write(frame)
 				}
 				for range batchLen {
-					if n, err := p.b.device.read(p.b.arena); n == 0 {
+					if n, _, err := p.b.device.read(p.b.arena); n == 0 {
 						b.Fatal("a bare frame was lost: ", err)
 					}
 				}

@@ -11,8 +11,8 @@
 //
 // The link can then be opened on 198.18.0.2/24 with no privilege.
 //
-// Unlike a UDP socket, a TAP carries exactly the bytes that the device made,
-// so every header field is the device's to choose and all 32 bits of the ICRC
+// Unlike a UDP socket, a TAP carries whole IP packets, so the header fields are
+// the device's to choose (see [Config.NoOffload]) and all 32 bits of the ICRC
 // are checked. In return the link has to be a small IP host. It asks and
 // answers ARP and neighbour discovery, answers ping, and reports its multicast
 // groups by IGMP and MLD. All that happens inside [Link.Send] and
@@ -31,8 +31,10 @@ import (
 const (
 	// maxFrame is the longest frame that a TAP can deliver.
 	maxFrame = 1<<16 + maxHeaderLen
+	// frameRoom holds the longest frame, and the packets that are cut from it if it is a run.
+	frameRoom = 2*maxFrame + maxSegments*(ipv6Len+udpLen)
 	// arenaLen is the room for the frames of one Receive.
-	arenaLen = 256<<10 + maxFrame
+	arenaLen = 256<<10 + frameRoom
 	// maxOtherFrames keeps frames that are not RoCE from holding up one Receive for long.
 	maxOtherFrames = 64
 )
@@ -43,6 +45,8 @@ type Link struct {
 	device device
 	host   *host
 	arena  []byte
+	ready  [][]byte // packets in the arena
+	taken  int      // how many of those Receive has returned
 
 	iface    *netif.Interface // nil on a socket
 	searches searches
@@ -59,13 +63,18 @@ type device interface {
 	Wait(timeout time.Duration) bool
 	Wake()
 
-	// read returns the length of the next frame, or 0 if there is none.
-	read(frame []byte) (int, error)
+	// read returns the length of the next frame, or 0 if there is none. If the frame is a run, segment is the length of its UDP payloads.
+	read(frame []byte) (n, segment int, err error)
 	write(frame []byte) error
 	// flush sends what write has held back, and returns when read next has work that Wait cannot see.
 	flush() time.Duration
 	// close calls last when nothing else uses the device, and then releases it.
 	close(last func()) error
+}
+
+// A runWriter is a device with segmentation offload.
+type runWriter interface {
+	writeRun(start []byte, packets [][]byte, headers int) error
 }
 
 // Open attaches to a TAP device and brings it up. A device that is missing is
@@ -83,6 +92,9 @@ func Open(config Config) (*Link, error) {
 	}
 	config.Name, config.MTU = info.Name, info.MTU
 	l := newLink(info, d, newHost(config, d.write))
+	if o, ok := d.(runWriter); ok {
+		l.host.writeRun = o.writeRun
+	}
 	l.iface = netif.Open(info.Name)
 	return l, nil
 }
@@ -109,7 +121,11 @@ func (l *Link) enter() bool {
 
 func (l *Link) exit() {
 	l.searches.pursue(l.host)
-	l.device.Schedule(min(l.host.due, l.device.flush()))
+	due := min(l.host.due, l.device.flush())
+	if l.taken < len(l.ready) {
+		due = 0
+	}
+	l.device.Schedule(due)
 	l.device.Exit()
 }
 
@@ -134,24 +150,36 @@ func (l *Link) Receive(packets [][]byte) (n int, err error) {
 		return 0, net.ErrClosed
 	}
 	defer l.exit()
+	if l.taken == len(l.ready) {
+		err = l.fill(len(packets))
+	}
+	n = copy(packets, l.ready[l.taken:])
+	if l.taken += n; n > 0 {
+		err = nil // a broken device says so again
+	}
+	return n, err
+}
+
+// fill reads frames until so many packets are ready, or a few more if the last frame is a run.
+func (l *Link) fill(wanted int) error {
 	free := l.arena
-	for others := 0; n < len(packets) && len(free) >= maxFrame && others < maxOtherFrames; {
-		size, err := l.device.read(free[:maxFrame])
+	l.ready, l.taken = l.ready[:0], 0
+	for others := 0; len(l.ready) < wanted && len(free) >= frameRoom && others < maxOtherFrames; {
+		size, segment, err := l.device.read(free[:maxFrame])
 		if size == 0 {
-			if n > 0 {
-				err = nil // a broken device says so again
-			}
-			return n, err
+			return err
 		}
-		if packet := l.host.receive(free[:size:size]); packet != nil {
-			packets[n], free = packet, free[size:]
-			n++
-		} else {
+		switch packet := l.host.receive(free[:size:size]); {
+		case packet == nil:
 			l.host.explainStray(free[:size])
 			others++
+		case segment == 0:
+			free, l.ready = free[size:], append(l.ready, packet)
+		default:
+			free, l.ready = cutRun(packet, segment, free[size:], l.ready)
 		}
 	}
-	return n, nil
+	return nil
 }
 
 // Wait blocks until Receive has work to do, Wake or Close is called, or the timeout passes.

@@ -18,6 +18,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/vishvananda/netlink"
+
 	"github.com/softrdma/softrdma/internal/dev/labtest"
 	"github.com/softrdma/softrdma/internal/dev/testenv"
 	"github.com/softrdma/softrdma/internal/lab"
@@ -48,7 +50,12 @@ func rxeExchanges() (all []rxeExchange) {
 			}
 		}
 	}
+	// UC sends nothing again, so with it rxe must accept every packet that the kernel cuts from a run.
+	for _, family := range []string{"ipv4", "ipv6"} {
+		all = append(all, rxeExchange{"tap", family, "client", "uc", "runs", []string{"-n", "10", "-s", "70001"}, lab.Loss{}})
+	}
 	return append(all,
+		rxeExchange{"tap", "ipv4", "server", "rc", "runs", []string{"-n", "10", "-m", "4096", "-s", "100001"}, lab.Loss{}},
 		rxeExchange{"tap", "ipv4", "client", "rc", "defaults", nil, lab.Loss{}},
 		rxeExchange{"tap", "ipv6", "server", "rc", "large", []string{"-n", "10", "-m", "4096", "-s", "100001"}, lab.Loss{}},
 		rxeExchange{"udp", "ipv4", "client", "rc", "large", []string{"-n", "10", "-m", "4096", "-s", "100001"}, lab.Loss{}},
@@ -96,6 +103,9 @@ func (x rxeExchange) run(t *testing.T, l *lab.Lab, program string, port int, may
 		ours.Args = append(ours.Args, "--tap", lab.TAP)
 	} else {
 		testenv.Unprivileged(t, ours)
+	}
+	if x.variant == "runs" {
+		defer allowRuns(t, map[string]int{"uc": 1024, "rc": 4096}[x.transport])()
 	}
 	pcap := filepath.Join(testenv.PublicDir(t), "ours.pcapng")
 	if mayStall {
@@ -163,6 +173,27 @@ func (x rxeExchange) run(t *testing.T, l *lab.Lab, program string, port int, may
 		t.Errorf("softrdma: %v\n%s%s\nstock: %v\n%s", ourErr, &ourOutput, &ourErrors, stockErr, &stockOutput)
 	}
 	return false
+}
+
+// allowRuns lifts the lab's ban on offloads. What it returns restores the ban, and checks that the TAP carried runs.
+func allowRuns(t *testing.T, mtu int) (restore func()) {
+	limit := func(segments int) *netlink.LinkStatistics {
+		link, err := netlink.LinkByName(lab.TAP)
+		if err == nil {
+			err = netlink.LinkSetGSOMaxSegs(link, segments)
+		}
+		if err != nil {
+			t.Fatal(err)
+		}
+		return link.Attrs().Statistics
+	}
+	before := limit(1024)
+	return func() {
+		after := limit(1)
+		if mean := (after.RxBytes - before.RxBytes) / max(after.RxPackets-before.RxPackets, 1); mean <= uint64(mtu+wire.MaxOverhead) {
+			testenv.Missing(t, "the offloads of Linux 6.2: the TAP's frames had %d bytes on average, so they were not runs", mean)
+		}
+	}
 }
 
 // allAcknowledged reports whether, each way, the furthest request in a capture ends a message and drew an ACK.

@@ -32,14 +32,19 @@ func rows() []row {
 	write := stream{op: verbs.OpWrite, mtu: 4096}
 	overTAP, quick, lossy := write, write, write
 	overTAP.tap = true
+	smallOverTAP := overTAP
+	smallOverTAP.mtu = 1024
 	quick.timeout = 2 * time.Millisecond
 	lossy.timeout, lossy.faults = quick.timeout, []string{"drop=1%"}
 	return append(all, []row{{
 		name: "udp-rate", work: "Go API over UDP: 64-byte WRITEs", unit: millions,
 		ours: writeRate, against: "UCX over TCP, tag_bw", baseline: ucxRate, atLeast: 10,
 	}, {
-		name: "tap-write", work: "Go API over TAP: 64 KiB WRITE", unit: gbit,
-		ours: overTAP.bandwidth, against: "bare frames between bridged TAPs", baseline: bareFrames, atLeast: 0.8,
+		name: "tap-write", work: "Go API over TAP: 64 KiB WRITE, MTU 4096", unit: gbit,
+		ours: overTAP.bandwidth, against: "bare frames between bridged TAPs", baseline: bareFrames(4096), atLeast: 2.5,
+	}, {
+		name: "tap-write-1024", work: "Go API over TAP: 64 KiB WRITE, MTU 1024", unit: gbit,
+		ours: smallOverTAP.bandwidth, against: "bare frames between bridged TAPs", baseline: bareFrames(1024), atLeast: 4,
 	}, {
 		name: "udp-loss", work: "Go API over UDP: 64 KiB WRITE, 1% loss, 2 ms ACK timeout", unit: gbit,
 		ours: lossy.bandwidth, against: "the same without loss", baseline: quick.bandwidth, atLeast: 0.4,

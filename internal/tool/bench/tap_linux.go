@@ -68,7 +68,11 @@ func awaitBridge() (err error) {
 	return err
 }
 
-func bareFrames(ctx context.Context, s *session) (float64, error) {
+func bareFrames(payload int) measure {
+	return func(ctx context.Context, s *session) (float64, error) { return blastFrames(ctx, s, payload) }
+}
+
+func blastFrames(ctx context.Context, s *session, payload int) (float64, error) {
 	if err := s.bridgeTAPs(); err != nil {
 		return 0, err
 	}
@@ -90,7 +94,7 @@ func bareFrames(ctx context.Context, s *session) (float64, error) {
 	// The far end speaks first, so that the bridge learns where it is and floods nothing.
 	const headerLen = 14
 	there, back := "\x02\x00\x00\x00\x01\x02\x02\x00\x00\x00\x01\x01\x88\xb5", "\x02\x00\x00\x00\x01\x01\x02\x00\x00\x00\x01\x02\x88\xb5"
-	frame := append([]byte(back), make([]byte, wire.MaxMTU)...)
+	frame := append([]byte(back), make([]byte, payload)...)
 	_, _ = rand.Read(frame[headerLen:]) // never fails
 	if err := awaitBridge(); err != nil {
 		return 0, err
