@@ -16,24 +16,26 @@ const (
 	EndpointLen = 26
 )
 
-// AppendBinary appends [RemoteLen] bytes. It never fails.
+// AppendBinary appends [RemoteLen] bytes to send to a peer, which reads them with [ParseRemote]. It never fails.
+//
+// A Remote has no MarshalBinary, because encoding/gob would use that method in place
+// of the fields, also for a struct that embeds a Remote and has other fields.
 func (r Remote) AppendBinary(b []byte) ([]byte, error) {
 	return binary.BigEndian.AppendUint32(binary.BigEndian.AppendUint64(b, r.Addr), r.Key), nil
 }
 
-// MarshalBinary returns [RemoteLen] bytes to send to a peer. It never fails.
-func (r Remote) MarshalBinary() ([]byte, error) { return r.AppendBinary(nil) }
-
-// UnmarshalBinary reads what MarshalBinary made. Zeros may follow, as they do in a connection's private data.
-func (r *Remote) UnmarshalBinary(b []byte) error {
+// ParseRemote reads what [Remote.AppendBinary] made. Zeros may follow, as they do in a connection's private data.
+func ParseRemote(b []byte) (Remote, error) {
 	if err := checkLength("a Remote", b, RemoteLen); err != nil {
-		return err
+		return Remote{}, err
 	}
-	*r = Remote{Addr: binary.BigEndian.Uint64(b), Key: binary.BigEndian.Uint32(b[8:])}
-	return nil
+	return Remote{Addr: binary.BigEndian.Uint64(b), Key: binary.BigEndian.Uint32(b[8:])}, nil
 }
 
-// AppendBinary appends [EndpointLen] bytes. An address loses its zone, which means nothing to a peer.
+// AppendBinary appends [EndpointLen] bytes to send to a peer, which reads them with [ParseEndpoint].
+// An address loses its zone, which means nothing to a peer.
+//
+// An Endpoint has no MarshalBinary, for the reason that [Remote.AppendBinary] gives.
 func (e Endpoint) AppendBinary(b []byte) ([]byte, error) {
 	if err := e.check(); err != nil {
 		return b, err
@@ -44,23 +46,19 @@ func (e Endpoint) AppendBinary(b []byte) ([]byte, error) {
 	return binary.BigEndian.AppendUint16(b, uint16(e.MTU)), nil
 }
 
-// MarshalBinary returns [EndpointLen] bytes to send to a peer.
-func (e Endpoint) MarshalBinary() ([]byte, error) { return e.AppendBinary(nil) }
-
-// UnmarshalBinary reads what MarshalBinary made. Zeros may follow, as they do in a connection's private data.
-func (e *Endpoint) UnmarshalBinary(b []byte) error {
+// ParseEndpoint reads what [Endpoint.AppendBinary] made. Zeros may follow, as they do in a connection's private data.
+func ParseEndpoint(b []byte) (Endpoint, error) {
 	if err := checkLength("an Endpoint", b, EndpointLen); err != nil {
-		return err
+		return Endpoint{}, err
 	}
-	read := Endpoint{QPN: binary.BigEndian.Uint32(b[16:]), PSN: wire.PSN(binary.BigEndian.Uint32(b[20:])), MTU: int(binary.BigEndian.Uint16(b[24:]))}
+	e := Endpoint{QPN: binary.BigEndian.Uint32(b[16:]), PSN: wire.PSN(binary.BigEndian.Uint32(b[20:])), MTU: int(binary.BigEndian.Uint16(b[24:]))}
 	if gid := [16]byte(b); gid != [16]byte{} {
-		read.Addr = netip.AddrFrom16(gid).Unmap()
+		e.Addr = netip.AddrFrom16(gid).Unmap()
 	}
-	if err := read.check(); err != nil {
-		return err
+	if err := e.check(); err != nil {
+		return Endpoint{}, err
 	}
-	*e = read
-	return nil
+	return e, nil
 }
 
 func (e Endpoint) check() error {
@@ -73,7 +71,7 @@ func (e Endpoint) check() error {
 
 func checkLength(what string, b []byte, want int) error {
 	if len(b) < want {
-		return refusal.Invalid("%s takes %d bytes, and there are only %d: pass all that MarshalBinary made", what, want, len(b))
+		return refusal.Invalid("%s takes %d bytes, and there are only %d: pass all that AppendBinary made", what, want, len(b))
 	}
 	for _, c := range b[want:] {
 		if c != 0 {

@@ -47,7 +47,7 @@ func (n *node) run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	place, _ := word.Remote(0).MarshalBinary() // never fails
+	place, _ := word.Remote(0).AppendBinary(nil) // never fails
 	listener, err := cm.Listen(n.device, netip.AddrPortFrom(n.members[n.rank], port), &cm.Config{Shared: shared, Private: place})
 	if err != nil {
 		return err
@@ -85,8 +85,8 @@ func (n *node) canvass(ctx context.Context, voter int) error {
 		return err
 	}
 	defer conn.Close()
-	var word verbs.Remote
-	if err := word.UnmarshalBinary(conn.Private()); err != nil {
+	word, err := verbs.ParseRemote(conn.Private())
+	if err != nil {
 		return err
 	}
 	// A member that has restarted has forgotten its vote, so even an unused word must be watched for a lease.
