@@ -49,7 +49,7 @@ func (caps qpCaps) grant(p *profile.Profile, transport wire.Transport, hasSRQ bo
 	if transport == wire.UD && p.Get(profile.DatagramInline) < p.Get(inline) {
 		inline = profile.DatagramInline
 	}
-	if uint64(caps.Inline) > p.Get(inline) && caps.SendWR == 1 {
+	if uint64(caps.Inline) > p.Get(inline) && caps.SendWR == 1 && p.Name() == "" {
 		return caps, syscall.EINVAL // no query gives this limit, so libraries search for it with tiny QPs
 	}
 	err := cmp.Or(

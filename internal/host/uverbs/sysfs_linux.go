@@ -82,6 +82,9 @@ func (d *Device) Sysfs() map[string]string {
 	if vendor := d.profile.PCIVendor(); vendor != 0 {
 		files[sysHome+"vendor"], files[sysHome+"device"] = fmt.Sprintf("%#04x", vendor), fmt.Sprintf("%#04x", d.profile.Get(profile.Part))
 	}
+	for i := len(d.gids); i < d.gidSlots(); i++ {
+		files[sysPort+"gids/"+strconv.Itoa(i)] = groups(strings.Repeat("0", 32))
+	}
 	for i, gid := range d.gids {
 		index, kind := strconv.Itoa(i), "RoCE v2"
 		if gid.V1 {
@@ -156,7 +159,7 @@ func (d *Device) SysfsLive() map[string]string {
 	if !up {
 		files[sysPort+"state"], files[sysPort+"phys_state"] = "1: DOWN", "3: Disabled"
 	}
-	for i := range d.gidSlots() {
+	for i := range d.gids {
 		gid, _ := d.gid(uint64(i)) // an empty entry is all zeros
 		files[sysPort+"gids/"+strconv.Itoa(i)] = groups(fmt.Sprintf("%x", gid.Addr.As16()))
 	}

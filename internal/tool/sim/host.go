@@ -55,8 +55,8 @@ var (
 		verbs.Success: model.Success, verbs.Flushed: model.Flushed,
 		verbs.LocalLengthError: model.TooLong, verbs.LocalProtectionError: model.LocalProtection,
 		verbs.RemoteAccessError: model.RemoteAccess, verbs.RemoteInvalidRequest: model.RemoteInvalid,
-		verbs.RemoteOperationError: model.RemoteOperation,
-		verbs.RetryExceeded:        model.NoAnswer, verbs.RNRRetryExceeded: model.NoReceive,
+		verbs.RemoteOperationError: model.RemoteOperation, verbs.LocalAccessError: model.LocalAccess,
+		verbs.RetryExceeded: model.NoAnswer, verbs.RNRRetryExceeded: model.NoReceive,
 	}
 	sendOps = map[verbs.Op]model.Op{
 		verbs.OpSend: model.Send, verbs.OpWrite: model.Write, verbs.OpRead: model.Read, verbs.OpCompareSwap: model.CompareSwap,

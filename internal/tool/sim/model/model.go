@@ -28,6 +28,7 @@ const (
 	Flushed         Status = "flushed"
 	TooLong         Status = "local length error"
 	LocalProtection Status = "local protection error"
+	LocalAccess     Status = "local access error"
 	RemoteAccess    Status = "remote access error"
 	RemoteInvalid   Status = "remote invalid request"
 	RemoteOperation Status = "remote operation error"

@@ -1,7 +1,9 @@
 package model
 
 import (
+	"cmp"
 	"fmt"
+	"math"
 	"slices"
 )
 
@@ -20,6 +22,7 @@ type Queue struct {
 
 	posted []Receive
 	spare  int  // receives ever posted, less messages that may take one
+	least  int  // the size of the shortest receive ever posted
 	failed bool // some receive could not take its message
 }
 
@@ -27,6 +30,7 @@ type Queue struct {
 func (q *Queue) Post(r Receive) {
 	r.Buffer.name = func() string { return fmt.Sprint("receive ", r.ID) }
 	q.posted = append(q.posted, r)
+	q.least = min(cmp.Or(q.least, math.MaxInt), max(r.Buffer.size, 1))
 	q.spare++
 }
 
@@ -144,6 +148,8 @@ func (e *End) failReceive(a Arrival, b *Buffer) {
 			return slices.ContainsFunc(candidates, func(d *delivery) bool { return d.Op == Send && e.header()+d.Size > b.size })
 		case LocalProtection:
 			return b.revoked && len(candidates) > 0
+		case LocalAccess: // a WRITE with immediate that is refused fails the receive that it would have used
+			return e.Transport == RC && len(candidates) > 0 && candidates[0].Op == Write && (candidates[0].Denied || e.Exposed.revoked)
 		}
 		return false
 	})
@@ -155,7 +161,9 @@ func (m *Model) Quiet() {
 	for _, e := range m.ends {
 		for _, d := range e.incoming {
 			safe := (d.Probe || d.awaited && !e.grouped) && d.harms == m.harms && !e.down && !e.Receives.failed && !e.Exposed.revoked
-			if safe && d.succeeded && !d.refused(e) && !slices.ContainsFunc(e.incoming, d.arrivedAs) {
+			// A datagram that is too long for its receive is dropped, and nothing shows that.
+			fits := e.Transport != UD || e.Receives.Shared || grhLen+d.Size <= e.Receives.least
+			if safe && fits && d.succeeded && !d.refused(e) && !slices.ContainsFunc(e.incoming, d.arrivedAs) {
 				e.failf("the peer's %v was lost, although no packet was", d.Request)
 			}
 		}
