@@ -74,7 +74,7 @@ func (s *Site) usesSharedMemory() bool {
 	dir, _ := os.Readlink("/proc/self/cwd")
 	program, _ := os.Executable()
 	for _, path := range []string{s.layout.Folder, os.TempDir(), dir, program} {
-		if real, _ := filepath.EvalSymlinks(path); strings.HasPrefix(real+"/", "/dev/shm/") {
+		if resolved, _ := filepath.EvalSymlinks(path); strings.HasPrefix(resolved+"/", "/dev/shm/") {
 			return true
 		}
 	}
