@@ -9,6 +9,7 @@ import (
 	"math"
 	"net/netip"
 	"os"
+	"slices"
 	"strings"
 	"time"
 
@@ -47,7 +48,7 @@ Requests, for --do and --script. OFFSET and LENGTH are in the peer's own region:
   sleep TIME, reset, quit                         reset makes the QP as it was at the start`,
 		Example: `  softrdma peer --addr 198.18.0.1 --remote 198.18.0.2 --qpn 17 --remote-qpn 2 --dump region.bin
   softrdma peer --socket /tmp/cable --addr 198.18.0.3/24 --remote 198.18.0.2 --no-icrc
-  softrdma peer --remote 127.0.0.1 --do 'send hello' --do 'read 0 64 0 0x1234' --do quit`,
+  softrdma peer --remote 127.0.0.2 --do 'send hello' --do 'read 0 64 0 0x1234' --do quit`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error { return o.run(cmd) },
 	}
@@ -180,6 +181,9 @@ func (o *peerOptions) run(cmd *cobra.Command) error {
 	}
 	defer finish()
 	c, info := &o.config, device.Info()
+	if slices.Contains(info.Addrs, c.Remote.Unmap()) {
+		return fmt.Errorf("--remote %v is the peer's own address: give the peer another with --addr", c.Remote)
+	}
 	if c.MTU > info.MTU {
 		return fmt.Errorf("--mtu is %d, and the link carries at most %d: lower it, or raise --link-mtu to %d", c.MTU, info.MTU, c.MTU+wire.MaxOverhead)
 	}

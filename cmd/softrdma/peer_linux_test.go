@@ -170,6 +170,7 @@ func TestPeerRefusesBadUsage(t *testing.T) {
 		"--tap=tap0":      "give one of them",
 		"--do=write 0 4":  `the form is "write OFFSET LENGTH ADDRESS RKEY [IMMEDIATE]"`,
 
+		"--remote=198.18.0.1":     "own address",
 		"--do=read 1048576 1 0 0": "within the peer's own region",
 	} {
 		var out bytes.Buffer
