@@ -138,3 +138,67 @@ func TestAnalyzeLivePipe(t *testing.T) {
 		t.Errorf("%v, %q", err, &stderr)
 	}
 }
+
+func TestAnalyzeWaysOut(t *testing.T) {
+	lossy, dir := rxeCaptures+"rc-ack-lost.pcap", t.TempDir()
+	noted := filepath.Join(dir, "noted.pcapng")
+	for _, test := range []struct {
+		args           []string
+		status         int
+		stdout, stderr string
+	}{
+		{[]string{"--as-faults", lossy}, 0, "--fault drop,op=request,psn=2,attempt=1\n", ""},
+		{[]string{"--as-faults", "--json", lossy}, 0, `"fault_rules": [`, ""},
+		{[]string{"--as-faults", rxeCaptures + "rc-send.pcap"}, 0, "", "shows no loss"},
+		{[]string{"--compare", rxeCaptures + "rc-send.pcap", rxeCaptures + "rc-send-ipv6.pcap"}, 0, "is RoCEv2 over IPv6 here, and RoCEv2 over IPv4 there", ""},
+		{[]string{"--compare", lossy, lossy}, 0, "are as in", ""},
+		{[]string{"--compare", rxeCaptures + "rc-send.txt", lossy}, 2, "", "rc-send.txt: not a pcap"},
+		{[]string{"--annotate", noted, lossy}, 0, "timeout-retransmit", ""},
+		{[]string{"--annotate", noted, lossy}, 0, "timeout-retransmit", ""},
+		{[]string{"--packets", noted}, 0, "[softrdma: warning: timeout-retransmit: 198.18.0.3 timed out", ""},
+		{[]string{"--annotate", noted, noted}, 2, "", "would be lost"},
+		{[]string{"--annotate", rxeCaptures + "rc-send.pcap", lossy}, 2, "", "would be lost"},
+		{[]string{lossy, noted}, 0, "Point 2: ", ""},
+		{[]string{lossy, lossy}, 2, "", "is named twice"},
+		{[]string{lossy, rxeCaptures + "rc-send.txt"}, 2, "", "rc-send.txt: not a pcap"},
+	} {
+		status, stdout, stderr := runAnalyze(t, test.args...)
+		if status != test.status || !strings.Contains(stdout, test.stdout) || !strings.Contains(stderr, test.stderr) || (stderr == "") != (test.stderr == "") {
+			t.Errorf("%v: status %d\n%s%s", test.args, status, stdout, stderr)
+		}
+	}
+}
+
+func TestAnalyzePacketsAsJSON(t *testing.T) {
+	_, stdout, _ := runAnalyze(t, "--packets", "--json", rxeCaptures+"rc-ack-lost.pcap")
+	var marks []string
+	for line := range strings.Lines(stdout) {
+		var packet struct{ Mark string }
+		if err := json.Unmarshal([]byte(line), &packet); err != nil {
+			t.Fatal(err)
+		}
+		marks = append(marks, packet.Mark)
+	}
+	if len(marks) != 11 || marks[5] != "sent again after a timeout" {
+		t.Errorf("%q", marks)
+	}
+}
+
+// A pipe can be read only once, and these need several passes.
+func TestAnalyzeReadsAPipeTwice(t *testing.T) {
+	whole, err := os.ReadFile(rxeCaptures + "rc-ack-lost.pcap")
+	if err != nil {
+		t.Fatal(err)
+	}
+	noted := filepath.Join(t.TempDir(), "noted.pcapng")
+	for _, args := range [][]string{{"--annotate", noted, "-"}, {noted, "-"}} {
+		var stdout bytes.Buffer
+		cmd := analyzeCommand()
+		cmd.SetArgs(args)
+		cmd.SetIn(bytes.NewReader(whole))
+		cmd.SetOut(&stdout)
+		if err := cmd.ExecuteContext(t.Context()); err != nil || !strings.Contains(stdout.String(), "timeout-retransmit (1 connection") {
+			t.Errorf("%v: %v\n%s", args, err, &stdout)
+		}
+	}
+}

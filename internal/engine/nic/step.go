@@ -141,6 +141,9 @@ func (n *NIC) deliver(now time.Duration, packet []byte, intact bool) {
 	if dropped && note == "" {
 		note = refusals[cause]
 	}
+	if !intact && n.info.HidesID && n.journal.recorder != nil {
+		showClearDF(packet)
+	}
 	n.journal.record(packet, note)
 }
 

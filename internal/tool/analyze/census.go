@@ -10,15 +10,18 @@ import (
 
 // A census is what the packets ahead show about the two paths between two hosts.
 type census struct {
-	lags                      [2][]time.Duration // of each path's second sightings
-	packets, thirds           int
-	requests, responses, acks int // among the second sightings
-	alternations              int // how often a new packet follows a second sighting
-	early                     int // responses that come before their request's second sighting
-	from, to                  ring.Place
+	packets, seconds int        // all, and those that may be second sightings
+	alternations     int        // how often a first sighting follows a second
+	from, to         ring.Place // the first sightings of the seconds
+
+	// Of the packets that come exactly twice.
+	lags                      [2][]time.Duration // on each path
+	requests, responses, acks int
+	matched, inTime           int // responses whose requests were found, and those that follow the request's second sighting
 }
 
 // judge decides whether the path and its reverse are doubled, by the packets from a place on.
+// The rival explanation is a sender that has gone back, and to mistake that would hide a fault.
 func (t *twins) judge(pa *path, from ring.Place) bool {
 	if pa.reverse == pa || from < pa.judgedTo {
 		return false
@@ -26,33 +29,28 @@ func (t *twins) judge(pa *path, from ring.Place) bool {
 	c := t.count(pa, from)
 	pa.judgedTo = from + (t.notes.Tail()-from)/8
 	pa.reverse.judgedTo = pa.judgedTo
-	const few = 3
-	seconds := c.requests + c.responses
-	if min(c.requests, c.responses, len(c.lags[0]), len(c.lags[1])) < few || 10*seconds < 3*c.packets || c.thirds > seconds/2 {
+	const few, many, hundreds, manyLags = 3, 16, 200, 8
+	if min(c.requests, c.responses, len(c.lags[0]), len(c.lags[1])) < few || 10*c.seconds < 3*c.packets || 5*(c.requests+c.responses) < c.seconds {
 		return false
-	}
-	originals := 0
-	for i := c.from; i <= c.to; i++ {
-		if n := t.notes.At(i); n.prev == 0 && (n.path == pa || n.path == pa.reverse) {
-			originals++
-		}
-	}
-	const many = 64
-	if seconds < many {
-		// A short run of repeats is no proof, unless it is nearly all that the hosts have sent.
-		originals = int(pa.packets+pa.reverse.packets) - seconds - c.thirds
 	}
 	var lag, spread [2]time.Duration
 	for i, lags := range c.lags {
 		slices.Sort(lags)
 		lag[i], spread[i] = lags[len(lags)/2], lags[len(lags)*3/4]-lags[len(lags)/4]
 	}
-	// Going back repeats one run of packets, with one lag for both directions. Two ends take turns,
-	// or else their lags differ by the round trip between them.
-	skewed, difference := 2*c.early > c.responses, (lag[0] - lag[1]).Abs()
-	takeTurns := c.alternations >= few && max(lag[0].Abs(), lag[1].Abs()) < patience
-	differ := difference > 3*max(spread[0], spread[1]) && (c.acks >= few || c.alternations >= few)
-	if 10*seconds < 7*originals || !takeTurns && !differ {
+	longest, difference, widest := max(lag[0].Abs(), lag[1].Abs()), (lag[0] - lag[1]).Abs(), max(spread[0], spread[1])
+	skewed, span := 2*c.inTime <= c.matched, t.notes.At(c.to).at-t.notes.At(c.from).at
+
+	// Nearly all that the hosts have sent must come twice, or all for a long time. Going back repeats one lag's worth.
+	covers := func(firsts int) bool { return 20*c.seconds >= 17*firsts }
+	whole := covers(int(pa.packets+pa.reverse.packets)-c.seconds) || c.acks >= hundreds && covers(t.firsts(pa, t.notes.Head(), c.to))
+	lasting := c.seconds >= 4*many && span > manyLags*longest && covers(t.firsts(pa, c.from, c.to))
+
+	// The two ends take turns, or their lags differ by the round trip between them, or the copies keep their spacing.
+	takeTurns := c.alternations >= few && longest < patience
+	differ := difference > 3*widest && (c.acks >= few || c.alternations >= few)
+	keepSpacing := c.responses >= many && span > manyLags*widest && (c.acks >= few || c.requests >= many)
+	if !whole && !lasting || !takeTurns && !differ && !keepSpacing {
 		return false
 	}
 	for i, each := range [...]*path{pa, pa.reverse} {
@@ -65,6 +63,16 @@ func (t *twins) judge(pa *path, from ring.Place) bool {
 	return true
 }
 
+// firsts counts the first sightings between the two hosts, from one place to another.
+func (t *twins) firsts(pa *path, from, to ring.Place) (count int) {
+	for i := from; i <= to; i++ {
+		if n := t.notes.At(i); !n.second && (n.path == pa || n.path == pa.reverse) {
+			count++
+		}
+	}
+	return count
+}
+
 func (t *twins) count(pa *path, from ring.Place) (c census) {
 	c.from = from
 	inSeconds := false
@@ -73,24 +81,22 @@ func (t *twins) count(pa *path, from ring.Place) (c census) {
 		if n.path != pa && n.path != pa.reverse {
 			continue
 		}
-		c.packets++
 		first := t.at(n.prev)
-		switch {
-		case first == nil:
-			if inSeconds {
-				c.alternations++
-			}
-			inSeconds = false
+		if c.packets++; inSeconds && !n.second {
+			c.alternations++
+		}
+		if inSeconds = n.second; !n.second || first == nil {
 			continue
-		case first.prev != 0:
-			c.thirds++
+		}
+		c.seconds, c.from, c.to = c.seconds+1, min(c.from, n.prev), max(c.to, n.prev)
+		if first.prev != 0 || n.next != 0 {
 			continue
-		case n.op.Has(wire.IsResponse):
+		}
+		if n.op.Has(wire.IsResponse) {
 			c.addResponse(t, n)
-		default:
+		} else {
 			c.requests++
 		}
-		inSeconds, c.from, c.to = true, min(c.from, n.prev), max(c.to, n.prev)
 		side := 0
 		if n.path != pa {
 			side = 1
@@ -108,8 +114,8 @@ func (c *census) addResponse(t *twins, n *twinNote) {
 	const reach = 256
 	for i := n.prev - 1; t.at(i) != nil && n.prev-i < reach; i-- {
 		if r := t.at(i); r.path == n.path.reverse && r.op.Has(wire.IsRequest) && r.prev == 0 && n.psn.Sub(r.psn) >= 0 && n.psn.Sub(r.psn) < reach {
-			if r.next > n.prev {
-				c.early++
+			if c.matched++; r.next != 0 && r.next < n.prev {
+				c.inTime++
 			}
 			return
 		}

@@ -210,7 +210,11 @@ func TestFindingsMatchTheEngine(t *testing.T) {
 				obscuring += int64(fault.Fired)
 			}
 		}
-		got := counts(r.atSwitch.withoutComments().analyze(t), 0)
+		report := r.atSwitch.withoutComments().analyze(t)
+		if report.Packets.Copies > 0 {
+			t.Errorf("%d packets that were sent again are taken for a second point's", report.Packets.Copies)
+		}
+		got := counts(report, 0)
 		for kind, want := range r.engineCounts() {
 			counted[kind], found[kind] = counted[kind]+want, found[kind]+got[kind]
 			least, most := want-obscuring, want+obscuring

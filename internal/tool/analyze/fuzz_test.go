@@ -2,7 +2,6 @@ package analyze_test
 
 import (
 	"bufio"
-	"bytes"
 	"encoding/json"
 	"errors"
 	"io"
@@ -15,14 +14,21 @@ import (
 	"unicode"
 
 	"github.com/softrdma/softrdma/internal/tool/analyze"
+	"github.com/softrdma/softrdma/internal/tool/analyze/lineup"
 	"github.com/softrdma/softrdma/internal/tool/analyze/render"
 	"github.com/softrdma/softrdma/wire"
 )
 
 // checkReport runs everything that the command can, and holds the report to what is true of any.
-func checkReport(t *testing.T, file []byte) {
+func checkReport(t *testing.T, file []byte) { checkReportOf(t, input("file", file)) }
+
+func checkReportOf(t *testing.T, inputs ...lineup.Input) {
+	plan, err := lineup.Survey(t.Context(), inputs)
+	if err != nil {
+		return
+	}
 	list := render.PacketList{Out: bufio.NewWriter(io.Discard)}
-	report, err := analyze.New(analyze.Options{Trace: true, OnPacket: list.Add}).Run(t.Context(), bytes.NewReader(file))
+	report, err := analyze.New(analyze.Options{Trace: true, Remarks: true, Profile: true, Rules: true, OnPacket: list.Add}).Read(t.Context(), plan)
 	if err != nil {
 		return
 	}
@@ -36,7 +42,7 @@ func checkReport(t *testing.T, file []byte) {
 	}
 	var summary strings.Builder
 	_, err = json.Marshal(report)
-	if err := errors.Join(err, render.Summary(&summary, report, false)); err != nil {
+	if err := errors.Join(err, report.Annotate(t.Context(), plan, io.Discard), render.Summary(&summary, report, false)); err != nil {
 		t.Fatal(err)
 	}
 	if strings.ContainsFunc(summary.String(), func(c rune) bool { return c != '\n' && unicode.IsControl(c) }) {
@@ -75,7 +81,11 @@ func nonsense(choices []byte) []byte {
 			s.cm(ends[0], ends[1], wire.CMReq+wire.CMKind(c[3]%9), wire.CMMessage{LocalID: id, RemoteID: id, QPN: qp, StartPSN: firstPSN, MTU: c[2] >> 4})
 			continue
 		}
-		f := s.packet(ends[0], ends[1], qp, op, pos, size(int(c[3]&1)*256), length(1<<(c[3]>>1&31)), func(p *wire.Packet) { p.AETH.Syndrome = syndromes[c[2]>>5] })
+		f := s.packet(ends[0], ends[1], qp, op, pos, size([]int{0, 256, 16, 64}[c[3]&1|c[1]>>3&2]), length(1<<(c[3]>>1&31)), func(p *wire.Packet) {
+			if p.AETH.Syndrome = syndromes[c[2]>>5]; len(p.Payload) == 64 {
+				p.Payload[1] = 0x40 // an NVMe command
+			}
+		})
 		if f.dir = wire.Direction(c[2] >> 3 & 1); c[3]>>6 == 3 {
 			f.comment = comments[c[2]&7]
 			f.packet[len(f.packet)-1] ^= c[1] >> 4 & 1
@@ -91,5 +101,8 @@ func FuzzPackets(f *testing.F) {
 		must(random.Read(choices))
 		f.Add(choices)
 	}
-	f.Fuzz(func(t *testing.T, choices []byte) { checkReport(t, nonsense(choices)) })
+	f.Fuzz(func(t *testing.T, choices []byte) {
+		checkReport(t, nonsense(choices))
+		checkReportOf(t, input("a", nonsense(choices)), input("b", nonsense(choices[len(choices)/16*4:])), input("c", nonsense(choices[:len(choices)/2])))
+	})
 }

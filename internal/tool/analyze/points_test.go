@@ -240,3 +240,19 @@ func TestBothEndsMatchTheSwitch(t *testing.T) {
 		}
 	})
 }
+
+// Merging the two ends' captures into one file must not multiply the findings.
+func TestMergedEndsMatchTheSwitch(t *testing.T) {
+	var got, want int64
+	shortSweep(t, func(t *testing.T, seed uint64, random *rand.Rand) {
+		r := emulate(t, seed, random, workload{faults: []string{"drop=1%"}})
+		merged := merge(r.atHost[0], r.atHost[1].clock(pick(random, 0, 0, 300*time.Millisecond), 0)).withoutComments()
+		defer keepIfFailed(t, merged)
+		found, real := counts(merged.analyze(t), 0), counts(r.atSwitch.withoutComments().analyze(t), 0)
+		got, want = got+found[analyze.TimeoutRetransmit], want+real[analyze.TimeoutRetransmit]
+		if found[analyze.TimeoutRetransmit] > real[analyze.TimeoutRetransmit]+2 {
+			t.Errorf("%v, want %v", found, real)
+		}
+	})
+	t.Logf("%d timeouts, and %d at the switch", got, want)
+}

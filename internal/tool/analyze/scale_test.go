@@ -12,6 +12,7 @@ import (
 	"github.com/softrdma/softrdma/internal/dev/testenv"
 	"github.com/softrdma/softrdma/internal/tool/analyze"
 	"github.com/softrdma/softrdma/internal/tool/analyze/analyzetest"
+	"github.com/softrdma/softrdma/internal/tool/analyze/lineup"
 )
 
 // peakHeap analyses traffic as it is made, and returns the most memory that was in use.
@@ -24,10 +25,7 @@ func peakHeap(t *testing.T, traffic analyzetest.Traffic, trace bool) (report *an
 	}()
 	report = must(analyze.New(analyze.Options{Trace: trace, OnPacket: func(p *analyze.Line) {
 		if p.Frame%int64(traffic.Packets/3) == 0 {
-			var stats runtime.MemStats
-			runtime.GC()
-			runtime.ReadMemStats(&stats)
-			peak = max(peak, stats.HeapAlloc)
+			peak = max(peak, heapInUse())
 		}
 	}}).Run(t.Context(), in))
 	losses, got := <-made, counts(report, 0)
@@ -45,6 +43,39 @@ func TestMemoryFollowsConnections(t *testing.T) {
 	if _, many := peakHeap(t, traffic, false); many > few+few/4 {
 		t.Errorf("%d bytes for ten times the packets that took %d", many, few)
 	}
+}
+
+func TestMemoryWithSeveralFiles(t *testing.T) {
+	testenv.Long(t)
+	peak := func(packets int) (most uint64) {
+		traffic := analyzetest.Traffic{Packets: packets, Connections: 50, MTU: 256}
+		open := func() (io.ReadCloser, error) {
+			in, out := io.Pipe()
+			go func() {
+				_, err := traffic.Write(out)
+				out.CloseWithError(err)
+			}()
+			return in, nil
+		}
+		var lines int
+		plan := must(lineup.Survey(t.Context(), []lineup.Input{{Name: "a", Open: open}, {Name: "b", Open: open}}))
+		must(analyze.New(analyze.Options{OnPacket: func(*analyze.Line) {
+			if lines++; lines%(packets/3) == 0 {
+				most = max(most, heapInUse())
+			}
+		}}).Read(t.Context(), plan))
+		return most
+	}
+	if few, many := peak(80_000), peak(320_000); many > few+few/4 {
+		t.Errorf("%d bytes for four times the packets that took %d", many, few)
+	}
+}
+
+func heapInUse() uint64 {
+	var stats runtime.MemStats
+	runtime.GC()
+	runtime.ReadMemStats(&stats)
+	return stats.HeapAlloc
 }
 
 func TestThinnedTracesKeepTheTrouble(t *testing.T) {

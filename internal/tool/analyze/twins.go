@@ -29,6 +29,7 @@ type twinNote struct {
 	vantage    uint32
 	id         uint16
 	op         wire.Opcode
+	second     bool // an odd number of lookalikes precede it
 	spent      bool // it is a copy, or has had its copy
 }
 
@@ -95,7 +96,7 @@ func (t *twins) link(place ring.Place) {
 	n := t.notes.At(place)
 	// A sender that numbers its IP packets gives a second sending a new ID.
 	if before := t.at(t.latest[n.hash]); before != nil && (before.id == n.id || before.vantage != n.vantage) {
-		n.prev, before.next = t.latest[n.hash], place
+		n.prev, n.second, before.next = t.latest[n.hash], !before.second, place
 	}
 	t.latest[n.hash] = place
 }
