@@ -11,10 +11,11 @@ import (
 // Cases returns the suite. The first part of a name is the role or the feature that the case is about.
 func Cases() []Case {
 	return slices.Concat(
-		receiveCases, placeCases, answerCases, ackCases, gapCases, duplicateCases, opcodeCases, lengthCases,
-		accessCases, rnrCases, headerCases, stateCases,
-		sendCases, fetchCases, completionCases, nakCases, lossCases, timerCases, badResponseCases, localErrorCases, orderCases,
-		ucCases, udCases, srqCases, windowCases, wrapCases, oddityCases,
+		receiveCases, placeCases, answerCases, edgeCases, ackCases, gapCases, duplicateCases, repeatCases,
+		opcodeCases, lengthCases, accessCases, shapeCases, rnrCases, headerCases,
+		stateCases, matrixCases(), drainCases, unreliableStateCases("UC", (*T).UC), unreliableStateCases("UD", (*T).UD),
+		sendCases, fetchCases, completionCases, nakCases, lossCases, timerCases, recoveryCases, badResponseCases, localErrorCases, orderCases,
+		creditCases, congestionCases, cqCases, ucCases, udCases, srqCases, windowCases, wrapCases, oddityCases,
 		passiveCases, activeCases, disconnectCases, lookupCases,
 	)
 }
@@ -24,8 +25,9 @@ var far = verbs.Remote{Addr: 0x7f12_3456_7800, Key: 0x5ca1ab1e}
 
 // The RNR timer codes that cases use.
 const (
-	rnrShort = 1  // 10 µs
-	rnrLong  = 27 // 123 ms
+	rnrShort   = 1  // 10 µs
+	rnrLong    = 27 // 123 ms
+	rnrLongest = 0  // 655 ms
 )
 
 func in(state verbs.State) func(*Setup) { return func(s *Setup) { s.State = state } }

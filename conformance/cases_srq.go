@@ -112,4 +112,28 @@ var srqCases = []Case{{
 		qp.Inject(Send(0, data))
 		r.Receives(data)
 	},
+}, {
+	Name: "srq/write-immediate",
+	Rule: "A WRITE with immediate data takes its receive from the SRQ, and a plain WRITE takes none.",
+	Run: func(t *T) {
+		srq := t.SRQ()
+		qp, first, second := t.RC(on(srq)), srq.PostRecv(), srq.PostRecv()
+		qp.Inject(poke(t, 0), poke(t, 1).Imm(6))
+		qp.Expect(Ack(1))
+		reportsWrite(t, first, 4, 6)
+		second.Pending()
+	},
+}, {
+	Name: "srq/duplicate",
+	Rule: "A duplicate SEND takes no receive from the SRQ, so the next one is left for another QP.",
+	Run: func(t *T) {
+		srq := t.SRQ()
+		a, b, first, second := t.RC(on(srq)), t.RC(on(srq)), srq.PostRecv(), srq.PostRecv()
+		for _, qp := range []*QP{a, a, b} {
+			qp.Inject(Send(0, nil))
+			qp.Expect(Ack(0))
+		}
+		first.Receives(nil)
+		t.Require(second.Receives(nil).QPN == b.Number(), "expected the second QP to take the second receive, saw the first")
+	},
 }}

@@ -129,4 +129,40 @@ var ucCases = []Case{{
 	Name: "uc/no-receive",
 	Rule: "A UC SEND that finds no receive is dropped with no RNR NAK, and is not kept for a later one.",
 	Run:  unready((*T).UC),
+}, {
+	Name: "uc/duplicate",
+	Rule: "UC does not know duplicates, so a SEND of one packet that comes twice is delivered twice.",
+	Run: func(t *T) {
+		qp, data := t.UC(), t.Data(8)
+		for range 2 {
+			r := qp.PostRecv(t.Buffer(8))
+			qp.Inject(Send(0, data))
+			r.Receives(data)
+		}
+	},
+}, {
+	Name: "uc/past-end",
+	Rule: "A UC WRITE that passes the end of its region stores nothing, and the QP lives on.",
+	Run: lost((*T).UC, func(t *T, _ *QP) []Packet {
+		return []Packet{Write(0, t.regionEnd(64).Remote().Add(57), t.Data(8))}
+	}),
+}, {
+	Name: "uc/ignores-nak",
+	Rule: "A UC QP repeats nothing, and does not fail, if it is sent the NAKs of RC.",
+	Run: func(t *T) {
+		qp := t.UC()
+		first, _ := sends(t, qp, 0, 8)
+		qp.Inject(Nak(0, wire.NakSequence), Nak(0, wire.NakRemoteAccess))
+		qp.ExpectNothing()
+		second, _ := sends(t, qp, 1, 8)
+		first.Succeeds()
+		second.Succeeds()
+	},
+}, {
+	Name: "uc/long",
+	Rule: "A UC message of 24 packets goes whole, since no window waits for an ACK.",
+	Run: func(t *T) {
+		w, _ := sends(t, t.UC(), 0, 24*t.MTU())
+		w.Succeeds()
+	},
 }}

@@ -181,4 +181,50 @@ var udCases = []Case{{
 		second.Receives(data)
 		third.Pending()
 	},
+}, {
+	Name: "ud/multicast-detach",
+	Rule: "A QP that has left a group gets no more of its datagrams, while another member still does.",
+	Run: func(t *T) {
+		needsIPv4(t)
+		left, member, data := t.UD(), t.UD(), t.Data(8)
+		missed, r := left.PostRecv(t.Buffer(64)), member.PostRecv(t.Buffer(64))
+		left.Attach(group)
+		member.Attach(group)
+		left.detach(group)
+		member.Inject(Send(0, data).With("to the group", func(p *wire.Packet) { p.Dst, p.DestQP = group, wire.MulticastQPN }))
+		r.Receives(data)
+		missed.Pending()
+	},
+}, {
+	Name: "ud/any-sender",
+	Rule: "A UD QP takes datagrams from any QP, and each completion has all 24 bits of its sender's number.",
+	Run: func(t *T) {
+		qp := t.UD()
+		for psn, sender := range []uint32{2, 0xfffffe} {
+			r := qp.PostRecv(t.Buffer(64))
+			qp.Inject(Send(psn, nil).With("from another QP", func(p *wire.Packet) { p.DETH.SrcQP = sender }))
+			seen := r.Receives(nil).SrcQPN
+			t.Require(seen == sender, "expected the sender %#x, saw %#x", sender, seen)
+		}
+	},
+}, {
+	Name: "ud/new-qkey",
+	Rule: "Once the application has changed its Q_Key, a QP takes the new one and drops the old.",
+	Run: func(t *T) {
+		qp, data := t.UD(), t.Data(8)
+		old, r := qp.Setup().QKey, qp.PostRecv(t.Buffer(64))
+		qp.Modify(verbs.AttrQKey, func(s *Setup) { s.QKey++ })
+		qp.Inject(Send(0, t.Data(4)).QKey(old), Send(1, data))
+		r.Receives(data)
+	},
+}, {
+	Name: "ud/no-ack",
+	Rule: "A datagram that asks for an ACK is delivered, and gets none.",
+	Run: func(t *T) {
+		qp, data := t.UD(), t.Data(8)
+		r := qp.PostRecv(t.Buffer(64))
+		qp.Inject(Send(0, data).AckReq(true))
+		r.Receives(data)
+		qp.ExpectNothing()
+	},
 }}

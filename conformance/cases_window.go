@@ -187,4 +187,53 @@ var windowCases = []Case{{
 		opens(t, qp, 0, bind(qp, w, b, verbs.RemoteWrite), b)
 		shut(t, qp, 1, old)
 	},
+}, {
+	Name: "window/local-key",
+	Rule: "A window's key is for the peer alone, so a SEND that uses it as its local key sends nothing and fails.",
+	Run: func(t *T) {
+		qp, b := t.RC(), bindable(t)
+		at := bind(qp, t.Window(verbs.WindowType2), b, verbs.RemoteRead|verbs.RemoteWrite)
+		qp.Post(Work{Local: b, localKey: &at.Key}).Fails()
+		qp.ExpectState(verbs.StateError)
+	},
+}, {
+	Name: "window/atomic",
+	Rule: "An atomic works through a window that was bound with that right.",
+	Run: func(t *T) {
+		qp, b := t.RC(), bindable(t)
+		b.Store(t.Word(4))
+		qp.Inject(FetchAdd(0, bind(qp, t.Window(verbs.WindowType2), b, verbs.RemoteAtomic), 1))
+		qp.Expect(AtomicAck(0, 4))
+		b.Expect(t.Word(5))
+	},
+}, {
+	Name: "window/region-key",
+	Rule: "Binding a window gives the region's own key no new right.",
+	Run: func(t *T) {
+		qp, b := t.RC(), bindable(t)
+		bind(qp, t.Window(verbs.WindowType2), b, verbs.RemoteWrite)
+		shut(t, qp, 0, b.Remote())
+	},
+}, {
+	Name: "window/past-region",
+	Rule: "A window cannot be bound beyond the end of its region.",
+	Run: func(t *T) {
+		t.RC().Post(Work{Op: verbs.OpBind, Window: t.Window(verbs.WindowType2), Local: bindable(t).Slice(0, 65), Access: verbs.RemoteRead}).Fails()
+	},
+}, {
+	Name: "window/read-only-region",
+	Rule: "A window cannot give the right to write to a region that lacks local write access.",
+	Run: func(t *T) {
+		b := t.Region(32, RegionConfig{Access: verbs.WindowBind})
+		t.RC().Post(Work{Op: verbs.OpBind, Window: t.Window(verbs.WindowType2), Local: b, Access: verbs.RemoteWrite}).Fails()
+	},
+}, {
+	Name: "window/invalidate/one-of-two",
+	Rule: "Invalidating one of two windows on the same bytes leaves the other open.",
+	Run: func(t *T) {
+		qp, b := t.RC(), bindable(t)
+		gone, kept := bind(qp, t.Window(verbs.WindowType2), b, verbs.RemoteWrite), bind(qp, t.Window(verbs.WindowType2), b, verbs.RemoteWrite)
+		qp.Post(Work{Op: verbs.OpInvalidate, Invalidate: gone.Key}).Succeeds()
+		opens(t, qp, 0, kept, b)
+	},
 }}
