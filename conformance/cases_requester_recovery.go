@@ -166,6 +166,7 @@ var recoveryCases = []Case{{
 }, {
 	Name: "requester/rnr/new-work",
 	Rule: "Work that is posted during an RNR wait does not end the wait, and goes behind the request that was turned away.",
+	Otherwise: "A requester may also send the new work during the wait, for the responder to drop.",
 	Run: func(t *T) {
 		qp, delay := t.RC(), wire.RNRDelay(rnrLongest)
 		t.Allow(delay)
@@ -174,8 +175,13 @@ var recoveryCases = []Case{{
 		qp.Inject(Nak(0, wire.RNRNak(rnrLongest)))
 		t.Settle()
 		qp.Post(Work{})
-		t.Took(qp.Expect(message).Time-start, delay, 4*delay)
+		early, again := qp.ExpectAny(message, Send(1, nil))
+		if early == 1 {
+			again = qp.Expect(message)
+		}
+		t.Took(again.Time-start, delay, 4*delay)
 		qp.Expect(Send(1, nil))
+		t.Optional(func() { t.Require(early == 0, "it sends the new work during the wait") })
 	},
 }, {
 	Name: "requester/rnr/still-responds",

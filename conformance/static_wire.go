@@ -71,7 +71,7 @@ func (s *static) find(t *T, data []byte) {
 			}
 			return
 		default: // it was a duplicate, and only a NAK names the expected PSN for sure
-			s.psn = a.PSN.Add(farAhead)
+			s.psn = s.psn.Add(max(a.Seq, 0) + farAhead)
 		}
 	}
 	t.Failf("the QP does not take a WRITE at the PSN that it asks for")

@@ -101,7 +101,7 @@ func (t *T) Device() verbs.DeviceInfo {
 	return verbs.DeviceInfo{
 		Name: i.Name, Addrs: slices.Clone(i.Addrs), MTU: i.MTU,
 		MaxQPs: i.MaxQPs, MaxQueueDepth: i.MaxQueueDepth, MaxCQSize: i.MaxCQSize, MaxSpans: i.MaxSpans, MaxReadDepth: i.MaxReadDepth,
-		HasFlush: t.has(protocol.Flush), HasAtomicWrite: t.has(protocol.AtomicWrite),
+		HasFlush: t.has(protocol.Flush), HasAtomicWrite: t.has(protocol.AtomicWrite), HasAtomics: t.has(protocol.Atomic),
 	}
 }
 

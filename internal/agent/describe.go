@@ -33,7 +33,7 @@ func describe(device *verbs.Device) protocol.Info {
 func lacking(device *verbs.Device) map[protocol.Ability]bool {
 	d := device.Info()
 	lacks := map[protocol.Ability]bool{
-		protocol.Clock: true, protocol.Flush: !d.HasFlush,
+		protocol.Clock: true, protocol.Flush: !d.HasFlush, protocol.Atomic: !d.HasAtomics, protocol.ServeAtomic: !d.HasAtomics,
 		protocol.AtomicWrite: !d.HasAtomicWrite, protocol.ServeAtomicWrite: !d.HasAtomicWrite,
 	}
 	a := &Agent{device: device, info: protocol.Info{MaxSpans: d.MaxSpans}}

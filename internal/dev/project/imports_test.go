@@ -46,7 +46,7 @@ var layers = []layer{
 	{"roce", "wire."},
 	{"internal/link", "wire."},
 	{"tap", "wire. internal/link"},
-	{"internal/engine", "roce wire."},
+	{"internal/engine", "internal/link/icrc roce wire."},
 	{"emu", "internal/engine wire."},
 	{"internal/backend", engine},
 	{"verbs", "internal/backend " + engine},

@@ -1,0 +1,34 @@
+# The conformance suite through the Python agent, and against a static QP.
+# packages: python3-pyverbs ibverbs-providers
+beside+=(conform_python conform_static)
+
+prepare_conform_python() { cp -r "$(dirname "$0")/../examples/agent" "$work/python-agent" && chmod -R a+rX "$work/python-agent"; }
+
+# verdicts LEAST: pass a report on, and fail unless that many cases passed and none failed.
+verdicts() { awk -v least="$1" '{ print } / passed, 0 failed, / { for (i = 1; i < NF; i++) if ($(i + 1) == "passed,") n = $i } END { exit !(n >= least) }'; }
+
+# The agent and the suite are both inside the run, so the agent ends with the shell.
+check_conform_python() {
+  user softrdma run -q --addr 127.0.0.1 -- bash -c '
+    coproc { exec /usr/bin/python3 -B "$0/pyverbs_agent.py"; }
+    trap "kill $COPROC_PID" EXIT
+    read -r <&"${COPROC[0]}"
+    softrdma conform --target 127.0.0.1 --addr 127.0.0.2 --addr 127.0.0.3' "$work/python-agent" | verdicts 350
+}
+
+check_conform_static() {
+  user bash -c '
+    set -e
+    qp=(--qpn 0x11 --psn 0xfffff0 --rkey 0x1234 --va 0x10000 --length 1048576 --remote-qpn 0x22)
+    orders=$(mktemp -u) said=$(mktemp)
+    mkfifo "$orders"
+    softrdma peer "${qp[@]}" --addr 127.0.0.1 --remote 127.0.0.2 --script - <>"$orders" >"$said" 2>&1 &
+    trap "kill $!" EXIT
+    until grep -q ^ready "$said"; do kill -0 $!; sleep 0.05; done
+    softrdma conform --target static:127.0.0.1 --addr 127.0.0.2 "${qp[@]}" --latency 20ms >"$0/static-plain"
+    softrdma conform --target static:127.0.0.1 --addr 127.0.0.2 "${qp[@]}" --latency 20ms --read-depth 4 --reset "
+      n=\$(grep -c \"done: reset\" $said); echo reset >$orders
+      until [ \$(grep -c \"done: reset\" $said) -gt \$n ]; do sleep 0.02; done" >"$0/static-reset"' "$work/tmp" || true
+  verdicts 50 <"$work/tmp/static-plain"
+  verdicts 100 <"$work/tmp/static-reset"
+}
