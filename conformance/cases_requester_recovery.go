@@ -164,8 +164,8 @@ var recoveryCases = []Case{{
 		opens(t, qp, 0, bound.Remote(), b)
 	},
 }, {
-	Name: "requester/rnr/new-work",
-	Rule: "Work that is posted during an RNR wait does not end the wait, and goes behind the request that was turned away.",
+	Name:      "requester/rnr/new-work",
+	Rule:      "Work that is posted during an RNR wait does not end the wait, and goes behind the request that was turned away.",
 	Otherwise: "A requester may also send the new work during the wait, for the responder to drop.",
 	Run: func(t *T) {
 		qp, delay := t.RC(), wire.RNRDelay(rnrLongest)

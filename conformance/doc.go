@@ -6,6 +6,9 @@
 // process ([Self], [Local]) or on another machine ([Serve], [Remote]). The peer
 // has no state machine, so it can be as wrong as a case needs.
 //
+// A device without verbs needs an agent of its own, which [New] and [ServeAgent] take,
+// or none at all if it is a [StaticQP]. A case that needs what the device lacks is skipped.
+//
 // [Cases] returns the suite, and [Target.Run] runs it, or any other cases.
 //
 // # Writing a case
@@ -30,7 +33,7 @@
 // # Time
 //
 // A verdict should not depend on speed. A QP's ACK timer is off unless a case
-// turns it on. An expectation is given up after a second and then ten more rounds
-// of markers that the device has answered, so a slow device gets more time.
+// turns it on. A case counts in the device's own time: see [Options.TimeScale].
+// [T.Settle] waits until the device has dealt with the packets so far.
 // Silence is proved best by a later packet on the same QP, whose answer must come next.
 package conformance

@@ -9,9 +9,9 @@ import (
 	"testing"
 )
 
-var update = flag.Bool("update", false, "rewrite the tables of docs/conformance.md")
+var update = flag.Bool("update", false, "rewrite the tables of docs/rxe-deviations.md")
 
-var documented = []TargetInfo{{Driver: "rxe", Kernel: "6.12"}, {Driver: "rxe", Kernel: "6.1"}}
+var documented = []TargetInfo{{Driver: "rxe", Kernel: "7.3"}, {Driver: "rxe", Kernel: "6.12"}, {Driver: "rxe", Kernel: "6.1"}}
 
 func TestEachDeviationHasACaseAndASource(t *testing.T) {
 	seen := map[string]bool{}
@@ -33,7 +33,7 @@ func TestEachDeviationHasACaseAndASource(t *testing.T) {
 func tables() string {
 	var areas []string
 	var rows strings.Builder
-	counts, known := map[string][3]int{}, KnownDeviations()
+	counts, known := map[string][4]int{}, KnownDeviations()
 	for _, c := range Cases() {
 		area, _, _ := strings.Cut(c.Name, "/")
 		if !slices.Contains(areas, area) {
@@ -51,20 +51,24 @@ func tables() string {
 		}
 		for _, d := range known {
 			if d.Case == c.Name {
-				fmt.Fprintf(&rows, "| `%s` | %s | %s | `%s` |\n", c.Name, strings.Join(d.Kernels, ", "), d.Reason, d.Source)
+				reason := d.Reason
+				if d.Warning != "" {
+					reason += ". The kernel warns"
+				}
+				fmt.Fprintf(&rows, "| `%s` | %s | %s | %s | `%s` |\n", c.Name, strings.Join(d.Kernels, ", "), d.Mended, reason, d.Source)
 			}
 		}
 	}
-	text := "| Area | Cases | softrdma deviates in | rxe 6.12 | rxe 6.1 |\n|---|--:|--:|--:|--:|\n"
+	text := "| Area | Cases | softrdma deviates in | rxe 7.3 | rxe 6.12 | rxe 6.1 |\n|---|--:|--:|--:|--:|--:|\n"
 	for _, area := range append(areas, "All") {
 		n := counts[area]
-		text += fmt.Sprintf("| %s | %d | 0 | %d | %d |\n", area, n[0], n[1], n[2]) // another test holds softrdma to 0
+		text += fmt.Sprintf("| %s | %d | 0 | %d | %d | %d |\n", area, n[0], n[1], n[2], n[3]) // another test holds softrdma to 0
 	}
-	return text + "\n| Case | Kernels | What rxe does | Where, in `drivers/infiniband/sw/rxe` |\n|---|---|---|---|\n" + rows.String()
+	return text + "\n| Case | Seen in | Mended by | What rxe does | Where, in `drivers/infiniband/sw/rxe` |\n|---|---|---|---|---|\n" + rows.String()
 }
 
 func TestTheManualHasThePresentTables(t *testing.T) {
-	const path, mark = "../docs/conformance.md", "<!-- go test ./conformance -run Manual -update -->\n"
+	const path, mark = "../docs/rxe-deviations.md", "<!-- go test ./conformance -run Manual -update -->\n"
 	page, err := os.ReadFile(path)
 	head, old, found := strings.Cut(strings.ReplaceAll(string(page), "\r\n", "\n"), mark)
 	switch {

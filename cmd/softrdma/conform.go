@@ -7,7 +7,10 @@ import (
 	"io"
 	"os"
 	"slices"
+	"strings"
 	"time"
+
+	"github.com/softrdma/softrdma/verbs"
 
 	"github.com/spf13/cobra"
 
@@ -19,7 +22,7 @@ func init() { commands = append(commands, conformCommand) }
 type conformOptions struct {
 	target, pattern   string
 	junit, out, known string
-	baseline          string
+	baseline, profile string
 	skip, without     []string
 	json, list        bool
 	device            deviceFlags
@@ -36,7 +39,7 @@ func conformCommand() *cobra.Command {
 		Short: "Check a RoCE device against the transport's rules, packet by packet",
 		Long: `A scripted peer sends and expects single packets, while an agent drives the device through verbs.
 
-  self          softrdma itself, in virtual time. --fault, --seed and --pcap apply to it
+  self          softrdma itself, in virtual time. --profile, --fault, --seed and --pcap apply to it
   rxe           Linux's rxe, in the lab. Needs Linux and a build with -tags ibverbs
   HOST[:PORT]   the device of "softrdma agent" there, whose token is in $` + tokenVariable + `.
                 --addr, --tap and their like describe the peer's link; the default is a UDP socket.
@@ -66,6 +69,7 @@ needs what the device lacks is skipped.`,
 	flags.Float64Var(&o.options.TimeScale, "time-scale", 1, "stretch every wait, for a device that runs `N` times slower than real time")
 	flags.DurationVar(&o.options.Latency, "latency", 0, "the device reacts within this `TIME` of its own clock (default: as its agent says, or 50ms)")
 	flags.StringVar(&o.baseline, "baseline", "", "fail only on what is worse than in `REPORT`, the output of an earlier --json")
+	flags.StringVar(&o.profile, "profile", "", "for self, behave as the adapter `NAME`: "+strings.Join(verbs.Profiles(), ", "))
 	flags.BoolVar(&o.list, "list", false, "print the cases with their rules, and run none")
 	flags.BoolVar(&o.json, "json", false, "print the report, or the list, as JSON")
 	flags.StringVar(&o.junit, "junit", "", "also write the report to `FILE`, as JUnit XML")

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math"
 	"net"
 	"net/netip"
 	"os/exec"
@@ -24,18 +25,20 @@ const staticPrefix = "static:"
 type staticFlags struct {
 	qp    conformance.StaticQP
 	reset string
+
+	qpn, psn, rkey, remoteQPN uint64
 }
 
 var staticFlagNames = []string{"qpn", "psn", "rkey", "va", "length", "remote-qpn", "mtu", "read-depth", "atomics", "driver", "reset"}
 
 func (f *staticFlags) register(cmd *cobra.Command) {
 	flags, qp := cmd.Flags(), &f.qp
-	flags.Uint32Var(&qp.QPN, "qpn", 0, "for static:IP, the QP's number `N`")
-	flags.Uint32Var((*uint32)(&qp.PSN), "psn", 0, "for static:IP, the PSN `N` that the QP expects")
-	flags.Uint32Var(&qp.Region.Key, "rkey", 0, "for static:IP, the key `N` of the region")
-	flags.Uint64Var(&qp.Region.Addr, "va", 0, "for static:IP, the address `N` of the region")
-	flags.Uint64Var(&qp.Length, "length", 0, "for static:IP, the region has `N` bytes, which the cases overwrite")
-	flags.Uint32Var(&qp.RemoteQPN, "remote-qpn", 0, "for static:IP, the number `N` of the QP that it answers to")
+	flags.Var(peerNumber{&f.qpn, wire.MulticastQPN}, "qpn", "for static:IP, the QP's number `N`")
+	flags.Var(peerNumber{&f.psn, uint64(wire.MaxPSN)}, "psn", "for static:IP, the PSN `N` that the QP expects")
+	flags.Var(peerNumber{&f.rkey, math.MaxUint32}, "rkey", "for static:IP, the key `N` of the region")
+	flags.Var(peerNumber{&qp.Region.Addr, math.MaxUint64}, "va", "for static:IP, the address `N` of the region")
+	flags.Var(peerNumber{&qp.Length, math.MaxUint64}, "length", "for static:IP, the region has `N` bytes, which the cases overwrite")
+	flags.Var(peerNumber{&f.remoteQPN, wire.MulticastQPN}, "remote-qpn", "for static:IP, the number `N` of the QP that it answers to")
 	flags.IntVar(&qp.MTU, "mtu", 0, "for static:IP, the QP's path MTU is `N` bytes (default: found with a READ)")
 	flags.IntVar(&qp.ReadDepth, "read-depth", 1, "for static:IP, the QP takes `N` READs and atomics at a time")
 	flags.BoolVar(&qp.Atomics, "atomics", false, "for static:IP, the QP serves atomics (default: tried only with --reset)")
@@ -45,6 +48,7 @@ func (f *staticFlags) register(cmd *cobra.Command) {
 
 func (o *conformOptions) openStatic(cmd *cobra.Command) (*conformance.Target, finisher, error) {
 	qp, text := o.static.qp, strings.TrimPrefix(o.target, staticPrefix)
+	qp.QPN, qp.RemoteQPN, qp.PSN, qp.Region.Key = uint32(o.static.qpn), uint32(o.static.remoteQPN), wire.PSN(o.static.psn), uint32(o.static.rkey)
 	addr, err := netip.ParseAddr(strings.Trim(text, "[]"))
 	if err != nil {
 		return nil, nil, fmt.Errorf("--target static:IP needs the device's IP address, such as static:198.18.0.2, and not %q", text)

@@ -38,6 +38,9 @@ func (o *conformOptions) openTarget(cmd *cobra.Command) (*conformance.Target, fi
 	default:
 		open, unused = o.openHost, slices.Concat(trafficFlags, kernelFlagNames, staticFlagNames)
 	}
+	if o.target != "self" {
+		unused = append(unused, "profile")
+	}
 	if err := refuseFlags(cmd, "does not apply to this target: see 'softrdma conform --help'", unused...); err != nil {
 		return nil, nil, err
 	}
@@ -49,7 +52,7 @@ func (o *conformOptions) openSelf(cmd *cobra.Command) (*conformance.Target, fini
 	if err != nil {
 		return nil, nil, err
 	}
-	target, err := conformance.Self(&verbs.Options{Faults: o.device.faults, Seed: o.device.seed, Recorder: recorder})
+	target, err := conformance.Self(&verbs.Options{Profile: o.profile, Faults: o.device.faults, Seed: o.device.seed, Recorder: recorder})
 	if err != nil {
 		finishRecorder()
 		return nil, nil, err

@@ -47,6 +47,24 @@ func TestConformSelf(t *testing.T) {
 	invoke(t, append(broken, "--known", "known.json")...).want(t, 1, `no case is named "responder/gap/nack"`)
 }
 
+func TestConformSelectsAndCompares(t *testing.T) {
+	t.Chdir(t.TempDir())
+	invoke(t, "conform", "--list", "--json", "--run", "timeout/count").want(t, 0, `"format": 1`, `"level": "choice"`, "adaptive")
+	gaps := []string{"conform", "--target", "self", "--run", "^responder/gap/(nak|one-nak|send)$", "--skip", "one-"}
+	invoke(t, append(gaps, "--without", "serve-send")...).want(t, 0, "1 passed, 0 failed, 0 known deviations, 1 skipped", `"serve-send"`)
+	invoke(t, "conform", "--target", "self", "--run", "timeout/", "--time-scale", "1000").want(t, 0, " 0 failed, 0 known deviations, 0 skipped")
+	invoke(t, "conform", "--target", "self", "--run", "sqd/holds", "--profile", "connectx").want(t, 0, "does not have the state SQD")
+
+	const report = `{"format": 1, "cases": [{"name": "responder/gap/nak", "result": "fail"}, {"name": "responder/gap/send", "result": "pass"}]}`
+	if err := os.WriteFile("before.json", []byte("\ufeff"+report+"\r\n"), 0o666); err != nil {
+		t.Fatal(err)
+	}
+	gaps = append(gaps, "--baseline", "before.json")
+	invoke(t, gaps...).want(t, 0, "MENDED  responder/gap/nak")
+	invoke(t, append(gaps, "--fault", "drop,op=nak", "--skip", "send")...).want(t, 0, "1 failed", "0 worse")
+	invoke(t, append(gaps, "--fault", "drop,op=nak")...).want(t, 1, "WORSE   responder/gap/send: was pass, is fail")
+}
+
 func TestConformBadUsage(t *testing.T) {
 	t.Chdir(t.TempDir())
 	for line, text := range map[string]string{

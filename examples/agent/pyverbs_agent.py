@@ -26,7 +26,7 @@ from pyverbs.srq import SRQ, SrqAttr, SrqInitAttr
 from pyverbs.wr import SGE, RecvWR, SendWR
 
 import agent
-from driver import Attr, Completion, Driver, Info, Path, Work
+from driver import Attr, Completion, Driver, Info, Path, Unsupported, Work
 
 PORT, DEPTH, SPANS, INLINE, ROCE_V2 = 1, 64, 3, 48, 2
 
@@ -90,12 +90,11 @@ def completion(wc: WC) -> Completion:
 class Region:
     """Memory that can still be read, and whose key can still be named, once its MR is closed."""
 
-    def __init__(self, pd: PD, data: bytes, access: int, iova: int) -> None:
+    def __init__(self, pd: PD, data: bytes, access: int) -> None:
         self.memory = mmap.mmap(-1, len(data), flags=mmap.MAP_PRIVATE)
         self.memory.write(data)
-        start = ctypes.addressof(ctypes.c_char.from_buffer(self.memory))
-        self.mr = MR(pd, len(data), access, address=start, **({"offset": iova} if iova else {}))
-        self.address: int = iova or start
+        self.address = ctypes.addressof(ctypes.c_char.from_buffer(self.memory))
+        self.mr = MR(pd, len(data), access, address=self.address)
         self.lkey: int = self.mr.lkey
 
     def close(self) -> None:
@@ -141,7 +140,9 @@ class PyverbsDriver(Driver):
         )
 
     def register(self, region: int, data: bytes, access: list[str], iova: int, other_pd: bool) -> tuple[int, int]:
-        made = self.regions[region] = Region(self.other_pd if other_pd else self.pd, data, rights(access), iova)
+        if iova:
+            raise Unsupported("pyverbs cannot choose a region's address")
+        made = self.regions[region] = Region(self.other_pd if other_pd else self.pd, data, rights(access))
         return made.address, made.mr.rkey
 
     def load(self, region: int) -> bytes:
