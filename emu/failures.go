@@ -79,6 +79,7 @@ func (n *Network) Heal() {
 type device interface {
 	SetDown(down bool)
 	Kill()
+	Unplug()
 }
 
 // Down takes the port down until [Link.Up], as when a cable is pulled. Every packet from and
@@ -93,15 +94,25 @@ func (l *Link) setDown(down bool) {
 	l.orders.Lock()
 	defer l.orders.Unlock()
 	n.mu.Lock()
-	d, ok := l.engine.(device)
 	if !l.dead {
 		l.down = down
 		l.port.SetDown(n.Now(), down)
 		n.rouse()
 	}
 	n.mu.Unlock()
-	if ok {
-		d.SetDown(down)
+	l.tellDevice()
+}
+
+// tellDevice brings the device up to date with what has befallen its link. It needs l.orders.
+func (l *Link) tellDevice() {
+	switch {
+	case l.device == nil:
+	case l.killed:
+		l.device.Kill()
+	case l.dead:
+		l.device.Unplug()
+	default:
+		l.device.SetDown(l.down)
 	}
 }
 
@@ -110,37 +121,37 @@ func (l *Link) setDown(down bool) {
 // fails, those that are waiting too, with an error that matches verbs.ErrClosed and syscall.EIO.
 //
 // The link keeps its addresses, even if it is closed, until [Link.Start] or [Network.Link] takes them over.
-func (l *Link) Kill() { l.end(false) }
+func (l *Link) Kill() { l.end(true) }
 
-// Close is Kill that also frees the link's addresses, so that a device which sends to them is told
-// that no link has them. Packets that the link has sent still arrive. A device closes its own link.
+// Close unplugs the link and frees its addresses. Packets that it has sent still arrive.
+//
+// A device closes its own link. A device that is still open fails: its work is flushed, and its waits
+// then end with syscall.EIO. Its memory and its completions can still be read, unlike after [Link.Kill].
 func (l *Link) Close() error {
-	l.end(true)
+	l.end(false)
 	return nil
 }
 
-func (l *Link) end(unplug bool) {
+func (l *Link) end(kill bool) {
 	n := l.network
 	l.orders.Lock()
 	defer l.orders.Unlock()
 	n.mu.Lock()
-	d, ok := l.engine.(device)
 	if !l.dead {
 		l.dead, l.engine = true, nil
 		n.events.Stop(&l.step.timer)
 		n.setUnready(l, false)
-		if unplug {
-			n.unplug(l.port)
-		} else {
+		if kill {
 			l.port.Detach(n.Now())
+		} else {
+			n.unplug(l.port)
 		}
 		l.signal.Set()
 		n.rouse()
 	}
 	n.mu.Unlock()
-	if ok {
-		d.Kill()
-	}
+	l.killed = l.killed || kill
+	l.tellDevice()
 }
 
 // Start powers the host of a killed or closed link on again. It returns a new link, for a new device,

@@ -13,6 +13,7 @@ import (
 	"github.com/softrdma/softrdma/internal/dev/testenv"
 	"github.com/softrdma/softrdma/verbs"
 	"github.com/softrdma/softrdma/verbs/cm"
+	"github.com/softrdma/softrdma/verbs/stream"
 	"github.com/softrdma/softrdma/wire"
 )
 
@@ -75,12 +76,13 @@ func TestAKilledHostIsSilentAndFailsEveryCall(t *testing.T) {
 	inBubble(t, emu.Config{}, func(p pair) {
 		conn, e := p.dial(), p.server.end()
 		check(ping(p.Context(), conn))
+		streams := must(stream.Listen(p.server.Device, p.server.at(3), nil))
 		p.server.link.Kill()
 		sent := p.server.link.Stats().Sent
 		for call, err := range map[string]error{
 			"AllocPD": second(p.server.AllocPD()), "Poll": second(e.cq.Poll(nil)), "ReadAt": second(e.mr.ReadAt(nil, 0)),
 			"PostSend": second(e.qp.PostSend(verbs.Send(verbs.Span{}))), "NextEvent": second(p.server.NextEvent(p.Context())),
-			"Listen": second(cm.Listen(p.server.Device, p.server.at(2), nil)),
+			"Listen": second(cm.Listen(p.server.Device, p.server.at(2), nil)), "Accept": second(streams.Accept()),
 		} {
 			if !errors.Is(err, verbs.ErrClosed) || !errors.Is(err, syscall.EIO) {
 				p.Errorf("%s gave %v", call, err)
@@ -99,6 +101,32 @@ func TestAKilledHostIsSilentAndFailsEveryCall(t *testing.T) {
 			p.Errorf("the dead host sent %d packets", after-sent)
 		}
 	})
+}
+
+// Programs close a link to lose a host, and then look at what the host had.
+func TestAClosedLinkEndsWaitsAndLeavesMemoryReadable(t *testing.T) {
+	network := must(emu.New(emu.Config{}))
+	lost := newHost(t, network)
+	a, b := join(lost.end(), newHost(t, network).end(), nil)
+	must(a.qp.PostSend(verbs.Write(a.mr.All(), b.mr.Remote(0))))
+	must(b.qp.PostSend(verbs.Write(verbs.Inline([]byte{7}), a.mr.Remote(0))))
+	network.Advance(time.Second)
+	check(lost.link.Close())
+
+	var got [1]byte
+	if _, err := a.mr.ReadAt(got[:], 0); err != nil || got[0] != 7 {
+		t.Errorf("ReadAt gave %v and %v", got, err)
+	}
+	must(a.qp.PostSend(verbs.Write(a.mr.All(), b.mr.Remote(0))))
+	for _, want := range []error{nil, verbs.Flushed, syscall.EIO} {
+		if _, err := a.cq.Next(t.Context()); !errors.Is(err, want) {
+			t.Errorf("Next gave %v, want %v", err, want)
+		}
+	}
+	lost.link.Kill()
+	if _, err := a.mr.ReadAt(got[:], 0); !errors.Is(err, verbs.ErrClosed) {
+		t.Errorf("after Kill, ReadAt gave %v", err)
+	}
 }
 
 func TestAHostStartsAgain(t *testing.T) {

@@ -27,12 +27,15 @@ type Link struct {
 	info           wire.LinkInfo
 	number, starts int
 	signal         wake.Signal // has a blocked Wait look again
-	orders         sync.Mutex  // has the switch and the device take Down, Up and Kill in the same order
+
+	orders sync.Mutex // has the switch and the device take Down, Up, Kill and Close in the same order
+	device device
+	killed bool
 
 	// The network's lock guards the rest.
 	random   rand.PCG
-	down     bool
-	dead     bool // killed or closed
+	down     bool // changed with orders held too
+	dead     bool // killed or closed; likewise
 	replaced bool // by Start
 	woken    bool // Wake was called and no Wait has ended since
 	engine   wire.Engine

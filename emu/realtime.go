@@ -41,7 +41,7 @@ const wallSpin = 100 * time.Microsecond
 
 func newPump(n *Network) *pump {
 	p := &pump{network: n, start: time.Now(), bubble: true, armed: wire.Never, ranAt: -1, spinUntil: -1}
-	// To take a coarse wall clock for a bubble's costs only speed.
+	// Only a bubble's clock stands still. A coarse wall clock may pass for one, and the network then still works, with naps that it does not need.
 	for i := 0; i < 1000 && p.bubble; i++ {
 		p.bubble = p.now() == 0
 	}

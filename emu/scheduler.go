@@ -23,17 +23,14 @@ func (s scheduler) Attach(engine wire.Engine) {
 	l.orders.Lock()
 	defer l.orders.Unlock()
 	n.mu.Lock()
-	dead, down := l.dead, l.down
-	if !dead {
+	if !l.dead {
 		l.engine = engine
 		l.stepAt(n.Now())
 		n.rouse()
 	}
 	n.mu.Unlock()
-	if d, ok := engine.(device); ok && dead {
-		d.Kill()
-	} else if ok && down {
-		d.SetDown(true)
+	if l.device, _ = engine.(device); l.dead || l.down {
+		l.tellDevice()
 	}
 }
 
@@ -76,6 +73,9 @@ func (s realScheduler) Wait(ctx context.Context, done <-chan struct{}) error {
 
 // Idle follows a poll that found nothing. It may sleep.
 func (s realScheduler) Idle() { s.link.network.pump.idle(s.link) }
+
+// InBubble reports whether the clock is that of a synctest bubble.
+func (s realScheduler) InBubble() bool { return s.link.network.pump.bubble }
 
 // Epoch returns the moment of time 0.
 func (s realScheduler) Epoch() time.Time { return s.link.network.pump.start }

@@ -37,8 +37,8 @@ func (d *Device) CreateCQ(size int) (*CQ, error) {
 // except that in a synctest bubble a loop that spins on it lets the clock move.
 func (cq *CQ) Poll(done []Completion) (int, error) {
 	n, err := cq.poll(done)
-	if pacer := cq.device.pacer; n == 0 && err == nil && pacer != nil {
-		pacer.Idle()
+	if n == 0 {
+		deviceInside{cq.device}.Idle()
 	}
 	return n, err
 }

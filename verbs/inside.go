@@ -20,6 +20,18 @@ type (
 
 func (i deviceInside) Backend() backend.Device { return i.device.backend }
 
+// Idle and Linger are those of [backend.Pacer]. On a system device they do nothing.
+
+func (i deviceInside) Idle() {
+	if pacer := i.device.pacer; pacer != nil {
+		pacer.Idle()
+	}
+}
+
+func (i deviceInside) Linger(finish func()) bool {
+	return i.device.pacer != nil && i.device.pacer.Linger(finish)
+}
+
 // PollEvent is [Device.NextEvent] without the wait.
 func (i deviceInside) PollEvent() (Event, bool, error) {
 	for {

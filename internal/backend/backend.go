@@ -38,6 +38,9 @@ type Pacer interface {
 	Idle()
 	// Sleep blocks until it can receive from done or the context ends, while somebody else keeps the device going.
 	Sleep(ctx context.Context, done <-chan struct{}) error
+	// Linger takes over a wait that its caller should not make in a bubble, and reports whether it did.
+	// Only in a bubble does it run finish, in a goroutine for which the device's Close waits.
+	Linger(finish func()) bool
 }
 
 // Info describes a device.

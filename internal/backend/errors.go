@@ -12,7 +12,7 @@ var (
 	ErrClosed  = errors.New("the object or its device is closed")
 	ErrOverrun = errors.New("the CQ overran and lost completions: poll it sooner or make it larger")
 	// ErrKilled comes from every call on a device whose host has crashed.
-	ErrKilled = refusal.New(errors.Join(ErrClosed, syscall.EIO), "the device was killed, or its link was closed")
+	ErrKilled = refusal.New(errors.Join(ErrClosed, syscall.EIO), "the device was killed")
 )
 
 // Foreign refuses an object that a call cannot use, such as "CQ".

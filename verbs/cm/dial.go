@@ -47,6 +47,9 @@ func StartDial(device *verbs.Device, addr netip.AddrPort, config *Config) (*Atte
 		}
 	}
 	if err != nil {
+		if device != nil {
+			inside.Of(device).Idle() // the caller may dial again at once, even on a device that is dead
+		}
 		return nil, fmt.Errorf("dial %v: %w", addr, err)
 	}
 	a := &Attempt{addr: addr, conn: c}

@@ -10,13 +10,11 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/softrdma/softrdma/internal/base/inside"
 	"github.com/softrdma/softrdma/internal/base/wake"
 	"github.com/softrdma/softrdma/verbs"
 	"github.com/softrdma/softrdma/verbs/cm"
 )
-
-// linger bounds the wait of Close, for a peer whose device answers and whose program has stopped.
-const linger = 30 * time.Second
 
 // The gaps between the probes of a writer that has no room double from the first to the last.
 const (
@@ -39,6 +37,7 @@ type Conn struct {
 	mu                          sync.Mutex
 	changed                     wake.Broadcast
 	readDeadline, writeDeadline time.Time
+	calls                       int // Reads and Writes that wait
 	closed                      bool
 	broken                      error // why the QP is out of use
 	flow
@@ -46,6 +45,14 @@ type Conn struct {
 
 // Read reads what has arrived, and gives [io.EOF] once the peer has closed its side.
 func (c *Conn) Read(p []byte) (int, error) {
+	n, err := c.take(p)
+	if errors.Is(err, os.ErrDeadlineExceeded) {
+		inside.Of(c.pd.Device()).Idle() // the caller may be spinning
+	}
+	return n, err
+}
+
+func (c *Conn) take(p []byte) (int, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	err := c.await(&c.readDeadline, time.Time{}, func() bool { return len(p) == 0 || c.read < c.arrived || c.peerEnded || c.broken != nil })
@@ -89,49 +96,6 @@ func (c *Conn) Write(p []byte) (int, error) {
 		c.transmit()
 	}
 	return n, nil
-}
-
-// CloseWrite ends this side's stream, so that the peer reads [io.EOF] after what has been written.
-func (c *Conn) CloseWrite() error {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.closed {
-		return c.opError("close", net.ErrClosed)
-	}
-	c.ending = true
-	c.transmit()
-	c.changed.All()
-	return nil
-}
-
-// Close ends the stream, waits until the peer's device has what was written, and
-// disconnects. It fails if that data may not have arrived, unless the peer has closed first.
-func (c *Conn) Close() error {
-	c.mu.Lock()
-	if c.closed {
-		c.mu.Unlock()
-		return nil
-	}
-	c.closed, c.ending = true, true
-	c.transmit()
-	c.changed.All()
-	giveUp := time.Now().Add(linger)
-	for !c.endAcked && c.broken == nil && time.Now().Before(giveUp) {
-		c.sleep(giveUp)
-	}
-	var lost error
-	if c.acked < c.written && !errors.Is(c.broken, syscall.ECONNRESET) {
-		lost = c.opError("close", cmp.Or(c.broken, os.ErrDeadlineExceeded))
-	}
-	c.mu.Unlock()
-	return cmp.Or(lost, c.abort())
-}
-
-// abort disconnects at once.
-func (c *Conn) abort() error {
-	err := c.release()
-	<-c.stopped
-	return err
 }
 
 // LocalAddr returns this end's [Addr].
@@ -178,6 +142,8 @@ func (c *Conn) awaitRoom(ready func() bool) error {
 
 // await returns no error when ready reports true, or at the time until, unless that is zero.
 func (c *Conn) await(deadline *time.Time, until time.Time, ready func() bool) error {
+	c.calls++
+	defer func() { c.calls-- }()
 	for {
 		switch {
 		case c.closed:

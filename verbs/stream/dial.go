@@ -7,6 +7,7 @@ import (
 	"net"
 	"net/netip"
 
+	"github.com/softrdma/softrdma/internal/base/inside"
 	"github.com/softrdma/softrdma/internal/base/refusal"
 	"github.com/softrdma/softrdma/internal/base/wake"
 	"github.com/softrdma/softrdma/verbs"
@@ -74,7 +75,9 @@ func bare(err error) error { return cmp.Or(errors.Unwrap(err), err) }
 func establish(device *verbs.Device, config Config, handshake func(*cm.Config) (*cm.Conn, error)) (*Conn, error) {
 	c := &Conn{writing: wake.NewLock(), stopped: make(chan struct{})}
 	err := c.allocate(device, config.Window)
-	if err == nil {
+	if err != nil {
+		inside.Of(device).Idle() // as in cm.StartDial
+	} else {
 		own := hello{Magic: magic, Window: uint32(config.Window), Ring: c.in.Remote(0)}
 		c.link, err = handshake(&cm.Config{QP: c.qp, Private: own.encode(), Options: config.Options})
 	}

@@ -3,10 +3,12 @@ package stream
 import (
 	"context"
 	"errors"
+	"fmt"
 	"net"
 	"net/netip"
 	"sync"
 
+	"github.com/softrdma/softrdma/internal/backend"
 	"github.com/softrdma/softrdma/verbs"
 	"github.com/softrdma/softrdma/verbs/cm"
 )
@@ -80,7 +82,9 @@ func (l *Listener) Accept() (net.Conn, error) {
 		return c, nil
 	case <-l.ctx.Done():
 		err := context.Cause(l.ctx)
-		if errors.Is(err, verbs.ErrClosed) {
+		if errors.Is(err, backend.ErrKilled) {
+			err = fmt.Errorf("%w: %w", net.ErrClosed, backend.ErrKilled)
+		} else if errors.Is(err, verbs.ErrClosed) {
 			err = net.ErrClosed
 		}
 		return nil, &net.OpError{Op: "accept", Net: network, Addr: l.Addr(), Err: err}

@@ -85,6 +85,7 @@ func (e *Engine) adopt(id *cm.ID) *engineID {
 
 // closeIDs says goodbye to the peers of a device that is about to close, and wakes those who wait for them.
 func (e *Engine) closeIDs() {
+	e.nic.AwaitAdopted() // streams that are still ending need their connections
 	e.nic.Lock()
 	defer e.nic.Unlock()
 	e.ids.closed = true

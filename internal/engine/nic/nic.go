@@ -77,6 +77,8 @@ type NIC struct {
 	relieved atomic.Bool
 	resume   wake.Signal // ends its standby
 	stopped  chan struct{}
+
+	adopted adopted
 }
 
 // Open starts a device, which then owns the link. If it fails, the link stays open.

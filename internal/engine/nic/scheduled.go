@@ -16,6 +16,8 @@ type follower interface {
 	Epoch() time.Time
 	// Idle follows a poll that found nothing. It may sleep, since a bubble's clock stands still under a spin.
 	Idle()
+	// InBubble reports whether the clock is a bubble's.
+	InBubble() bool
 }
 
 // Idle ends a call of the application's that has polled in vain. It may sleep, so the caller must hold no mutex.
@@ -57,7 +59,7 @@ func (s scheduled) Unready() bool {
 
 func (n *NIC) turnsPeerAway() bool { return n.engine.Unready() || n.manager.Unready() }
 
-// SetDown and Kill take the scheduler's word of what has befallen the link.
+// SetDown, Kill and Unplug take the scheduler's word of what has befallen the link.
 
 func (s scheduled) SetDown(down bool) {
 	s.Lock()
@@ -72,5 +74,13 @@ func (s scheduled) Kill() {
 	defer s.Unlock()
 	if !s.closed {
 		s.NIC.Kill()
+	}
+}
+
+func (s scheduled) Unplug() {
+	s.Lock()
+	defer s.Unlock()
+	if !s.closed {
+		s.NIC.Unplug()
 	}
 }
