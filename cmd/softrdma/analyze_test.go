@@ -158,7 +158,7 @@ func TestAnalyzeWaysOut(t *testing.T) {
 		{[]string{"--packets", noted}, 0, "[softrdma: warning: timeout-retransmit: 198.18.0.3 timed out", ""},
 		{[]string{"--annotate", noted, noted}, 2, "", "would be lost"},
 		{[]string{"--annotate", rxeCaptures + "rc-send.pcap", lossy}, 2, "", "would be lost"},
-		{[]string{lossy, noted}, 0, "Point 2: ", ""},
+		{[]string{lossy, noted}, 0, "(1 connection, 22 RDMA packets", ""},
 		{[]string{lossy, lossy}, 2, "", "is named twice"},
 		{[]string{lossy, rxeCaptures + "rc-send.txt"}, 2, "", "rc-send.txt: not a pcap"},
 	} {
