@@ -31,6 +31,9 @@ type Options struct {
 	// Profile gives the device the limits and habits of an adapter. It is one of [Profiles], such
 	// as "connectx", or the text that "ibv_devinfo -v" printed.
 	Profile string
+	// Check looks for the mistakes that a device lets pass until a bad day, such as a send buffer
+	// that changes before its delivery. [Device.Findings] returns them, with their call stacks.
+	Check bool
 }
 
 // A Device is one port of an RDMA device.

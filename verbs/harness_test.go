@@ -32,6 +32,7 @@ type rig struct {
 	network *emu.Network // nil on a system device
 	made    uint64
 	profile string
+	check   bool
 }
 
 func newRig(t *testing.T) *rig {
@@ -88,7 +89,7 @@ func (r *rig) device() *verbs.Device {
 	if r.network == nil {
 		device = try(verbs.OpenSystem(systemDevice))(r.t)
 	} else {
-		device = try(verbs.Open(try(r.network.Link())(r.t), &verbs.Options{Profile: r.profile}))(r.t)
+		device = try(verbs.Open(try(r.network.Link())(r.t), &verbs.Options{Profile: r.profile, Check: r.check}))(r.t)
 	}
 	r.t.Cleanup(func() { ok(r.t, device.Close()) })
 	return device

@@ -18,7 +18,11 @@ func (o *Options) start(link wire.Link) (*soft.Engine, error) {
 	if err != nil {
 		return nil, fmt.Errorf("open device: Options.Profile: %w", err)
 	}
-	return soft.Open(link, o.Faults, o.Seed, o.Recorder, p)
+	engine, err := soft.Open(link, o.Faults, o.Seed, o.Recorder, p)
+	if err == nil && o.Check {
+		engine.Check()
+	}
+	return engine, err
 }
 
 func findProfile(nameOrText string) (*profile.Profile, error) {

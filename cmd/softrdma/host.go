@@ -27,6 +27,7 @@ type hostFlags struct {
 	count           int
 	named           []string
 	quiet, busyPoll bool
+	checking        checkFlags
 }
 
 // register adds all but the device flags. The help of --device goes on with more.
@@ -39,6 +40,7 @@ func (f *hostFlags) register(cmd *cobra.Command, more string) {
 	flags.StringVar(&f.name, "name", "", "let exec and ctl find this "+cmd.Name()+" by `NAME`")
 	flags.BoolVarP(&f.quiet, "quiet", "q", false, "do not explain refused calls and failed QPs")
 	flags.BoolVar(&f.busyPoll, "busy-poll", false, "let a program that polls an empty CQ keep its processor")
+	f.checking.register(cmd)
 }
 
 // validName is what Linux allows for a device, less what would be ambiguous in a target or a flag.
@@ -96,7 +98,7 @@ func (f *hostFlags) check(cmd *cobra.Command, command []string) error {
 	if len(command) > 0 {
 		err = cmp.Or(err, supervisor.CheckCommand(command[0]))
 	}
-	if err = cmp.Or(err, badRule); err == nil && cmd.Flags().Changed("profile") {
+	if err = cmp.Or(err, badRule, f.checking.validate()); err == nil && cmd.Flags().Changed("profile") {
 		f.profile, err = loadProfile(f.profileName, f.log(cmd.ErrOrStderr()))
 	}
 	return err
@@ -121,7 +123,7 @@ func (f *hostFlags) supervise(
 	config.Name, config.Faults, config.Recorder, config.BusyPoll = f.name, f.device.faults, recorder, f.busyPoll
 	config.Seed, config.Log = cmp.Or(f.device.seed, 1+rand.Uint64N(math.MaxUint32)), f.log(stderr)
 	config.Profile = f.profile
-	result, err := start(config)
+	result, err := f.checking.supervise(config, stderr, start)
 	fired := false
 	for _, count := range result.Faults {
 		reportFault(stderr, count.Rule, count.Fired)

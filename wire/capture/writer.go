@@ -4,7 +4,6 @@ import (
 	"encoding/binary"
 	"fmt"
 	"io"
-	"os"
 	"strconv"
 	"sync"
 	"time"
@@ -42,7 +41,7 @@ type Writer struct {
 
 	mu       sync.Mutex
 	out      io.Writer
-	file     *os.File // set if the Writer opened it
+	file     io.Closer // set if the Writer opened it
 	pending  []byte
 	err      error
 	reported bool
@@ -54,7 +53,7 @@ var _ wire.Recorder = (*Writer)(nil)
 // Create makes or empties the file at path and returns a Writer to it.
 // The file is a valid capture from the start.
 func Create(path string) (*Writer, error) {
-	file, err := os.Create(path)
+	file, err := createFile(path)
 	if err != nil {
 		return nil, fmt.Errorf("cannot record packets: %w", err)
 	}

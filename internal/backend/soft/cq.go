@@ -9,9 +9,11 @@ import (
 	"syscall"
 
 	"github.com/softrdma/softrdma/internal/backend"
+	"github.com/softrdma/softrdma/internal/base/diag"
 	"github.com/softrdma/softrdma/internal/base/refusal"
 	"github.com/softrdma/softrdma/internal/base/ring"
 	"github.com/softrdma/softrdma/internal/base/wake"
+	"github.com/softrdma/softrdma/internal/engine/check"
 	"github.com/softrdma/softrdma/internal/engine/profile"
 	"github.com/softrdma/softrdma/roce"
 )
@@ -33,6 +35,9 @@ type engineCQ struct {
 	overran bool
 	armed   arming
 	events  int
+
+	checked check.CQ
+	armedAt *diag.Stack
 
 	// pollable says that Poll has something to return, so that an empty one needs no lock.
 	pollable        atomic.Bool
@@ -56,6 +61,7 @@ func (e *Engine) CreateCQ(size int) (backend.CQ, error) {
 			return err
 		}
 		e.cqs[cq] = struct{}{}
+		e.inspector.sizedCQ(cq)
 		cq.pollable.Store(e.failed.Load())
 		return nil
 	}); err != nil {
@@ -84,6 +90,7 @@ func (f *cqFeed) Push(c *roce.Completion) bool {
 		return false
 	}
 	*cq.entries.Push() = cqEntry{*c, f.qp.slots}
+	cq.engine.inspector.pushed(c)
 	cq.notify(c.Solicited)
 	return true
 }
@@ -104,6 +111,7 @@ func (f *cqFeed) Publish() {
 
 func (cq *engineCQ) Poll(out []roce.Completion) (n int, err error) {
 	if !cq.pollable.Load() {
+		cq.engine.inspector.waiting()
 		if cq.engine.nic.Poll(); !cq.pollable.Load() {
 			return 0, nil
 		}
@@ -131,6 +139,7 @@ func (cq *engineCQ) Poll(out []roce.Completion) (n int, err error) {
 }
 
 func (cq *engineCQ) Wait(ctx context.Context) error {
+	cq.engine.inspector.waiting()
 	err := cq.engine.await(ctx, cq.ready, func() bool { return cq.entries.Len() == 0 })
 	if errors.Is(err, context.DeadlineExceeded) {
 		return cq.explainTimeout(err)
@@ -159,7 +168,11 @@ func (cq *engineCQ) Arm(solicitedOnly bool) error {
 	if solicitedOnly {
 		how = armedForSolicited
 	}
-	return cq.do(func() error { cq.armed = max(cq.armed, how); return nil })
+	return cq.do(func() error {
+		cq.armed = max(cq.armed, how)
+		cq.engine.inspector.armed(cq)
+		return nil
+	})
 }
 
 func (cq *engineCQ) PollEvent() (found bool, err error) {
@@ -176,6 +189,7 @@ func (cq *engineCQ) PollEvent() (found bool, err error) {
 }
 
 func (cq *engineCQ) WaitEvent(ctx context.Context) error {
+	cq.engine.inspector.sleeping(cq)
 	for {
 		if found, err := cq.PollEvent(); found || err != nil {
 			return err
@@ -209,6 +223,7 @@ func (cq *engineCQ) Resize(size int) error {
 		err := refusal.InRange("the CQ's size", size, 1, cq.engine.info.MaxCQSize)
 		if err == nil {
 			cq.size = size
+			cq.engine.inspector.sizedCQ(cq)
 		}
 		return err
 	})

@@ -28,6 +28,7 @@ type Engine struct {
 	ids            engineIDs
 	failed         atomic.Bool
 	suspects       []*engineQP // watched QPs that may have entered ERR
+	inspector      *inspector  // nil without the checker
 }
 
 // Open starts a device on a link.
@@ -198,6 +199,7 @@ func (e *Engine) NextEvent(ctx context.Context) (backend.Event, error) {
 
 // Close stops the device and closes its link.
 func (e *Engine) Close() error {
+	_ = e.do(func() error { e.inspector.changingQP(); return nil }) // it may be closed already
 	e.closeIDs()
 	err := e.nic.Close()
 	e.nic.Lock()

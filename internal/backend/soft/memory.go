@@ -2,6 +2,7 @@ package soft
 
 import (
 	"github.com/softrdma/softrdma/internal/backend"
+	"github.com/softrdma/softrdma/internal/engine/check"
 	"github.com/softrdma/softrdma/internal/engine/profile"
 	"github.com/softrdma/softrdma/roce"
 )
@@ -46,6 +47,8 @@ type engineMR struct {
 	iova uint64
 	key  uint32
 	mr   *roce.MR
+
+	checked *check.Region
 }
 
 func (p *enginePD) Register(buf []byte, iova *uint64, access roce.Access) (backend.MR, error) {
@@ -66,8 +69,12 @@ func (p *enginePD) RegisterWithKey(buf []byte, iova *uint64, key *uint32, access
 	default:
 		m.iova = p.engine.drawIOVA()
 	}
-	var err error
-	if m.mr, err = p.pd.Register(roce.Region{Memory: m, Length: uint64(len(buf)), IOVA: m.iova, Access: access, Key: key}); err != nil {
+	spec := roce.Region{Memory: m, Length: uint64(len(buf)), IOVA: m.iova, Access: access, Key: key}
+	err := p.engine.inspector.register(m, spec, func(spec roce.Region) (err error) {
+		m.mr, err = p.pd.Register(spec)
+		return err
+	})
+	if err != nil {
 		return nil, err
 	}
 	m.key = m.mr.Key()
@@ -89,7 +96,8 @@ func (m *engineMR) Reregister(domain backend.PD, buf []byte, access roce.Access)
 		} else if &buf[0] != &m.buf[0] {
 			iova = m.engine.drawIOVA()
 		}
-		err := m.mr.Reregister(p.pd, roce.Region{Memory: m, Length: uint64(len(buf)), IOVA: iova, Access: access})
+		spec := roce.Region{Memory: m, Length: uint64(len(buf)), IOVA: iova, Access: access}
+		err := m.engine.inspector.register(m, spec, func(spec roce.Region) error { return m.mr.Reregister(p.pd, spec) })
 		if err == nil {
 			m.buf, m.iova = buf, iova
 		}
@@ -114,9 +122,20 @@ func (m *engineMR) Write(segments []roce.Segment) int {
 func (m *engineMR) IOVA() uint64 { return m.iova }
 func (m *engineMR) LKey() uint32 { return m.key }
 func (m *engineMR) RKey() uint32 { return m.key }
-func (m *engineMR) Close() error { return m.close(m.mr.Close) }
+
+func (m *engineMR) Close() error {
+	return m.close(func() error {
+		m.engine.inspector.closingRegion(m)
+		err := m.mr.Close()
+		if err == nil {
+			m.engine.inspector.closedRegion(m)
+		}
+		return err
+	})
+}
 
 func (m *engineMR) Load(to []byte, offset int) error {
+	m.engine.inspector.waiting()
 	m.engine.nic.Poll() // the caller may be spinning
 	m.engine.nic.Idle()
 	return m.do(func() error { copy(to, m.buf[offset:]); return nil })

@@ -6,6 +6,7 @@ import (
 
 	"github.com/softrdma/softrdma/internal/backend"
 	"github.com/softrdma/softrdma/internal/base/refusal"
+	"github.com/softrdma/softrdma/internal/engine/check"
 	"github.com/softrdma/softrdma/internal/engine/profile"
 	"github.com/softrdma/softrdma/roce"
 )
@@ -22,6 +23,7 @@ type engineQP struct {
 	// onFirstPacket, if set, takes the place of the event that a request has reached the QP in RTR.
 	onFirstPacket func()
 	watch
+	checked *check.QP
 }
 
 func (p *enginePD) CreateQP(config backend.QPConfig) (backend.QP, error) {
@@ -34,7 +36,7 @@ func (p *enginePD) CreateQP(config backend.QPConfig) (backend.QP, error) {
 	c := roce.QPConfig{
 		Number: config.Number, Transport: config.Transport, SendDepth: config.SendDepth, SendSpans: config.SendSpans, MaxInline: config.MaxInline,
 		SendSink: &q.send, RecvSink: &q.recv, Receives: &q.receives,
-		OnEvent: q.raise,
+		OnEvent: q.raise, OnDeparture: p.engine.inspector.departures(q),
 	}
 	if !q.feed(&q.send, config.SendCQ) || !q.feed(&q.recv, config.RecvCQ) {
 		return nil, backend.Foreign("CQ")
@@ -56,6 +58,7 @@ func (p *enginePD) CreateQP(config backend.QPConfig) (backend.QP, error) {
 	q.send.cq.senders[q] = struct{}{}
 	q.send.cq.users++
 	q.recv.cq.users++
+	p.engine.inspector.createdQP(q)
 	return q, nil
 }
 
@@ -83,7 +86,11 @@ func (q *engineQP) Modify(attr roce.QPAttr, mask roce.AttrMask) error {
 
 // modify needs the lock.
 func (q *engineQP) modify(attr roce.QPAttr, mask roce.AttrMask) error {
+	q.engine.inspector.changingQP()
 	err := q.qp.Modify(attr, mask)
+	if err == nil {
+		q.engine.inspector.modifiedQP(q, &attr, mask)
+	}
 	if err == nil && q.qp.State() == roce.StateReset {
 		q.purgeIf(profile.ResetPurges)
 	}
@@ -143,6 +150,7 @@ func (q *engineQP) post(r *backend.SendRequest) error {
 	err := q.qp.PostSend(&r.SendRequest)
 	if err == nil {
 		*q.slots++
+		q.engine.inspector.posted(q, &r.SendRequest)
 	}
 	return err
 }
@@ -178,8 +186,10 @@ func (q *engineQP) Counters() (roce.Counters, error) {
 
 func (q *engineQP) Close() error {
 	return q.close(func() error {
+		q.engine.inspector.changingQP()
 		err := q.qp.Close()
 		if err == nil {
+			q.engine.inspector.closedQP(q)
 			q.suspect(roce.Flushed)
 			q.purgeIf(profile.DestroyPurges)
 			delete(q.send.cq.senders, q)

@@ -8,6 +8,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/softrdma/softrdma/internal/base/diag"
 	"github.com/softrdma/softrdma/internal/base/refusal"
 )
 
@@ -21,10 +22,21 @@ type Caller interface {
 	Install(f *os.File, addr uint64) error
 	// Lookup identifies the file behind one of the caller's descriptors.
 	Lookup(fd int32) (ID, error)
+
+	// The rest never wait.
+
+	// Stack returns the call stack under --check, or nil.
+	Stack() *diag.Stack
+	// AwaitAcks says that the caller's library will now wait, inside its object at addr, until the
+	// events that were read are acknowledged. Cure names the call that does so.
+	AwaitAcks(addr uint64, object, cure string, read *diag.Stack)
 }
 
 // An ID tells one open file from all others.
 type ID struct{ dev, ino uint64 }
+
+// Inode returns the number by which /proc names a pipe.
+func (id ID) Inode() uint64 { return id.ino }
 
 // Identify returns the ID of the file behind a descriptor of this process.
 func Identify(fd int) (ID, error) {

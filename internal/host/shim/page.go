@@ -3,6 +3,7 @@ package shim
 import (
 	"math/bits"
 	"sync/atomic"
+	"unsafe"
 )
 
 // The handle of a QP or a CQ is its device's number times Handles, plus its place in the [Page].
@@ -42,6 +43,9 @@ type Page struct {
 	Flushing Bits                   // QPs whose receives ring the doorbell too
 	Holding  Bits                   // QPs whose send slots wait for a poll, or for a [Reclaim] after it
 	Armed    [Handles]atomic.Uint32 // for each CQ, ArmedSolicited and ArmedAll
+
+	Checks Checks
+	_      [4096 - unsafe.Sizeof(Checks{})%4096]byte
 }
 
 // Purged is the status of a completion that the shim must skip, because its QP is gone.

@@ -30,11 +30,14 @@ func TestLayoutMatchesC(t *testing.T) {
 	facts := map[string]uintptr{
 		"sizeof(struct page)": unsafe.Sizeof(p), "HANDLES": Handles, "DEVICES": Devices, "MODE_VERBS": ModeVerbs, "MODE_CM": ModeCM,
 		"sizeof(struct request)": uintptr(binary.Size(Request{})), "sizeof(struct order)": uintptr(binary.Size(Order{})),
-		"sizeof(struct note)": uintptr(binary.Size(Note{})), "NOTE_TIMESTAMPS": uintptr(Timestamps),
-		"NOTE_RECLAIM": uintptr(Reclaim), "PURGED": Purged, "OP_EXEC": uintptr(Exec), "ORDER_WATCH": uintptr(Watch), "ARMED_ALL": ArmedAll,
+		"sizeof(struct note)": uintptr(binary.Size(Note{})), "NOTE_DETACHED": uintptr(Detached),
+		"OP_INSPECT": uintptr(Inspect), "MARKS": MarkCount, "REGION_SHIFT": RegionShift, "MIDDLE_SHIFT": MiddleShift,
+		"ORDER_WATCH": uintptr(Watch), "ARMED_ALL": ArmedAll,
+		"NOTE_RECLAIM": uintptr(Reclaim), "PURGED": Purged,
 	}
 	for field, offset := range map[string]uintptr{
-		"netmask": unsafe.Offsetof(p.Netmask), "alarm": unsafe.Offsetof(p.Alarm), "waiting": unsafe.Offsetof(p.Waiting),
+		"checks.middles": unsafe.Offsetof(p.Checks) + unsafe.Offsetof(p.Checks.Middles),
+		"netmask":        unsafe.Offsetof(p.Netmask), "alarm": unsafe.Offsetof(p.Alarm), "waiting": unsafe.Offsetof(p.Waiting),
 		"rung_middle": unsafe.Offsetof(p.rungMiddle), "rung": unsafe.Offsetof(p.rung), "sending": unsafe.Offsetof(p.Sending),
 		"holds_slots": unsafe.Offsetof(p.HoldsSlots), "holding": unsafe.Offsetof(p.Holding),
 		"unplugged": unsafe.Offsetof(p.Unplugged), "flushing": unsafe.Offsetof(p.Flushing), "armed": unsafe.Offsetof(p.Armed),

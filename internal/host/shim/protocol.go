@@ -15,6 +15,7 @@ const (
 	Refresh // bring the counters and the state in sysfs up to date
 	Notify  // the address holds a [Note] for a verbs context
 	Exec    // the address holds a [Launch]
+	Inspect // under --check, the address holds a [Note] that is for no one context
 )
 
 // A Request is the first message of a connection.
@@ -23,7 +24,8 @@ type Request struct {
 	Page            uint32 // the ID of the caller's page, or 0
 	Guard           uint64 // an address that is mapped in the caller and in no other process image
 	Address, Length uint64
-	Device          uint64 // the number of the verbs device, if the call concerns one
+	Device          uint32 // the number of the verbs device, if the call concerns one
+	Site            uint32 // under --check, the number of the call stack
 }
 
 // An OrderKind says what an [Order] tells the shim to do.
@@ -55,9 +57,18 @@ const (
 	SRQRefused
 	Timestamps // a CQ wants them; the answer in Value locates its ring
 	Reclaim    // a QP's completions may have been polled, which frees its send slots
+	FindRing   // fill in a QP's entry of [Checks.SendRings]
+
+	Stack // Handle return addresses lie at Address; the answer in Value is their site
+	Exiting
+	Freed // this and the rest: site Handle releases Value bytes at Address
+	Unmapped
+	Replaced
+	Trimmed
+	Detached
 )
 
-// A Note tells a verbs context of something that has happened inside the program.
+// A Note tells of something that has happened inside the program.
 type Note struct {
 	Kind           NoteKind
 	Handle         uint32

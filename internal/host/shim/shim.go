@@ -22,9 +22,14 @@ const MaxFolder = 95
 
 const folderMark = "@SOFTRDMA_FOLDER@"
 
-// Library returns the library for an architecture, tied to one run's folder.
-func Library(goarch, folder string) ([]byte, error) {
-	library, err := libraries.ReadFile("lib/" + goarch + ".so")
+// Library returns the library for an architecture, tied to one run's folder. The one for --check
+// has more hooks, among them those on free and munmap.
+func Library(goarch, folder string, check bool) ([]byte, error) {
+	name := goarch
+	if check {
+		name += "-check"
+	}
+	library, err := libraries.ReadFile("lib/" + name + ".so")
 	if err != nil {
 		return nil, fmt.Errorf("softrdma run supports amd64 and arm64, not %s", goarch)
 	}

@@ -2,12 +2,12 @@ package supervisor
 
 import (
 	"encoding/binary"
-	"fmt"
 	"os"
 	"syscall"
 
 	"golang.org/x/sys/unix"
 
+	"github.com/softrdma/softrdma/internal/base/diag"
 	"github.com/softrdma/softrdma/internal/base/refusal"
 	"github.com/softrdma/softrdma/internal/host/devfile"
 	"github.com/softrdma/softrdma/internal/host/shim"
@@ -17,12 +17,13 @@ import (
 // A caller is a process in the middle of one call, which has a connection to itself.
 type caller struct {
 	process
-	conn int
-	page uint32
+	host       *host
+	conn       int
+	page, site uint32
 }
 
 func (h *host) answer(conn, pid int) {
-	c := &caller{process: process{pid: pid}, conn: conn}
+	c := &caller{process: process{pid: pid}, host: h, conn: conn}
 	message := make([]byte, binary.Size(shim.Request{}))
 	n, fd, err := c.receive(message)
 	if err != nil {
@@ -30,14 +31,14 @@ func (h *host) answer(conn, pid int) {
 	}
 	request, _, err := devfile.Decode[shim.Request](message[:n])
 	if err == nil {
-		c.guard, c.page = request.Guard, request.Page
+		c.guard, c.page, c.site = request.Guard, request.Page, request.Site
 		err = h.dispatch(c, request, fd)
 	}
 	if fd >= 0 {
 		unix.Close(fd) // until now it has kept the file open, as a system call does
 	}
 	if !devfile.Routine(err) {
-		h.log.say(fmt.Sprintf("%v: %v", c.process, err))
+		await(h.reportLine(diag.Diagnostic{Kind: diag.Refused, Process: c.String(), Message: err.Error()}))
 	}
 	_ = c.order(shim.Order{Kind: shim.Return, Value: int32(refusal.Errno(err))}, nil) // it may have died
 }
@@ -48,9 +49,11 @@ func (h *host) dispatch(c *caller, request *shim.Request, fd int) error {
 		return h.sysfs.refresh()
 	case shim.Exec:
 		if line := judgeLaunch(c.process, request.Address, h.space != nil); line != "" {
-			h.log.say(line)
+			await(h.reportLine(diag.Diagnostic{Kind: diag.Unreachable, Message: line}))
 		}
 		return nil
+	case shim.Inspect:
+		return h.inspect(c, request.Address)
 	case shim.OpenPage, shim.OpenVerbs, shim.OpenCM:
 		file, err := h.open(c, request)
 		if err != nil {
@@ -87,12 +90,13 @@ func (h *host) open(c *caller, request *shim.Request) (*os.File, error) {
 	if request.Op == shim.OpenCM {
 		return h.cm.Open(owner)
 	}
-	switch verbs := h.numbered(request.Device); {
+	switch verbs := h.numbered(uint64(request.Device)); {
 	case verbs == nil:
 		return nil, syscall.ENODEV
 	case request.Op == shim.OpenPage:
 		return verbs.OpenPage()
 	default:
+		h.opener.CompareAndSwap(nil, &owner.Name)
 		return verbs.Open(owner, c.page)
 	}
 }

@@ -92,7 +92,7 @@ func (s *supervisor) startCluster(shape Cluster) (err error) {
 	if err := s.addFirstRules(); err != nil {
 		return err
 	}
-	if err := errors.Join(writeLibrary(s.folder, s.folder.join(homeName)), s.writeRemoteShell()); err != nil {
+	if err := errors.Join(writeLibrary(s.folder, s.folder.join(homeName), s.config.Check), s.writeRemoteShell()); err != nil {
 		return fmt.Errorf("preparing %s: %w", s.folder.path, err)
 	}
 

@@ -9,6 +9,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/softrdma/softrdma/internal/base/diag"
 	"github.com/softrdma/softrdma/internal/engine/fault"
 	"github.com/softrdma/softrdma/internal/engine/profile"
 	"github.com/softrdma/softrdma/internal/host/shim"
@@ -33,6 +34,10 @@ type Config struct {
 	Recorder wire.Recorder
 	BusyPoll bool      // a program that polls an empty CQ keeps its processor
 	Log      io.Writer // takes the lines that explain failures
+
+	Check    bool      // look for mistakes, and fail a command that makes one
+	Findings io.Writer // takes the reports of those
+	Ignored  []diag.Kind
 }
 
 // A Device describes one device of a host.
@@ -54,9 +59,10 @@ type Cluster struct {
 
 // A Result says how a run ended.
 type Result struct {
-	Status int            // the command's exit status, or 128 plus Signal
-	Signal syscall.Signal // that ended the command, or 0
-	Faults []fault.Count
+	Status   int            // the command's exit status, or 128 plus Signal
+	Signal   syscall.Signal // that ended the command, or 0
+	Faults   []fault.Count
+	Findings []diag.Finding // all the diagnostics, the gravest first
 }
 
 // A StartError says that the command could not be started.

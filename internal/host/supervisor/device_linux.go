@@ -4,7 +4,9 @@ import (
 	"errors"
 	"fmt"
 	"net/netip"
+	"strings"
 
+	"github.com/softrdma/softrdma/internal/base/diag"
 	"github.com/softrdma/softrdma/internal/host/ucma"
 	"github.com/softrdma/softrdma/internal/host/uverbs"
 	"github.com/softrdma/softrdma/wire"
@@ -47,7 +49,7 @@ func (d *device) plug() error {
 	verbs, err := uverbs.Open(link, uverbs.Config{
 		Name: d.Name, Number: d.number, Profile: h.config.Profile, IfIndex: ifIndex,
 		Faults: h.rules.of(d), Seed: h.config.Seed + uint64(h.index*MaxDevices+d.number), Recorder: d.recorder(),
-		BusyPoll: h.config.BusyPoll, Explain: d.explain,
+		BusyPoll: h.config.BusyPoll, Report: d.report, Stacks: h.log.checkedStacks(),
 	})
 	if err != nil {
 		return errors.Join(err, link.Close())
@@ -70,12 +72,12 @@ func (d *device) plug() error {
 	return nil
 }
 
-// explain is the host's, but says which device the line is about if there are several.
-func (d *device) explain(line string) {
+// report is the host's, but says which device a diagnostic is about if there are several.
+func (d *device) report(what diag.Diagnostic) {
 	if len(d.host.devices) > 1 {
-		line = d.Name + ": " + line
+		what.Process = strings.TrimSuffix(d.Name+": "+what.Process, ": ")
 	}
-	d.host.explain(line)
+	d.host.report(what)
 }
 
 // openLink also returns the index of the link's interface, if that is in a node's network.

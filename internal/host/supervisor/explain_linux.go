@@ -44,9 +44,6 @@ func newExplainer(w io.Writer) *explainer {
 	return e
 }
 
-// post queues a line.
-func (e *explainer) post(text string) { e.admit(text, time.Now()) }
-
 // say waits a while for its line to be written, so that it comes before the program's complaint.
 func (e *explainer) say(text string) { await(e.admit(text, time.Now())) }
 

@@ -8,9 +8,11 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/softrdma/softrdma/internal/base/diag"
 	"github.com/softrdma/softrdma/internal/base/refusal"
 	"github.com/softrdma/softrdma/internal/base/route"
 	"github.com/softrdma/softrdma/internal/host/devfile"
+	"github.com/softrdma/softrdma/internal/host/hang"
 	"github.com/softrdma/softrdma/internal/host/launch"
 	"github.com/softrdma/softrdma/internal/host/node"
 	"github.com/softrdma/softrdma/internal/host/shim"
@@ -23,7 +25,7 @@ import (
 type host struct {
 	name    string // empty in a run
 	config  *Config
-	log     *explainer
+	log     *reporter
 	folder  *folder
 	sysfs   *sysfs
 	cm      *ucma.Service
@@ -40,6 +42,9 @@ type host struct {
 	rules     *ruleSet
 	shepherds []*launch.Shepherd // of the commands that exec has started
 	dead      atomic.Bool        // it has been killed
+
+	destroys hang.Destroys
+	opener   atomic.Pointer[string] // the first process that opened a device
 
 	mu sync.RWMutex // guards what each device holds
 }
@@ -105,14 +110,7 @@ func (h *host) close() {
 }
 
 // explain tells the user about a failure on this host. It does not block.
-func (h *host) explain(line string) {
-	if h.name != "" {
-		line = h.name + ": " + line
-	}
-	if !h.dead.Load() {
-		h.log.post(line)
-	}
-}
+func (h *host) explain(line string) { h.report(diag.Diagnostic{Kind: diag.Trouble, Message: line}) }
 
 // plugged returns the devices that are plugged in.
 func (h *host) plugged() []*uverbs.Device {

@@ -26,7 +26,7 @@ func (s *supervisor) startNode(h *host) (err error) {
 		h.space, err = site.NewNode(h.name, h.folder.path)
 	} else {
 		h.library = h.folder.join(libraryName)
-		err = writeLibrary(h.folder, h.folder.path)
+		err = writeLibrary(h.folder, h.folder.path, h.config.Check)
 	}
 	if err != nil {
 		return err

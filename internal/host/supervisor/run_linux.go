@@ -6,6 +6,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/softrdma/softrdma/internal/base/diag"
 	"github.com/softrdma/softrdma/internal/engine/fault"
 	"github.com/softrdma/softrdma/internal/host/shim"
 	"github.com/softrdma/softrdma/internal/host/threads"
@@ -17,7 +18,7 @@ type supervisor struct {
 	started time.Time
 	folder  *folder
 	janitor *companion
-	log     *explainer
+	log     *reporter
 	cluster *cluster // nil in a run
 
 	mu       sync.Mutex // lets one request at a time change or describe the hosts
@@ -39,7 +40,7 @@ func newSupervisor(config Config) (*supervisor, error) {
 		return nil, err
 	}
 	return &supervisor{
-		config: config, started: time.Now(), folder: folder, janitor: startJanitor(folder), log: newExplainer(config.Log),
+		config: config, started: time.Now(), folder: folder, janitor: startJanitor(folder), log: newReporter(&config),
 	}, nil
 }
 
@@ -56,6 +57,7 @@ func (s *supervisor) finish(result *Result) {
 		}
 	}
 	closing.Wait()
+	s.hintAtSilence()
 	for _, f := range s.rules.list(target{}, s.devices()) {
 		result.Faults = append(result.Faults, fault.Count{Rule: f.Rule, Fired: f.Fired})
 	}
@@ -64,12 +66,12 @@ func (s *supervisor) finish(result *Result) {
 	}
 	s.folder.remove()
 	s.janitor.dismiss(s.folder)
-	s.log.finish()
+	s.log.finish(result)
 }
 
 // writeLibrary puts the shim in a folder. The shim looks for its host's files in home.
-func writeLibrary(f *folder, home string) error {
-	library, err := shim.Library(runtime.GOARCH, home)
+func writeLibrary(f *folder, home string, check bool) error {
+	library, err := shim.Library(runtime.GOARCH, home, check)
 	if err != nil {
 		return err
 	}
@@ -94,7 +96,7 @@ func Run(config Config) (result Result, err error) {
 	}
 
 	if why := unreachable(path); why != "" {
-		s.log.say(config.Command[0] + " " + why)
+		await(s.log.report(diag.Diagnostic{Kind: diag.Unreachable, Message: config.Command[0] + " " + why}))
 	}
 	status, err := runCommand(path, config.Command, applied(s.environment(s.hosts[0])), signals)
 	return resultOf(status), err
@@ -102,7 +104,7 @@ func Run(config Config) (result Result, err error) {
 
 // startRun makes the one host of a run, whose folder is the supervisor's own.
 func (s *supervisor) startRun() error {
-	if err := writeLibrary(s.folder, s.folder.path); err != nil {
+	if err := writeLibrary(s.folder, s.folder.path, s.config.Check); err != nil {
 		return fmt.Errorf("preparing %s: %w", s.folder.path, err)
 	}
 	if err := s.addFirstRules(); err != nil {

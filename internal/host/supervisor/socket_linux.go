@@ -9,6 +9,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/softrdma/softrdma/internal/base/diag"
 	"github.com/softrdma/softrdma/internal/host/threads"
 )
 
@@ -24,12 +25,12 @@ const (
 type socket struct {
 	fd            int
 	answer        func(conn, pid int)
-	log           *explainer
+	log           *reporter
 	workers, idle atomic.Int32
 }
 
 // listen serves a socket until it is closed.
-func listen(path string, kind int, log *explainer, answer func(conn, pid int)) (*socket, error) {
+func listen(path string, kind int, log *reporter, answer func(conn, pid int)) (*socket, error) {
 	fd, err := unix.Socket(unix.AF_UNIX, kind|unix.SOCK_CLOEXEC, 0)
 	if err != nil {
 		return nil, os.NewSyscallError("socket", err)
@@ -101,7 +102,7 @@ func (s *socket) accept() int {
 			return conn
 		}
 		if !errors.Is(err, unix.EINTR) {
-			s.log.post(fmt.Sprintf("calls are waiting: accept: %v", err))
+			s.log.report(diag.Diagnostic{Kind: diag.Trouble, Message: fmt.Sprintf("calls are waiting: accept: %v", err)})
 			time.Sleep(100 * time.Millisecond)
 		}
 	}

@@ -56,6 +56,7 @@ func (c *call) getEvent(response *uint64) error {
 	c.events[0], c.events = nil, c.events[1:]
 	e.id.queued--
 	e.id.reported++
+	e.id.readAt = c.caller.Stack()
 	if e.group != nil {
 		e.group.reported++
 	}

@@ -3,6 +3,7 @@ package ucma
 import (
 	"syscall"
 
+	"github.com/softrdma/softrdma/internal/base/diag"
 	"github.com/softrdma/softrdma/internal/base/refusal"
 	"github.com/softrdma/softrdma/internal/engine/cm"
 	"github.com/softrdma/softrdma/internal/host/devfile"
@@ -23,7 +24,8 @@ type id struct {
 	listener bool   // counted in Service.listeners
 	native   bool   // bound to an AF_IB address
 
-	stopSeeking func() // ends the search for its destination; may be nil
+	readAt      *diag.Stack // under --check, the call that took its latest event
+	stopSeeking func()      // ends the search for its destination; may be nil
 }
 
 func (ch *Channel) newID() *id {
@@ -84,6 +86,9 @@ func (c *call) destroyID(in *idQuery) error {
 		return err
 	}
 	id.destroy()
+	if id.reported > 0 {
+		c.caller.AwaitAcks(id.uid, "an rdma_cm ID", "rdma_ack_cm_event", id.readAt)
+	}
 	return respond(c, in.Response, id.reported)
 }
 

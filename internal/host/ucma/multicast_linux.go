@@ -72,6 +72,9 @@ func (c *call) leave(in *idQuery) error {
 		id.withdraw(g)
 		delete(id.groups, g)
 		c.s.groups.Remove(g.handle)
+		if g.reported > 0 {
+			c.caller.AwaitAcks(g.uid, "a multicast membership", "rdma_ack_cm_event", id.readAt)
+		}
 		return respond(c, in.Response, g.reported)
 	})
 }

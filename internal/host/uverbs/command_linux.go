@@ -7,6 +7,7 @@ import (
 
 	"github.com/softrdma/softrdma/internal/base/refusal"
 	"github.com/softrdma/softrdma/internal/host/devfile"
+	"github.com/softrdma/softrdma/internal/host/hang"
 	"github.com/softrdma/softrdma/roce"
 )
 
@@ -19,6 +20,8 @@ type Caller interface {
 	CheckMapped(addr, length uint64, write bool) error
 	// Rights returns its limit and capabilities. It does not wait for the process.
 	Rights() Rights
+	// Process returns what the hints about hangs need of it, or nil.
+	Process() hang.Process
 	// Page returns the ID of its [Page].
 	Page() uint32
 	// Watch has the shim hook the calls on the ibv_cq at an address.
@@ -42,6 +45,7 @@ type call struct {
 	out, driverOut []byte
 	descriptor     *os.File // goes in the first field of the response
 	watch          []uint64
+	pinned         bool // Linux would have pinned pages anew
 }
 
 type command struct {

@@ -6,6 +6,7 @@ import (
 	"runtime"
 	"syscall"
 
+	"github.com/softrdma/softrdma/internal/base/diag"
 	"github.com/softrdma/softrdma/internal/base/refusal"
 	"github.com/softrdma/softrdma/internal/host/devfile"
 	"github.com/softrdma/softrdma/internal/host/shim"
@@ -97,6 +98,7 @@ func (x *Context) close(pause func()) {
 		return
 	}
 	x.closed = true
+	x.page.inspector.closing(x)
 	x.arena.abandon()
 	count := 0
 	step := func() {
@@ -145,7 +147,7 @@ func (d *Device) letOthersIn() {
 
 func (x *Context) explain(text string) {
 	if !x.closed {
-		x.device.config.Explain(x.owner + ": " + text)
+		x.device.config.Report(diag.Diagnostic{Kind: diag.Trouble, Process: x.owner, Message: text})
 	}
 }
 

@@ -8,6 +8,7 @@ import (
 	"syscall"
 
 	"github.com/softrdma/softrdma/internal/base/refusal"
+	"github.com/softrdma/softrdma/internal/engine/check"
 	"github.com/softrdma/softrdma/internal/engine/profile"
 	"github.com/softrdma/softrdma/internal/host/devfile"
 	"github.com/softrdma/softrdma/internal/host/shim"
@@ -36,6 +37,9 @@ type cq struct {
 	fresh, solicited bool // what has been pushed and not published
 	overrun          bool
 	timed            bool // its completions have timestamps
+
+	vigil   vigil
+	checked *check.CQ
 }
 
 func (x *Context) findCQ(handle uint32) (*cq, error) {
@@ -89,7 +93,8 @@ func (c *call) createCQ(in *createCQ, out *createCQResponse) error {
 	if cq.size, cq.ring, err = c.newCQRing(a.Size, 0); err != nil {
 		return err
 	}
-	cq.handle = c.page.cqs.Add(cq)
+	cq.handle, cq.vigil.process = c.page.cqs.Add(cq), c.caller.Process()
+	c.page.inspector.createdCQ(c, cq, a.Size)
 	c.page.shared.Armed[cq.handle%shim.Handles].Store(0)
 	*out, c.driverOut = createCQResponse{cq.handle, cq.size}, devfile.Encode(cq.ring.place)
 	return nil
@@ -121,6 +126,7 @@ func (c *call) resizeCQ(in *handleQuery, out *resizeCQResponse) error {
 	c.arena.release(&cq.ring)
 	cq.size, cq.ring = size, resized
 	out.Size, c.driverOut = size, devfile.Encode(resized.place)
+	c.page.inspector.resizedCQ(c, cq, in.Value)
 	return nil
 }
 
@@ -133,6 +139,7 @@ func (c *call) destroyCQ(in *handleQuery, out *destroyCQResponse) error {
 		return refusal.New(syscall.EBUSY, "destroy CQ: %d work queues still use it: destroy their QPs first", cq.users)
 	}
 	*out = destroyCQResponse{cq.withdraw(cq.channel, cq.notified), cq.retire()}
+	c.awaitCQAcks(cq, out)
 	cq.destroy()
 	return nil
 }
@@ -170,6 +177,7 @@ func (cq *cq) Push(c *roce.Completion) bool {
 	slot := cq.ring.advance()
 	cq.pushed++
 	putCompletion((*[completionSize]byte)(slot), c)
+	cq.watch(c)
 	if cq.timed {
 		putTimestamps(slot[completionSize:])
 	}

@@ -3,9 +3,12 @@ package uverbs
 import (
 	"net"
 
+	"github.com/softrdma/softrdma/internal/base/diag"
+	"github.com/softrdma/softrdma/internal/engine/check"
 	"github.com/softrdma/softrdma/internal/engine/nic"
 	"github.com/softrdma/softrdma/internal/engine/profile"
 	"github.com/softrdma/softrdma/internal/host/devfile"
+	"github.com/softrdma/softrdma/internal/host/stacks"
 	"github.com/softrdma/softrdma/roce"
 	"github.com/softrdma/softrdma/wire"
 )
@@ -22,8 +25,10 @@ type Config struct {
 	Recorder wire.Recorder
 	// BusyPoll keeps a program that polls an empty CQ from giving up its processor.
 	BusyPoll bool
-	// Explain takes a line about something that failed. It must not block.
-	Explain func(line string)
+	// Report takes what the user should know. It must not block.
+	Report func(diag.Diagnostic)
+	// Stacks, if set, turns on the checker, and holds the call stacks that the shim has sent.
+	Stacks *stacks.Table
 }
 
 // A Device is a NIC as stock programs see it.
@@ -40,6 +45,11 @@ type Device struct {
 	unplugged bool
 	server    server
 
+	checker  *check.Checker // nil without --check
+	spaces   map[roce.Memory]space
+	unpolled []*cq // that have a channel, and may hold completions
+	watching bool  // a goroutine is looking at those
+
 	// Scratch space, here so that nothing is allocated for a request.
 	request roce.SendRequest
 	rung    []uint32
@@ -51,8 +61,12 @@ func Open(link wire.Link, config Config) (*Device, error) {
 	model := p.Transport()
 	model.SendDepth = int(roundUp(uint32(model.SendDepth))) // the transport holds as many requests as the ring
 	d := &Device{config: config, profile: p, ifIndex: config.IfIndex, contexts: map[devfile.ID]*Context{}}
+	if config.Stacks != nil {
+		d.checker, d.spaces = check.New(config.Report), map[roce.Memory]space{}
+	}
+	explain := func(text string) { config.Report(diag.Diagnostic{Kind: diag.Trouble, Message: text}) }
 	n, err := nic.Open(link, nic.Config{
-		Faults: config.Faults, Seed: config.Seed, Recorder: config.Recorder, Model: model, Explain: config.Explain,
+		Faults: config.Faults, Seed: config.Seed, Recorder: config.Recorder, Model: model, Explain: explain,
 		OnEvent: d.broadcast, BeforeStep: d.answerDoorbells, AfterStep: d.noteWork,
 	})
 	if err != nil {

@@ -41,9 +41,11 @@ func (c *call) modifyQP(in *modifyQP, _ *none) error {
 		return refusal.New(syscall.EPERM, "modify QP %d to %v: Linux allows a Q_Key with its top bit set (%#x) only with CAP_NET_RAW",
 			qp.Number(), attr.State, attr.QKey)
 	}
+	c.page.inspector.changingQP()
 	if err := qp.Modify(attr, mask); err != nil {
 		return err
 	}
+	c.page.inspector.modifiedQP(c, qp, &attr, mask)
 	if mask&roce.AttrMTU != 0 && in.Attr.MTU == 0 {
 		c.explain(fmt.Sprintf("QP %d took a value that is probably a mistake: %s; rxe accepts 0, and the QP has the port's MTU", qp.Number(), mtuIsACode))
 	}

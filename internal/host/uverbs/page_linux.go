@@ -31,6 +31,8 @@ type Page struct {
 	cqs    handles[cq]
 	users  int // contexts, and the processes that map it
 	closed atomic.Bool
+
+	inspector *inspector // nil without --check
 }
 
 // handles is a table whose handles say which device they belong to, so that the shim can find the page.
@@ -65,7 +67,7 @@ func (d *Device) OpenPage() (*os.File, error) {
 		theirs.Close()
 		return nil, refusal.New(syscall.ENFILE, "%d processes use the device, which is its limit", maxPages)
 	}
-	p.id = d.pages.Add(p)
+	p.id, p.inspector = d.pages.Add(p), newInspector(p)
 	p.describe()
 	go func() {
 		memory.Wait()
@@ -162,6 +164,7 @@ func (p *Page) answerDoorbells() bool {
 			qp.answerDoorbell()
 		}
 	}
+	p.inspector.answeredDoorbells()
 	return true
 }
 

@@ -8,9 +8,11 @@ import (
 	"time"
 
 	"github.com/softrdma/softrdma/emu"
+	"github.com/softrdma/softrdma/internal/base/diag"
 	"github.com/softrdma/softrdma/internal/engine/profile"
 	"github.com/softrdma/softrdma/internal/host/devfile"
 	"github.com/softrdma/softrdma/internal/host/devfile/devfiletest"
+	"github.com/softrdma/softrdma/internal/host/hang"
 	"github.com/softrdma/softrdma/roce"
 )
 
@@ -30,10 +32,11 @@ type program struct {
 	left, right *qp
 }
 
-func (p *program) Memory() roce.Memory { return p }
-func (p *program) Page() uint32        { return p.page }
-func (p *program) Rights() Rights      { return Rights{IPCLock: true} }
-func (p *program) Watch(uint64)        {}
+func (p *program) Memory() roce.Memory   { return p }
+func (p *program) Page() uint32          { return p.page }
+func (p *program) Rights() Rights        { return Rights{IPCLock: true} }
+func (p *program) Watch(uint64)          {}
+func (p *program) Process() hang.Process { return nil }
 
 func (p *program) CheckMapped(addr, length uint64, _ bool) error {
 	if p.Slice(addr, length) == nil {
@@ -68,7 +71,7 @@ func newAdapter(t testing.TB, p *profile.Profile) (*Device, *emu.Network) {
 	must(t, err)
 	link, err := network.Link()
 	must(t, err)
-	d, err := Open(link, Config{Profile: p, Explain: func(string) {}})
+	d, err := Open(link, Config{Profile: p, Report: func(diag.Diagnostic) {}})
 	must(t, err)
 	t.Cleanup(func() { must(t, d.Close()) })
 	return d, network

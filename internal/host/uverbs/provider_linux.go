@@ -30,6 +30,8 @@ func (x *Context) Notify(caller Caller, addr uint64) error {
 		return x.explainReceive(caller, note)
 	case shim.Reclaim:
 		return x.reclaim(note.Handle)
+	case shim.FindRing:
+		return x.findSendRing(caller, note.Handle)
 	case shim.Timestamps:
 		if err := x.device.profile.Need(profile.Timestamps, "completion timestamps"); err != nil {
 			return devfile.Doing("create CQ", err)

@@ -3,9 +3,11 @@ package uverbs
 import (
 	"cmp"
 	"net/netip"
+	"sync/atomic"
 	"syscall"
 
 	"github.com/softrdma/softrdma/internal/base/refusal"
+	"github.com/softrdma/softrdma/internal/engine/check"
 	"github.com/softrdma/softrdma/internal/engine/profile"
 	"github.com/softrdma/softrdma/internal/host/devfile"
 	"github.com/softrdma/softrdma/roce"
@@ -31,6 +33,9 @@ type qp struct {
 	receives       receiveQueue
 	groups         []netip.Addr
 	toldFull       bool // the user has heard that the send queue was full
+
+	checked *check.QP
+	stamped *atomic.Uint32 // see ringStampedAt
 }
 
 func (x *Context) findQP(handle uint32) (*qp, error) {
@@ -102,6 +107,7 @@ func (c *call) createQP(in *createQP, out *createQPResponse) error {
 	qp.handle = c.page.qps.Add(qp)
 	qp.sendCQ.users++
 	qp.recvCQ.users++
+	c.page.inspector.createdQP(c, qp, a)
 	qp.showState()
 	*out = createQPResponse{Handle: qp.handle, QPN: qp.Number(), Caps: qp.caps}
 	c.driverOut = devfile.Encode([2]place{qp.receives.place, qp.sends.place})
@@ -124,7 +130,7 @@ func (qp *qp) open(transport wire.Transport, shared *srq) (err error) {
 	config := roce.QPConfig{
 		Transport: transport, SendDepth: int(roundUp(caps.SendWR)), SendSpans: int(caps.SendSGE), MaxInline: int(caps.Inline),
 		Lenient: true, SignalAll: qp.signalAll, SendSink: (*sendSink)(qp), RecvSink: qp.recvCQ,
-		OnEvent: qp.raise, OnFailure: qp.failing, Explain: x.explain,
+		OnEvent: qp.raise, OnFailure: qp.failing, OnDeparture: x.page.inspector.departures(qp), Explain: x.explain,
 	}
 	// The rings are made in the order in which the provider maps them: see arena.
 	if shared != nil {
@@ -169,10 +175,12 @@ func (c *call) createQPEx(in *createQPEx, out *extended[createQPResponse]) error
 func (c *call) destroyQP(in *handleQuery, out *eventCount) error {
 	qp, err := c.findQP(in.Handle)
 	if err == nil {
+		c.page.inspector.changingQP()
 		err = qp.destroy()
 	}
 	if err == nil {
 		out.Events = qp.retire()
+		c.awaitAcks(&qp.subject, "a QP", out.Events)
 	}
 	return err
 }
@@ -184,6 +192,7 @@ func (qp *qp) destroy() error {
 	qp.leaveCQs(profile.DestroyPurges)
 	qp.sendCQ.users--
 	qp.recvCQ.users--
+	qp.context.page.inspector.destroyedQP(qp)
 	qp.showState()
 	qp.context.page.qps.Remove(qp.handle)
 	qp.releaseRings()

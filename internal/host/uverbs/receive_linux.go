@@ -74,6 +74,8 @@ func (c *call) createSRQ(in *createSRQ, out *createSRQResponse) error {
 	if s.queue, err = c.newReceiveQueue(in.Attr.Size, max(in.Attr.SGE, 1)); err != nil {
 		return err
 	}
+	c.page.inspector.asked(c, "an SRQ", profile.SRQDepth, in.Attr.Size)
+	c.page.inspector.asked(c, "an SRQ", profile.SRQSpans, in.Attr.SGE)
 	s.SRQ = pd.CreateSRQ(&s.queue, func() { s.raise(roce.EventSRQLimit) })
 	*out = createSRQResponse{Handle: c.srqs.Add(s), Size: s.size(), SGE: s.queue.maxSpans}
 	c.driverOut = append(devfile.Encode(s.queue.place), devfile.Encode(uint64(out.Handle))...)
@@ -162,6 +164,7 @@ func (c *call) destroySRQ(in *handleQuery, out *eventCount) error {
 			return err
 		}
 		out.Events = s.retire()
+		c.awaitAcks(&s.subject, "an SRQ", out.Events)
 		c.arena.release(&s.queue.ring)
 		return nil
 	})

@@ -7,6 +7,7 @@ import (
 	"syscall"
 
 	"github.com/softrdma/softrdma/internal/base/refusal"
+	"github.com/softrdma/softrdma/internal/engine/check"
 	"github.com/softrdma/softrdma/internal/engine/profile"
 	"github.com/softrdma/softrdma/internal/host/devfile"
 	"github.com/softrdma/softrdma/roce"
@@ -25,6 +26,8 @@ type region struct {
 	pd   *roce.PD
 	spec roce.Region
 	pin  pin
+
+	checked *check.Region
 }
 
 // Close also ends the region's count against RLIMIT_MEMLOCK.
@@ -51,7 +54,11 @@ func (c *call) regMR(in *regMR, out *regMRResponse) (err error) {
 	if r.pin, err = c.pin(&r.spec, pin{}); err != nil {
 		return devfile.Doing("register memory", err)
 	}
-	if r.MR, err = r.pd.Register(r.spec); err != nil {
+	err = c.page.inspector.register(c, r, r.spec, func(spec roce.Region) (err error) {
+		r.MR, err = r.pd.Register(spec)
+		return err
+	})
+	if err != nil {
 		r.pin.release()
 		return err
 	}
@@ -105,7 +112,9 @@ func (c *call) reregMR(in *reregMR, out *reregMRResponse) error {
 	if err != nil {
 		return devfile.Doing(action, err)
 	}
-	if err := r.Reregister(pd, spec); err != nil {
+	c.page.inspector.closingRegion(c, r)
+	err = c.page.inspector.register(c, r, spec, func(spec roce.Region) error { return r.Reregister(pd, spec) })
+	if err != nil {
 		next.release()
 		return err
 	}
@@ -116,7 +125,14 @@ func (c *call) reregMR(in *reregMR, out *reregMRResponse) error {
 }
 
 func (c *call) deregMR(in *handleOnly, _ *none) error {
-	return remove(&c.mrs, "region", in.Handle, (*region).Close)
+	return remove(&c.mrs, "region", in.Handle, func(r *region) error {
+		c.page.inspector.closingRegion(c, r)
+		err := r.Close()
+		if err == nil {
+			c.page.inspector.removeRegion(r)
+		}
+		return err
+	})
 }
 
 func writable(access roce.Access) bool { return access&(roce.LocalWrite|roce.WindowBind) != 0 }
@@ -163,5 +179,6 @@ func (c *call) checkMemory(r *roce.Region) error {
 	if r.Length == 0 {
 		c.explain("registered a region of 0 bytes, which Linux accepts only because the address is not the start of a page")
 	}
+	c.pinned = true
 	return c.unlocked(func() error { return c.caller.CheckMapped(r.Addr, max(r.Length, 1), writable(r.Access)) })
 }

@@ -50,14 +50,17 @@ func (qp *qp) answerDoorbell() {
 	// Only a damaged index can claim more than the slots that are free.
 	free := qp.sends.capacity() - (qp.sends.next-qp.freed)&qp.sends.mask
 	r := &qp.context.device.request
-	for range min(qp.sends.posted(), free) {
-		err := qp.readSend(r, qp.sends.advance())
+	for range min(qp.ready(), free) {
+		slot, taken := qp.sends.advance(), r
+		err := qp.readSend(r, slot)
 		if err == nil {
 			err = qp.PostSend(r)
 		}
 		if err != nil {
 			_ = qp.PostBroken(r.ID, err.Error()) // the state and the room are checked above
+			taken = nil
 		}
+		qp.context.page.inspector.posted(qp, taken, slot)
 	}
 }
 
@@ -66,6 +69,9 @@ func (qp *qp) dropSends() {
 	qp.sends.next = qp.sends.producer.Load() & qp.sends.mask
 	qp.freed = qp.sends.next
 	qp.showRoom(qp.freed)
+	if qp.stamped != nil {
+		qp.stamped.Store(qp.freed)
+	}
 }
 
 // readSend decodes one slot. Each field is read once; inline data is left for PostSend to copy.

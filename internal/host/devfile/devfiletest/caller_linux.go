@@ -5,6 +5,7 @@ import (
 	"os"
 	"syscall"
 
+	"github.com/softrdma/softrdma/internal/base/diag"
 	"github.com/softrdma/softrdma/internal/host/devfile"
 )
 
@@ -57,6 +58,12 @@ func (c *Caller) Lookup(fd int32) (devfile.ID, error) {
 	}
 	return devfile.Identify(int(c.Files[fd].Fd()))
 }
+
+// Stack implements [devfile.Caller].
+func (c *Caller) Stack() *diag.Stack { return nil }
+
+// AwaitAcks implements [devfile.Caller].
+func (c *Caller) AwaitAcks(uint64, string, string, *diag.Stack) {}
 
 // Exit closes the caller's files.
 func (c *Caller) Exit() {

@@ -9,6 +9,8 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
+	"strings"
 )
 
 // compilers names the compiler for each architecture.
@@ -23,10 +25,15 @@ var flags = []string{
 // archFlags keeps arm64's atomics out of libgcc.
 var archFlags = map[string][]string{"arm64": {"-mno-outline-atomics"}}
 
+// variants holds the ends of the libraries' names. Only the second has the files check_*.c.
+var variants = []string{"", "-check"}
+
 func main() {
 	for arch := range compilers {
-		if err := build("src", arch, filepath.Join("lib", arch+".so")); err != nil {
-			log.Fatal(err)
+		for _, variant := range variants {
+			if err := build("src", arch, variant); err != nil {
+				log.Fatal(err)
+			}
 		}
 	}
 }
@@ -51,7 +58,8 @@ func digest(src string) (string, error) {
 
 // build links against empty stand-ins for glibc. The library then names no
 // symbol versions, and loads under any release.
-func build(src, arch, output string) error {
+func build(src, arch, variant string) error {
+	output := filepath.Join("lib", arch+variant+".so")
 	sum, err := digest(src)
 	if err != nil {
 		return err
@@ -59,6 +67,11 @@ func build(src, arch, output string) error {
 	sources, err := filepath.Glob(filepath.Join(src, "*.c"))
 	if err != nil {
 		return err
+	}
+	if variant == "" {
+		sources = slices.DeleteFunc(sources, func(path string) bool { return strings.HasPrefix(filepath.Base(path), "check_") })
+	} else {
+		sources = append(sources, "-DCHECK")
 	}
 	stubs, err := os.MkdirTemp("", "shim")
 	if err != nil {

@@ -12,12 +12,14 @@ func TestLibrariesAreFresh(t *testing.T) {
 		t.Fatal(err)
 	}
 	for arch := range compilers {
-		library, err := os.ReadFile("../lib/" + arch + ".so")
-		if err != nil {
-			t.Fatal(err)
-		}
-		if !bytes.Contains(library, []byte(sum)) {
-			t.Errorf("lib/%s.so was built from other source: run go generate ./internal/host/shim", arch)
+		for _, variant := range variants {
+			library, err := os.ReadFile("../lib/" + arch + variant + ".so")
+			if err != nil {
+				t.Fatal(err)
+			}
+			if !bytes.Contains(library, []byte(sum)) {
+				t.Errorf("lib/%s.so was built from other source: run go generate ./internal/host/shim", arch+variant)
+			}
 		}
 	}
 }

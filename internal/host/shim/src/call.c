@@ -43,20 +43,20 @@ long kernel(long number, ...) {
 // place, and neither fork nor exec keeps it. The supervisor starts every access to the process's
 // memory there, so an access that comes too late fails before it touches a stranger.
 static uint64_t guard(void) {
-    static long owner, address;
-    long pid = syscall(SYS_getpid);
-    if (LOAD(owner) != pid) {
-        uint64_t random = 0;
+    enum { PID_BITS = 22, PAGE_BITS = 12 };
+    static uint64_t known; // the page's number and its owner, in one word so that threads agree
+    uint64_t pid = syscall(SYS_getpid), seen = LOAD(known), random = 0;
+    if (seen % (1 << PID_BITS) != pid) {
         syscall(SYS_getrandom, &random, sizeof random, 0);
         uint64_t hint = 1ul << 45 | (random >> 19 & ~0xfffful);
-        long made = syscall(SYS_mmap, hint, 1, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+        long made =
+            syscall(SYS_mmap, hint, 1ul, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0ul);
         if (made == -1)
             return 0;
-        syscall(SYS_madvise, made, 1, MADV_DONTFORK);
-        STORE(address, made);
-        STORE(owner, pid);
+        syscall(SYS_madvise, made, 1ul, MADV_DONTFORK);
+        __sync_bool_compare_and_swap(&known, seen, (uint64_t)made >> PAGE_BITS << PID_BITS | pid);
     }
-    return LOAD(address);
+    return LOAD(known) >> PID_BITS << PAGE_BITS;
 }
 
 union rights {
@@ -158,7 +158,9 @@ static int call_device(unsigned device, enum op op, int fd, const void *address,
     struct page *shared = LOAD(pages[device]);
     // A child of vfork shares its parent's variables, so it must not make a guard.
     uint64_t mapped = op == OP_EXEC ? (uintptr_t)address : guard();
-    struct errand errand = {{op, shared ? shared->id : 0, mapped, (uintptr_t)address, length, device}, fd};
+    uint32_t here = op == OP_WRITE || op == OP_IOCTL ? CHECKED(site()) : 0;
+    struct errand errand = {{op, shared ? shared->id : 0, mapped, (uintptr_t)address, length, device, here},
+                            fd};
     if (!run_errand(&errand) && errand.error == EMFILE)
         delegate(&errand);
     errno = errand.error ? errand.error : before;
@@ -188,6 +190,7 @@ static int map_page(unsigned device) {
     if (!__atomic_compare_exchange_n(&pages[device], &old, (struct page *)made, false, __ATOMIC_SEQ_CST,
                                      __ATOMIC_SEQ_CST))
         syscall(SYS_munmap, made, sizeof *old); // another thread was first
+    CHECKED(watch_memory(device));
     return 0;
 }
 

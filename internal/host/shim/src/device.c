@@ -30,14 +30,16 @@ static int device_at(int fd) {
     return device;
 }
 
-static bool rang(const void *data, size_t length) {
+static bool rang(int fd, const void *data, size_t length) {
     struct doorbell bell;
     if (length != sizeof bell || !data)
         return false;
     memcpy(&bell, data, sizeof bell);
     struct page *page = page_of(bell.qp_handle);
     if (bell.command != VERBS_POST_SEND || bell.in_words != sizeof bell / 4 || bell.out_words != 1 ||
-        bell.wr_count || bell.sge_count || !page || !has_bit(page->sending, bell.qp_handle))
+        bell.wr_count || bell.sge_count || !page)
+        return false;
+    if (CHECKED(stamp(fd, bell.qp_handle)) || !has_bit(page->sending, bell.qp_handle))
         return false;
     ring(bell.qp_handle);
     return true;
@@ -63,7 +65,7 @@ static int write_cm(int fd, const void *data, size_t length) {
 
 // The kernel refuses write and ioctl on both devices, so other descriptors pay for no check.
 HOOK(ssize_t, write, int fd, const void *data, size_t length) {
-    if ((size_t)fd < sizeof was_verbs && LOAD(was_verbs[fd]) && rang(data, length))
+    if ((size_t)fd < sizeof was_verbs && LOAD(was_verbs[fd]) && rang(fd, data, length))
         return length;
     int before = errno;
     ssize_t written = NEXT(write)(fd, data, length);
@@ -73,7 +75,7 @@ HOOK(ssize_t, write, int fd, const void *data, size_t length) {
     errno = before;
     if (device == MODE_CM)
         return write_cm(fd, data, length) ? -1 : (ssize_t)length;
-    return rang(data, length) || !call(OP_WRITE, fd, data, length) ? (ssize_t)length : -1;
+    return rang(fd, data, length) || !call(OP_WRITE, fd, data, length) ? (ssize_t)length : -1;
 }
 
 HOOK(int, ioctl, int fd, unsigned long command, ...) {

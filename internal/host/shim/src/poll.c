@@ -52,7 +52,7 @@ static void set_bit(uint64_t *words, uint32_t n) {
     __atomic_fetch_or(&words[n / 64], 1ul << n % 64, __ATOMIC_SEQ_CST);
 }
 
-void ring(uint32_t handle) {
+void wake(uint32_t handle) {
     struct page *page = page_of(handle);
     handle %= HANDLES;
     set_bit(page->rung, handle);
@@ -62,16 +62,22 @@ void ring(uint32_t handle) {
         __atomic_fetch_add(&page->alarm, 1, __ATOMIC_SEQ_CST);
         syscall(SYS_futex, &page->alarm, FUTEX_WAKE, 1);
     }
+}
+
+void ring(uint32_t handle) {
+    wake(handle);
     thread.empty_polls = 0;
-    if (page->may_yield && !thread.streaming)
+    if (page_of(handle)->may_yield && !thread.streaming)
         yield();
     thread.streaming = true;
 }
 
 // idle follows an empty poll, before which the page's progress was `seen`. It returns false if
 // nothing will ever come: the supervisor holds the other end of the context's event pipe.
-static bool idle(struct ibv_context *context, struct page *page, uint32_t seen) {
+static bool idle(struct ibv_context *context, uint32_t cq_handle, uint32_t seen) {
     int before = errno;
+    struct page *page = page_of(cq_handle);
+    CHECKED(note_idle(cq_handle, seen));
     unsigned polls = ++thread.empty_polls;
     if (polls % POLLS_BEFORE_CHECK == 0) {
         struct pollfd events = {.fd = context->async_fd};
@@ -105,12 +111,13 @@ static int poll_cq(struct ibv_cq *cq, int count, struct ibv_wc *completions) {
     int found = poll_live(cq, count, completions);
     if (found)
         thread.empty_polls = 0;
-    else if (!idle(cq->context, page, seen))
+    else if (!idle(cq->context, cq->handle, seen))
         return -EIO;
     return found;
 }
 
 static int req_notify_cq(struct ibv_cq *cq, int solicited_only) {
+    CHECKED(note_arming(cq->handle));
     uint32_t how = solicited_only ? ARMED_SOLICITED : ARMED_ALL;
     __atomic_fetch_or(&page_of(cq->handle)->armed[cq->handle % HANDLES], how, __ATOMIC_SEQ_CST);
     return 0;
@@ -158,7 +165,7 @@ static int start_poll(struct ibv_cq_ex *cq, struct ibv_poll_cq_attr *attributes)
         end_poll(cq);
     if (result != ENOENT)
         thread.empty_polls = 0;
-    else if (!idle(cq->context, page, seen))
+    else if (!idle(cq->context, cq->handle, seen))
         return EIO;
     return result;
 }

@@ -59,6 +59,7 @@ static int post_send(struct ibv_qp *qp, struct ibv_send_wr *requests, struct ibv
 }
 
 static int post_recv(struct ibv_qp *qp, struct ibv_recv_wr *requests, struct ibv_recv_wr **bad) {
+    CHECKED(note_receives(qp->handle, requests));
     int error = provider.ops.post_recv(qp, requests, bad);
     __atomic_thread_fence(__ATOMIC_SEQ_CST);
     if (has_bit(page_of(qp->handle)->flushing, qp->handle))
@@ -69,6 +70,7 @@ static int post_recv(struct ibv_qp *qp, struct ibv_recv_wr *requests, struct ibv
 }
 
 static int post_srq_recv(struct ibv_srq *srq, struct ibv_recv_wr *requests, struct ibv_recv_wr **bad) {
+    CHECKED(note_receives(0, requests));
     int error = provider.ops.post_srq_recv(srq, requests, bad);
     return refused(error, NOTE_SRQ_REFUSED, srq->context, srq->handle, error ? *bad : NULL);
 }

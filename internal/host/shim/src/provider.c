@@ -189,6 +189,10 @@ HOOK(void, verbs_set_ops, struct verbs_context *real, void *const *table) {
     ours[PLACE(dealloc_td)] = dealloc_td;
     ours[PLACE(alloc_parent_domain)] = alloc_parent_domain;
     ours[PLACE(query_rt_values)] = query_rt_values;
+#ifdef CHECK
+    ours[PLACE(context.ops._compat_cq_event)] = note_cq_event;
+    ours[PLACE(context.ops._compat_async_event)] = note_async_event;
+#endif
     set_ops(real, ours);
     hook_polls(&real->context.ops);
     hook_posts(&real->context.ops);

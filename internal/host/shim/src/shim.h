@@ -13,13 +13,24 @@
 
 // ---- The contract with the supervisor, mirrored in ../protocol.go and ../page.go ----
 
-enum op { OP_OPEN_VERBS, OP_OPEN_CM, OP_OPEN_PAGE, OP_WRITE, OP_IOCTL, OP_REFRESH, OP_NOTE, OP_EXEC };
+enum op {
+    OP_OPEN_VERBS,
+    OP_OPEN_CM,
+    OP_OPEN_PAGE,
+    OP_WRITE,
+    OP_IOCTL,
+    OP_REFRESH,
+    OP_NOTE,
+    OP_EXEC,
+    OP_INSPECT
+};
 
 // A request opens a connection. The descriptor that it concerns travels with it.
 struct request {
     uint32_t op, page;
     uint64_t guard, address, length;
-    uint64_t device; // the number of the verbs device, if the call concerns one
+    uint32_t device; // the number of the verbs device, if the call concerns one
+    uint32_t site;   // under --check, the number of the call stack
 };
 
 // The supervisor answers with orders, of which ORDER_RETURN is the last.
@@ -36,7 +47,7 @@ struct order {
     uint64_t address;
 };
 
-// A note tells a verbs context of something that has happened inside the program.
+// A note tells of something that has happened inside the program.
 enum note_kind {
     NOTE_SEND_REFUSED,  // by the provider, with errno `value`; the request is at `address`
     NOTE_BATCH_REFUSED, // the same for ibv_wr_complete
@@ -44,6 +55,15 @@ enum note_kind {
     NOTE_SRQ_REFUSED,
     NOTE_TIMESTAMPS, // a CQ wants them; the answer in `value` locates its ring
     NOTE_RECLAIM,    // a QP's completions may have been polled, which frees its send slots
+    NOTE_FIND_RING,  // fill in a QP's entry of send_rings
+    // The rest go by OP_INSPECT, to no one context.
+    NOTE_STACK, // `handle` return addresses lie at `address`; the answer in `value` is their site
+    NOTE_EXITING,
+    NOTE_FREED, // this and the rest: site `handle` releases `value` bytes at `address`
+    NOTE_UNMAPPED,
+    NOTE_REPLACED,
+    NOTE_TRIMMED,
+    NOTE_DETACHED,
 };
 
 struct note {
@@ -61,6 +81,19 @@ enum { MODE_VERBS = 01601, MODE_CM = 01602 };
 
 // The handle of a QP or a CQ is its device's number times HANDLES, plus its place in the page.
 enum { DEVICES = 32, HANDLES = 1 << 18 };
+
+enum { MARKS = 1 << 20, REGION_SHIFT = 20, MIDDLE_SHIFT = 4, MAX_DIGESTED = 16 << 20 };
+
+// The part of a page that only --check uses. ../checks.go explains the members.
+struct checks {
+    uint32_t holding, synchronous, poster, async_read_at, writes;
+    uint64_t idle, send_rings[HANDLES];
+    uint32_t armed_at[HANDLES], read_at[HANDLES];
+    struct receive {
+        uint64_t address, site;
+    } receives[1 << 16];
+    uint64_t regions[MARKS / 64], middles[MARKS / 64];
+};
 
 // A page is memory shared with one device, for calls too frequent for a connection.
 struct page {
@@ -82,6 +115,7 @@ struct page {
     uint64_t flushing[HANDLES / 64]; // QPs whose receives need a doorbell too
     uint64_t holding[HANDLES / 64];  // QPs whose send slots wait for a poll, or for NOTE_RECLAIM after it
     uint32_t armed[HANDLES];         // by CQ handle
+    struct checks checks;
 };
 
 enum { PURGED = 0x7fffffff }; // the status of a completion to skip, because its QP is gone
@@ -94,8 +128,27 @@ extern struct page *pages[DEVICES]; // each null until the program opens that de
 
 int call(enum op op, int fd, const void *address, size_t length);
 int open_device(const struct stat *stand_in, int flags);
-void ring(uint32_t qp_handle);
+void wake(uint32_t qp_handle); // sets a doorbell's bit, and wakes the engine
+void ring(uint32_t qp_handle); // the same, and offers the engine the processor
 void watch(void *cq);
+
+// The files check_*.c are only in the library that --check preloads. CHECKED is a call into them.
+#ifdef CHECK
+#define CHECKED(call) (call)
+#else
+#define CHECKED(call) (0 ? (call) : (__typeof__(call))0)
+#endif
+
+uint32_t site(void);
+size_t peek(long thread, void *to, uintptr_t from, size_t length);
+void watch_memory(unsigned device);
+void losing(long system_call, long a, long b, long c, long d);
+bool stamp(int fd, uint32_t qp_handle);
+void note_idle(uint32_t cq_handle, uint32_t progress);
+void note_arming(uint32_t cq_handle);
+void note_receives(uint32_t qp_handle, const void *requests);
+void note_cq_event(void *cq);
+void note_async_event(void);
 
 // The shim hooks libc's syscall, so its own system calls go straight to the kernel.
 long kernel(long number, ...);

@@ -12,20 +12,6 @@ static struct ibv_cq_ex *extended_cq(uint64_t flags) {
     return made;
 }
 
-static struct ibv_qp_ex *extended_pair(void) {
-    struct ibv_qp_init_attr_ex attr = {.send_cq = cq,
-                                       .recv_cq = cq,
-                                       .cap = {7, 7, 3, 1, 64},
-                                       .qp_type = IBV_QPT_RC,
-                                       .sq_sig_all = 1,
-                                       .pd = pd,
-                                       .comp_mask = IBV_QP_INIT_ATTR_PD | IBV_QP_INIT_ATTR_SEND_OPS_FLAGS,
-                                       .send_ops_flags = IBV_QP_EX_WITH_SEND | IBV_QP_EX_WITH_RDMA_WRITE};
-    left = CHECK(ibv_create_qp_ex(context, &attr)), right = new_qp();
-    connect_qp(left, right->qp_num), connect_qp(right, left->qp_num);
-    return ibv_qp_to_qp_ex(left);
-}
-
 static int drained, id_sum;
 enum { MESSAGES = 300 };
 

@@ -1,0 +1,297 @@
+// Mistakes for --check to find. "mistakes NAME" makes one, and "mistakes NAME fixed" does the same job
+// correctly. A name starts with the kind of its finding, or with "fine" if it only looks suspect.
+#include "checks.h"
+
+#include <pthread.h>
+#include <sys/epoll.h>
+#include <sys/select.h>
+#include <sys/shm.h>
+#include <sys/syscall.h>
+
+static bool fixed;
+
+static void start(void) { open_device(), connect_pair(); }
+static char *bytes(struct ibv_mr *mr) { return mr->addr; }
+static struct ibv_mr *enrol(void *memory, size_t size) { return CHECK(ibv_reg_mr(pd, memory, size, ACCESS)); }
+static void write_now(void) { CHECK(!post(IBV_WR_RDMA_WRITE, 1, 64)), completion(); }
+
+// renew ends a change of the source's memory. The correct program registers the new memory.
+static void renew(void *memory) {
+    if (fixed)
+        source = enrol(memory, source->length);
+    write_now();
+}
+
+static void *map_over(void *at) {
+    return mmap(at, SIZE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0);
+}
+
+// ---- stale-region ----
+
+static void stale_region__freed(void) {
+    start();
+    source = enrol(malloc(4000), 4000);
+    free(source->addr);
+    renew(malloc(4000));
+}
+
+static void stale_region__reallocated(void) {
+    start();
+    source = enrol(malloc(4000), 4000);
+    CHECK(malloc(4000));
+    renew(realloc(source->addr, 1 << 22));
+}
+
+static void stale_region__mapped_over(void) { start(), renew(map_over(source->addr)); }
+
+static void stale_region__unmapped_by_number(void) {
+    start();
+    CHECK(!syscall(SYS_munmap, source->addr, SIZE));
+    renew(mmap(source->addr, SIZE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
+}
+
+static void stale_region__moved(void) {
+    start();
+    renew(mremap(source->addr, SIZE, SIZE, MREMAP_MAYMOVE | MREMAP_FIXED, region(0)->addr));
+}
+
+static void stale_region__detached(void) {
+    start();
+    int segment = shmget(IPC_PRIVATE, SIZE, 0600);
+    source = enrol(shmat(segment, NULL, 0), SIZE);
+    CHECK(!shmctl(segment, IPC_RMID, NULL) && !shmdt(source->addr));
+    renew(region(0)->addr);
+}
+
+static void stale_region__read_by_the_peer(void) {
+    start();
+    CHECK(!madvise(target->addr, SIZE, MADV_DONTNEED));
+    if (fixed)
+        target = enrol(target->addr, SIZE);
+    CHECK(!post(IBV_WR_RDMA_READ, 1, SIZE)), completion();
+}
+
+static void fine_on_demand(void) {
+    start();
+    source = CHECK(ibv_reg_mr(pd, source->addr, SIZE, ACCESS | IBV_ACCESS_ON_DEMAND));
+    map_over(source->addr), write_now();
+}
+
+static void fine_shared_memory_trimmed(void) {
+    start();
+    source = enrol(mmap(NULL, SIZE, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0), SIZE);
+    CHECK(!madvise(source->addr, SIZE, MADV_DONTNEED)), write_now();
+}
+
+static void fine_unmapped_in_a_child(void) {
+    start();
+    if (!fork())
+        _exit(munmap(source->addr, SIZE));
+    wait(NULL), write_now();
+}
+
+static void fine_neighbour_freed(void) {
+    start();
+    char *blocks[64];
+    for (int i = 0; i < 64; i++)
+        blocks[i] = malloc(200);
+    source = enrol((void *)((uintptr_t)blocks[32] & -4096), 4096);
+    for (int i = 0; i < 64; i++)
+        free(blocks[i]), blocks[i] = malloc(200);
+    CHECK(!post(IBV_WR_RDMA_WRITE, 1, 4096)), completion();
+}
+
+// ---- buffer-reused ----
+
+// touch changes a byte of the source, after a completion or, by mistake, before it.
+static void touch(size_t at) {
+    if (fixed)
+        completion();
+    bytes(source)[at]++;
+    if (!fixed)
+        completion();
+}
+
+static void buffer_reused__five_times(void) {
+    start();
+    for (int i = 0; i < 5; i++)
+        CHECK(!post(IBV_WR_RDMA_WRITE, 1, 100001)), touch(100000);
+}
+
+static void buffer_reused__after_the_wrong_completion(void) {
+    start();
+    CHECK(!post(IBV_WR_RDMA_WRITE, 1, 8) && !post(IBV_WR_RDMA_WRITE, 2, 64));
+    completion(), touch(63);
+}
+
+static void buffer_reused__at_another_iova(void) {
+    start();
+    struct ibv_mr *mr = CHECK(ibv_reg_mr_iova(pd, source->addr, SIZE, 0x10000, ACCESS));
+    struct ibv_sge sge = {0x10000, 64, mr->lkey};
+    struct ibv_send_wr *bad,
+        wr = {.sg_list = &sge, .num_sge = 1, .wr.rdma = {(uintptr_t)target->addr, target->rkey}};
+    CHECK(!ibv_post_send(left, &wr, &bad)), touch(0);
+}
+
+static void buffer_reused__second_sge_of_an_extended_post(void) {
+    open_device();
+    struct ibv_qp_ex *qp = extended_pair();
+    struct ibv_sge sges[] = {{(uintptr_t)source->addr, 5, source->lkey},
+                             {(uintptr_t)source->addr + 999, 33, source->lkey}};
+    ibv_wr_start(qp), ibv_wr_rdma_write(qp, target->rkey, (uintptr_t)target->addr),
+        ibv_wr_set_sge_list(qp, 2, sges);
+    bytes(source)[0]++; // it is not posted yet
+    CHECK(!ibv_wr_complete(qp)), touch(999 + 32);
+}
+
+static void fine_reused_once_seen_at_the_peer(void) {
+    start();
+    for (char value = 1; value < 7; value++) {
+        bytes(source)[63] = value;
+        CHECK(!post(IBV_WR_RDMA_WRITE, 1, 64));
+        while (((volatile char *)target->addr)[63] != value)
+            ;
+    }
+}
+
+static void fine_one_buffer_for_both_ways(void) {
+    start();
+    CHECK(!post(IBV_WR_SEND, 1, 64));
+    struct ibv_sge sge = {(uintptr_t)target->addr, 64, target->lkey};
+    struct ibv_send_wr *bad,
+        wr = {.sg_list = &sge, .num_sge = 1, .wr.rdma = {(uintptr_t)source->addr, source->rkey}};
+    CHECK(!ibv_post_send(right, &wr, &bad)), completion();
+    CHECK(!post_receive(2)), completion(), completion();
+}
+
+// ---- unfenced and region-in-use ----
+
+static void unfenced__send_of_what_is_being_read(void) {
+    start();
+    struct ibv_sge sge = {(uintptr_t)source->addr + 60, 64, source->lkey};
+    struct ibv_send_wr *bad,
+        wr = {.sg_list = &sge, .num_sge = 1, .opcode = IBV_WR_SEND, .send_flags = fixed ? IBV_SEND_FENCE : 0};
+    CHECK(!post_receive(1) && !post(IBV_WR_RDMA_READ, 2, 64) && !ibv_post_send(left, &wr, &bad));
+    completion(), completion(), completion();
+}
+
+static void region_in_use__read(void) {
+    start();
+    CHECK(!post(IBV_WR_RDMA_READ, 1, 64));
+    if (fixed)
+        completion();
+    CHECK(!ibv_dereg_mr(source));
+}
+
+static void region_in_use__send_that_waits(void) {
+    start();
+    CHECK(!post(IBV_WR_SEND, 1, 64));
+    usleep(100000);
+    CHECK((!fixed || !ibv_destroy_qp(left)) && !ibv_dereg_mr(source));
+}
+
+// ---- The two hangs. The test ends a wrong program once it is told of. ----
+
+static void unacked_event__cq(void) {
+    start();
+    CHECK(!ibv_req_notify_cq(cq, 0)), write_now();
+    CHECK(!ibv_get_cq_event(channel, &cq, &(void *){0}));
+    ibv_ack_cq_events(cq, fixed);
+    CHECK(!ibv_destroy_qp(left) && !ibv_destroy_qp(right) && !ibv_destroy_cq(cq));
+}
+
+static void unacked_event__qp(void) {
+    start();
+    struct ibv_async_event event;
+    target->rkey++, write_now();
+    CHECK(!ibv_get_async_event(context, &event));
+    if (fixed)
+        ibv_ack_async_event(&event);
+    CHECK(!ibv_destroy_qp(right));
+}
+
+static void unacked_event__cm(void) {
+    struct rdma_event_channel *events = CHECK(rdma_create_event_channel());
+    struct sockaddr_in to = {AF_INET, 0, {htonl(INADDR_LOOPBACK)}};
+    struct rdma_cm_event *event;
+    struct rdma_cm_id *id;
+    CHECK(!rdma_create_id(events, &id, NULL, RDMA_PS_TCP) && !rdma_resolve_addr(id, NULL, (void *)&to, 1000));
+    CHECK(!rdma_get_cm_event(events, &event) && (!fixed || !rdma_ack_cm_event(event)) &&
+          !rdma_destroy_id(id));
+}
+
+// arm_late returns how long to sleep. The correct program polls, and finds nothing more to wait for.
+static int arm_late(void) {
+    start();
+    CHECK(!ibv_req_notify_cq(cq, 0) && !post(IBV_WR_RDMA_WRITE, 1, 8) &&
+          !ibv_get_cq_event(channel, &cq, &(void *){0}));
+    CHECK(!ibv_req_notify_cq(cq, 0));
+    if (fixed)
+        completion();
+    return fixed ? 900 : PATIENCE_MS;
+}
+
+static void missed_wakeup__poll(void) {
+    int ms = arm_late();
+    readable(channel->fd, ms);
+}
+
+static void missed_wakeup__epoll(void) {
+    int ms = arm_late(), set = epoll_create1(0);
+    struct epoll_event event = {EPOLLIN};
+    CHECK(!epoll_ctl(set, EPOLL_CTL_ADD, channel->fd, &event)), epoll_wait(set, &event, 1, ms);
+}
+
+static void missed_wakeup__select(void) {
+    int ms = arm_late();
+    fd_set set = {0};
+    FD_SET(channel->fd, &set);
+    select(channel->fd + 1, &set, NULL, NULL, &(struct timeval){ms / 1000, ms % 1000 * 1000});
+}
+
+static void fine_asleep_on_something_else(void) { arm_late(), usleep(900000); }
+
+static void notes(void) {
+    open_device();
+    cq = CHECK(ibv_create_cq(context, 3, NULL, NULL, 0));
+    CHECK(ibv_create_srq(pd, &(struct ibv_srq_init_attr){.attr = {8, 32}}));
+    connect_pair();
+    CHECK(!post(IBV_WR_SEND, 1, 8));
+    for (char count[32] = "0"; atoi(count) < 2; usleep(1000))
+        CHECK(fgets(count, sizeof count,
+                    fopen("/sys/class/infiniband/rxe0/ports/1/hw_counters/rcvd_rnr_err", "r")));
+}
+
+int main(int argc, char **argv) {
+    CHECK(argc > 1);
+    fixed = argc > 2;
+    RUN(stale_region__freed);
+    RUN(stale_region__reallocated);
+    RUN(stale_region__mapped_over);
+    RUN(stale_region__unmapped_by_number);
+    RUN(stale_region__moved);
+    RUN(stale_region__detached);
+    RUN(stale_region__read_by_the_peer);
+    RUN(fine_on_demand);
+    RUN(fine_shared_memory_trimmed);
+    RUN(fine_unmapped_in_a_child);
+    RUN(fine_neighbour_freed);
+    RUN(buffer_reused__five_times);
+    RUN(buffer_reused__after_the_wrong_completion);
+    RUN(buffer_reused__at_another_iova);
+    RUN(buffer_reused__second_sge_of_an_extended_post);
+    RUN(fine_reused_once_seen_at_the_peer);
+    RUN(fine_one_buffer_for_both_ways);
+    RUN(unfenced__send_of_what_is_being_read);
+    RUN(region_in_use__read);
+    RUN(region_in_use__send_that_waits);
+    RUN(unacked_event__cq);
+    RUN(unacked_event__qp);
+    RUN(unacked_event__cm);
+    RUN(missed_wakeup__poll);
+    RUN(missed_wakeup__epoll);
+    RUN(missed_wakeup__select);
+    RUN(fine_asleep_on_something_else);
+    RUN(notes);
+    return 2;
+}

@@ -1,0 +1,248 @@
+package uverbs
+
+import (
+	"encoding/binary"
+	"sync/atomic"
+	"time"
+	"unsafe"
+
+	"github.com/softrdma/softrdma/internal/base/diag"
+	"github.com/softrdma/softrdma/internal/engine/check"
+	"github.com/softrdma/softrdma/internal/engine/profile"
+	"github.com/softrdma/softrdma/internal/host/hang"
+	"github.com/softrdma/softrdma/internal/host/shim"
+	"github.com/softrdma/softrdma/roce"
+	"github.com/softrdma/softrdma/wire"
+)
+
+// What the shim adds to a send ring under --check, in fields that only the kernel would use.
+const (
+	ringStampedAt  = 8 // the index up to which the slots have these:
+	sendDigestAt   = 152
+	sendSiteAt     = 160
+	sendDigestedAt = 164
+	sendWritesAt   = 168
+)
+
+// An inspector feeds the checker with what the processes of one page do. Without --check it is nil,
+// and its methods do nothing. They need the device's lock.
+type inspector struct {
+	*check.Program
+	page   *Page
+	device *Device
+	shared *shim.Checks
+	marks  markCounts
+
+	timer    *time.Timer
+	timerDue time.Duration
+}
+
+func newInspector(p *Page) *inspector {
+	d := p.device
+	if d.checker == nil {
+		return nil
+	}
+	in := &inspector{Program: d.checker.NewProgram(true), page: p, device: d, shared: &p.shared.Checks, marks: markCounts{}, timerDue: wire.Never}
+	in.WriteCount = &in.shared.Writes
+	in.timer = time.AfterFunc(wire.Never, in.expire)
+	return in
+}
+
+func (c *call) origin() check.Origin { return check.Origin{Process: c.owner, Stack: c.caller.Stack()} }
+
+// asked notes a figure that some adapter would refuse.
+func (in *inspector) asked(c *call, object string, f profile.Figure, value uint32) {
+	if in != nil {
+		in.device.checker.Asked(object, f, uint64(value), c.origin())
+	}
+}
+
+// ---- Queues ----
+
+func (in *inspector) createdCQ(c *call, cq *cq, size uint32) {
+	if in != nil {
+		cq.checked = &check.CQ{Made: c.origin(), Size: int(size)}
+		in.shared.ArmedAt[cq.handle%shim.Handles].Store(0)
+		in.asked(c, "a CQ", profile.CQSize, size)
+	}
+}
+
+func (in *inspector) resizedCQ(c *call, cq *cq, size uint32) {
+	if in != nil {
+		cq.checked.Size = int(size)
+		in.asked(c, "a CQ", profile.CQSize, size)
+	}
+}
+
+// departures returns the transport's OnDeparture for a QP.
+func (in *inspector) departures(qp *qp) func(int, bool) {
+	if in == nil {
+		return nil
+	}
+	qp.checked = new(check.QP)
+	return qp.checked.Departing
+}
+
+func (in *inspector) createdQP(c *call, qp *qp, a *qpInitAttr) {
+	if in == nil {
+		return
+	}
+	*qp.checked = check.QP{
+		Made: c.origin(), SendCQ: qp.sendCQ.checked, RecvCQ: qp.recvCQ.checked, SignalAll: a.SignalAll,
+		SendDepth: int(a.Caps.SendWR), SendSpans: int(a.Caps.SendSGE), MaxInline: int(a.Caps.Inline),
+	}
+	if !a.HasSRQ {
+		qp.checked.RecvDepth, qp.checked.RecvSpans = int(a.Caps.RecvWR), int(a.Caps.RecvSGE)
+	}
+	in.AddQP(qp.checked, qp.QP)
+	in.shared.SendRings[qp.handle%shim.Handles].Store(0)
+}
+
+// changingQP comes before a call that may end a QP's requests. Without --check they would have left by now.
+func (in *inspector) changingQP() {
+	if in != nil && in.Due() != wire.Never {
+		in.Release()
+		in.device.nic.SendNow()
+	}
+}
+
+func (in *inspector) modifiedQP(c *call, qp *qp, attr *roce.QPAttr, mask roce.AttrMask) {
+	if in != nil {
+		qp.checked.Modified(attr, mask, c.caller.Stack())
+	}
+}
+
+func (in *inspector) destroyedQP(qp *qp) {
+	if in != nil {
+		qp.checked.Remove()
+	}
+}
+
+// closing comes before a context destroys what its program has left.
+func (in *inspector) closing(x *Context) {
+	if in == nil {
+		return
+	}
+	checker := in.device.checker
+	for qp := range x.page.qps.All() {
+		if qp.context == x {
+			checker.Leaked("a QP", qp.checked.Made)
+		}
+	}
+	for cq := range x.page.cqs.All() {
+		if cq.context == x {
+			checker.Leaked("a CQ", cq.checked.Made)
+		}
+	}
+	for r := range x.mrs.All() {
+		checker.Leaked("a region", r.checked.Made)
+		in.removeRegion(r)
+	}
+	for object, count := range map[string]int{"an SRQ": x.srqs.Len(), "a window": x.mws.Len(), "an address handle": x.ahs.Len()} {
+		for range count {
+			checker.Leaked(object, check.Origin{Process: x.owner})
+		}
+	}
+}
+
+// ---- Posts ----
+
+// findSendRing tells the shim where a QP's ring is. From then on, a request counts as posted only once the shim has stamped it.
+func (x *Context) findSendRing(caller Caller, handle uint32) error {
+	return x.locked(func() error {
+		qp, err := x.findQP(handle)
+		if err != nil || qp.checked == nil || qp.stamped != nil {
+			return err
+		}
+		address := []byte{1, 7: 0}
+		if offset, found := findRing(caller, qp.user, qp.sends.place); found && caller.CopyIn(qp.user+offset, address) == nil {
+			qp.stamped = (*atomic.Uint32)(unsafe.Pointer(&qp.sends.memory[ringStampedAt]))
+			qp.stamped.Store(qp.sends.next)
+		}
+		x.page.shared.Checks.SendRings[handle%shim.Handles].Store(binary.LittleEndian.Uint64(address))
+		return nil
+	})
+}
+
+// ready returns the number of send requests that may be read from the ring.
+func (qp *qp) ready() uint32 {
+	if qp.stamped == nil {
+		return qp.sends.posted()
+	}
+	return (qp.stamped.Load() - qp.sends.next) & qp.sends.mask
+}
+
+// posted follows each request that the transport has taken. It is given nil for a broken one.
+func (in *inspector) posted(qp *qp, r *roce.SendRequest, slot []byte) {
+	if in == nil {
+		return
+	}
+	var post check.Post
+	if order := binary.NativeEndian; qp.stamped != nil {
+		post = check.Post{
+			Stack: in.stack(order.Uint32(slot[sendSiteAt:])), Writes: order.Uint32(slot[sendWritesAt:]),
+			Digest: order.Uint64(slot[sendDigestAt:]), Digested: order.Uint32(slot[sendDigestedAt:]) != 0,
+		}
+		in.shared.Holding.Store(1)
+	}
+	qp.checked.Posted(r, post, in.device.nic.Now())
+	in.setTimer()
+}
+
+func (in *inspector) stack(site uint32) *diag.Stack { return in.device.config.Stacks.Get(site) }
+
+// answeredDoorbells releases what an empty poll has asked for.
+func (in *inspector) answeredDoorbells() {
+	if in == nil {
+		return
+	}
+	if idle := in.shared.Idle.Swap(0); idle != 0 {
+		in.Idle(in.device.nic.Now(), uint32(idle) == in.page.shared.Progress.Load())
+	}
+	in.setTimer()
+}
+
+func (in *inspector) setTimer() {
+	switch due := in.Due(); {
+	case due == wire.Never:
+		in.shared.Holding.Store(0)
+	case due < in.timerDue:
+		in.timerDue = due
+		in.timer.Reset(due - in.device.nic.Now())
+	}
+}
+
+// expire releases requests whose time is up. The time does not count while their thread waits for a processor.
+func (in *inspector) expire() {
+	n := in.device.nic
+	n.Lock()
+	defer n.Unlock()
+	if due := in.Due(); !in.page.closed.Load() && n.Now() >= due && in.Patient() {
+		thread := in.shared.Poster.Load()
+		n.Unlock()
+		hang.AwaitProcessor(int(thread))
+		n.Lock()
+	}
+	if in.timerDue = wire.Never; !in.page.closed.Load() {
+		in.Expire(n.Now())
+		in.setTimer()
+	}
+}
+
+// ReleaseHeld sends the requests that --check is holding back, because a process is about to exit.
+func (d *Device) ReleaseHeld() {
+	d.nic.Lock()
+	defer d.nic.Unlock()
+	d.answerDoorbells()
+	for p := range d.pages.All() {
+		p.inspector.changingQP()
+	}
+}
+
+// stackAt returns the stack of a site that the shim has left in the page.
+func (in *inspector) stackAt(site *atomic.Uint32) *diag.Stack {
+	if in == nil {
+		return nil
+	}
+	return in.stack(site.Load())
+}
