@@ -5,6 +5,7 @@ import (
 	"net/netip"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"golang.org/x/sys/unix"
@@ -56,14 +57,27 @@ func (s *Site) build() error {
 	}
 	// The name service's cache would answer from the machine's own /etc/hosts. Most machines have none.
 	_ = bind(os.DevNull, "/var/run/nscd/socket")
-	return cmp.Or(s.prepend("/etc/ld.so.preload", s.layout.Preload+"\n"), s.prepend("/etc/hosts", s.layout.Hosts))
+	// On a node of another cluster, that cluster's library gives way.
+	libraries := slices.DeleteFunc(Preloaded(), func(path string) bool { return filepath.Base(path) == filepath.Base(s.layout.Preload) })
+	hosts, _ := os.ReadFile("/etc/hosts") // a machine may have none
+	return cmp.Or(
+		s.replace(preloadFile, strings.Join(append([]string{s.layout.Preload}, libraries...), "\n")+"\n"),
+		s.replace("/etc/hosts", s.layout.Hosts+string(hosts)),
+	)
 }
 
-// prepend covers a file with one that has more text at its start.
-func (s *Site) prepend(path, text string) error {
-	old, _ := os.ReadFile(path) // most machines have no ld.so.preload
+const preloadFile = "/etc/ld.so.preload"
+
+// Preloaded returns the lines of /etc/ld.so.preload, which name the libraries that every program here loads.
+func Preloaded() []string {
+	text, _ := os.ReadFile(preloadFile) // most machines have none
+	return strings.FieldsFunc(string(text), func(r rune) bool { return r == '\n' })
+}
+
+// replace covers a file with one that has other text.
+func (s *Site) replace(path, text string) error {
 	ours := filepath.Join(s.layout.Folder, filepath.Base(path))
-	if err := cmp.Or(os.WriteFile(ours, append([]byte(text), old...), 0o644), s.provide(path)); err != nil {
+	if err := cmp.Or(os.WriteFile(ours, []byte(text), 0o644), s.provide(path)); err != nil {
 		return err
 	}
 	return bind(ours, path)

@@ -112,7 +112,9 @@ func (s *supervisor) startCluster(shape Cluster) (err error) {
 	}
 	for i := range shape.Nodes {
 		s.hosts = append(s.hosts, s.newNode(i))
-		if err := s.startNode(s.hosts[i]); err != nil {
+		if err := s.startNode(s.hosts[i]); errors.Is(err, syscall.EMFILE) {
+			return fmt.Errorf("starting %s: %w: raise ulimit -n, or start fewer nodes", nodeName(i), err)
+		} else if err != nil {
 			return fmt.Errorf("starting %s: %w", nodeName(i), err)
 		}
 	}

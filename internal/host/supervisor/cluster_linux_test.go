@@ -78,6 +78,15 @@ func TestANodeLooksLikeAMachine(t *testing.T) {
 	watcher.finish()
 }
 
+func TestWhatStartsOnANode(t *testing.T) {
+	t.Parallel()
+	needRDMACore(t, "ibv_devinfo")
+	u := userWithNamespaces(t)
+	onNode := []string{"cluster", "--nodes", "1", u.binary}
+	contains(t, u.succeed(u.softrdma(append(onNode, "cluster", "--nodes", "1", "--device", "inner", "ibv_devinfo")...)), "inner", "PORT_ACTIVE")
+	contains(t, u.refused(append(onNode, "run", "true")...), "cannot work on a cluster's node")
+}
+
 func TestForbiddenNamespacesCostOneLine(t *testing.T) {
 	t.Parallel()
 	testenv.Namespaces(t)

@@ -4,16 +4,23 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
+	"slices"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/softrdma/softrdma/internal/host/control"
+	"github.com/softrdma/softrdma/internal/host/node"
 )
 
 const controlSocket = "control"
 
 // open lets ctl, exec and stat find the supervisor, which must have started its hosts.
 func (s *supervisor) open() error {
+	if s.hosts[0].space == nil && slices.ContainsFunc(node.Preloaded(), func(path string) bool { return filepath.Base(path) == libraryName }) {
+		return fmt.Errorf("this %s cannot work on a cluster's node, where every program loads that cluster's shim: "+
+			"use the node's own devices, or start the outer cluster with --no-namespaces", s.kind())
+	}
 	path := s.folder.join(controlSocket)
 	if _, err := listen(path, unix.SOCK_STREAM, s.log, s.serveControl); err != nil {
 		return err
