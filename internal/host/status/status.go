@@ -6,6 +6,8 @@ import (
 	"os"
 	"runtime"
 	"runtime/metrics"
+
+	"github.com/softrdma/softrdma/internal/base/diag"
 )
 
 // Format is the version of the JSON form of a [Report].
@@ -32,13 +34,15 @@ type Device struct {
 	MTU     int          `json:"mtu"` // the largest
 	Up      bool         `json:"up"`
 	Counts
-	QPs        []QP      `json:"qps"`
-	CQs        []CQ      `json:"cqs"`
-	CMIDs      int       `json:"cm_ids"`
-	CM         CM        `json:"cm"`
-	Port       *Port     `json:"port,omitempty"` // in a cluster
-	Faults     []Fault   `json:"faults,omitempty"`
-	Supervisor Resources `json:"supervisor"`
+	QPs    []QP    `json:"qps"`
+	CQs    []CQ    `json:"cqs"`
+	CMIDs  int     `json:"cm_ids"`
+	CM     CM      `json:"cm"`
+	Port   *Port   `json:"port,omitempty"` // in a cluster
+	Faults []Fault `json:"faults,omitempty"`
+	// Findings holds the errors and warnings of the whole run or cluster, on its first device only.
+	Findings   []diag.Finding `json:"findings,omitempty"`
+	Supervisor Resources      `json:"supervisor"`
 }
 
 // A QP is one queue pair.

@@ -127,6 +127,13 @@ func TestCheckReports(t *testing.T) {
 			}
 		})
 	}
+	run("stat", func(t *testing.T, u *user) {
+		j := u.start("--check", "sh", "-c", `"$0" stale_region__freed; echo done; read -r _`, program)
+		j.expect("done")
+		if found := u.device(j).Findings; len(found) != 1 || found[0].Kind != diag.StaleRegion {
+			t.Errorf("stat gave %+v", found)
+		}
+	})
 	run("no traffic", func(t *testing.T, u *user) {
 		contains(t, u.run("sh", "-c", "exec 3<>/dev/infiniband/uverbs0"), "opened the device, and yet the run sent no packet")
 		if out := u.run(program, "fine_on_demand"); out != "" {

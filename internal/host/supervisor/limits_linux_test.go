@@ -1,6 +1,7 @@
 package supervisor_test
 
 import (
+	"math/rand/v2"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -20,7 +21,7 @@ func limited(t *testing.T, limit string, args ...string) (string, error) {
 	softrdma := u.binary
 	u.binary, u.privileged = "prlimit", true
 	cmd := u.softrdma(append([]string{limit, softrdma, "run"}, args...)...)
-	loner := uint32(1<<30 + os.Getpid())
+	loner := 1<<30 + rand.Uint32N(1<<29)
 	cmd.SysProcAttr.Credential = &syscall.Credential{Uid: loner, Gid: loner}
 	out, err := cmd.CombinedOutput()
 	return string(out), err
@@ -28,7 +29,7 @@ func limited(t *testing.T, limit string, args ...string) (string, error) {
 
 func TestLimitsOfAddressesAndThreads(t *testing.T) {
 	program := compileFile(t, "process.c")
-	for limit, env := range map[string]string{"--as=8000000000": "TWELVE=1", "--nproc=60": "ALL=1"} {
+	for limit, env := range map[string]string{"--as=8000000000": "TWELVE=1", "--nproc=40": "ALL=1"} {
 		if out, err := limited(t, limit, "env", env, program, "crowd"); err != nil {
 			t.Errorf("%s: %v\n%.2000s", limit, err, out)
 		}

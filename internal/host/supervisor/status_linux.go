@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/softrdma/softrdma/internal/base/diag"
 	"github.com/softrdma/softrdma/internal/host/control"
 	"github.com/softrdma/softrdma/internal/host/status"
 	"github.com/softrdma/softrdma/internal/host/uverbs"
@@ -29,6 +30,9 @@ func (s *supervisor) status() *status.Report {
 			describeDevice(&described, verbs)
 			if d.rail != nil {
 				described.Port = portStatus(d.rail)
+			}
+			if len(report.Devices) == 0 {
+				described.Findings = slices.DeleteFunc(s.log.stream.Findings(), func(f diag.Finding) bool { return f.Severity == diag.Note })
 			}
 			report.Devices = append(report.Devices, described)
 		}

@@ -11,6 +11,7 @@ import (
 	"strings"
 	"sync"
 	"syscall"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
@@ -30,7 +31,8 @@ const (
 var pool struct {
 	sync.Mutex
 	limited bool
-	idle    int // threads that are started and not taken
+	idle    int       // threads that are started and not taken
+	fullAt  time.Time // when there was last no room, which is slow to find out
 }
 
 // Prepare sets GOMAXPROCS to wanted or to what the limit leaves room for, and starts the threads
@@ -61,7 +63,11 @@ func Take() bool {
 	defer pool.Unlock()
 	if pool.limited && pool.idle <= 0 {
 		const batch = 8
+		if time.Since(pool.fullAt) < time.Second {
+			return false
+		}
 		if room() < margin {
+			pool.fullAt = time.Now()
 			return false
 		}
 		start(batch)

@@ -10,6 +10,7 @@ import (
 	"time"
 	"unicode"
 
+	"github.com/softrdma/softrdma/internal/base/printable"
 	"github.com/softrdma/softrdma/internal/host/status"
 )
 
@@ -62,6 +63,9 @@ func deviceText(d status.Device) string {
 	}
 	for _, f := range d.Faults {
 		line(&b, "fault", faultText(f))
+	}
+	for _, f := range d.Findings {
+		line(&b, "finding", printable.Text(f.Summary()))
 	}
 	if len(d.QPs) > 0 {
 		b.WriteString("\n")
