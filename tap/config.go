@@ -3,6 +3,7 @@ package tap
 import (
 	"errors"
 	"fmt"
+	"net"
 	"net/netip"
 	"slices"
 	"strings"
@@ -19,6 +20,8 @@ type Config struct {
 	// Gateways lead to everything outside those subnets: at most one for IPv4
 	// and one for IPv6.
 	Gateways []netip.Addr
+	// Neighbours gives the MACs of hosts that do not answer ARP or neighbour discovery.
+	Neighbours map[netip.Addr]net.HardwareAddr
 	// VLAN is the 802.1Q tag of every frame, from 1 to 4094. 0 means untagged.
 	VLAN int
 	// MTU is the length of the largest IP packet. The default is the
@@ -75,6 +78,17 @@ func (c Config) checked() (Config, error) {
 		case slices.ContainsFunc(c.Gateways[:i], sameFamily(gateway)):
 			return c, fmt.Errorf("tap: %v is a second gateway: give at most one for IPv4 and one for IPv6", gateway)
 		}
+	}
+	given := c.Neighbours
+	c.Neighbours = make(map[netip.Addr]net.HardwareAddr, len(given))
+	for addr, at := range given {
+		switch addr = plain(addr); {
+		case len(at) != len(mac{}) || !mac(at).isHost():
+			return c, fmt.Errorf("tap: %q cannot be the MAC of %v: give six bytes, the first of them even", at, addr)
+		case !isHost(addr) || !onLink(c.Addrs, addr):
+			return c, fmt.Errorf("tap: neighbour %v is in none of the subnets %v: correct it, or shorten a prefix", addr, c.Addrs)
+		}
+		c.Neighbours[addr] = slices.Clone(at)
 	}
 	return c, nil
 }

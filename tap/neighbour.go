@@ -26,6 +26,8 @@ const (
 	// and so would waiting for the end before saying what is wrong.
 	firstRetry   = 100 * time.Millisecond
 	maxQuestions = 5
+	// The other end of a socket may be a slow simulation, or start late. It is asked for ten minutes, at the last interval.
+	maxSocketQuestions = 375
 	// overdueAfter is the number of unanswered questions from which Send complains.
 	overdueAfter = 2
 
@@ -63,6 +65,9 @@ var errTooManyQuestions = refusal.New(syscall.ENOBUFS, "%d other neighbours have
 // resolve returns the MAC of the next hop to dst. If that is not known, it asks
 // for it and keeps a copy of the packet, if any. A stale MAC stays in use while it is checked.
 func (h *host) resolve(hop, dst netip.Addr, packet []byte) (to mac, known bool) {
+	if fixed := h.Neighbours[hop]; fixed != nil {
+		return mac(fixed), true
+	}
 	all := &h.neighbours
 	n, mayAsk := all.table[hop], len(all.asking) < maxAsking
 	if n == nil {
@@ -118,7 +123,7 @@ func (h *host) sendQuestion(n *neighbour) {
 
 func (h *host) ask(n *neighbour) {
 	h.sendQuestion(n)
-	n.retry = h.now + firstRetry<<n.questions
+	n.retry = h.now + firstRetry<<min(n.questions, maxQuestions-1)
 	n.questions++
 	h.wakeAt(n.retry)
 }
@@ -175,6 +180,9 @@ func (h *host) expireNeighbours() {
 			h.wakeAt(n.retry)
 		case n.questions < maxQuestions:
 			h.ask(n)
+		case h.onSocket && n.questions < maxSocketQuestions:
+			h.ask(n)
+			h.reportSilence(n)
 		default:
 			delete(all.table, n.addr)
 			all.stopAsking(n)
@@ -197,7 +205,7 @@ func (h *host) reportSilence(n *neighbour) {
 		}
 		cure := "check the address, that the host is up, and that " + h.Name + " is bridged to its network"
 		if h.onSocket {
-			cure = "check the address, or have that end send first"
+			cure = "check the address, or give its MAC (--neighbour IP=MAC)"
 		}
 		n.silence = refusal.New(syscall.EHOSTUNREACH, "%s does not answer %s on %s: %s", who, protocol, where, cure)
 	}

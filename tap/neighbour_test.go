@@ -1,7 +1,10 @@
 package tap
 
 import (
+	"bytes"
+	"net"
 	"net/netip"
+	"slices"
 	"syscall"
 	"testing"
 	"time"
@@ -113,5 +116,27 @@ func TestQuestionsAndQueuesAreBounded(t *testing.T) {
 	b.pass(4 * time.Second)
 	if all := b.neighbours; len(all.table)+len(all.asking)+all.queued != 0 {
 		t.Errorf("left behind: %d entries and %d bytes", len(all.table), all.queued)
+	}
+}
+
+func TestAFixedNeighbourIsNotAskedFor(t *testing.T) {
+	var frames [][]byte
+	h := newHost(Config{Addrs: prefixes("198.18.0.2/24"), MTU: 1500, Neighbours: map[netip.Addr]net.HardwareAddr{peer4: peerMAC[:]}},
+		func(frame []byte) error { frames = append(frames, slices.Clone(frame)); return nil })
+	if err := h.send([][]byte{roce(own4, peer4, 0, 0)}); err != nil || len(frames) != 1 || mac(frames[0]) != peerMAC {
+		t.Errorf("sent %x, %v", frames, err)
+	}
+}
+
+func TestOnASocketALateAnswerStillReleasesThePackets(t *testing.T) {
+	var last []byte
+	h := newHost(Config{Addrs: prefixes("198.18.0.2/24"), MTU: 1500}, func(frame []byte) error { last = slices.Clone(frame); return nil })
+	h.onSocket = true
+	packet := roce(own4, peer4, 0, 0)
+	for _ = h.send([][]byte{packet}); h.now < time.Minute; {
+		h.advance(h.due)
+	}
+	if h.learn(peer4, peerMAC, false); !bytes.HasSuffix(last, packet) {
+		t.Errorf("the last frame is %x", last)
 	}
 }

@@ -4,7 +4,9 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net"
 	"net/netip"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -18,9 +20,9 @@ import (
 
 // deviceFlags are the flags of every command that makes a device.
 type deviceFlags struct {
-	tap, socket       string
-	addrs, gateways   []string
-	vlan, mtu, buffer int
+	tap, socket                 string
+	addrs, gateways, neighbours []string
+	vlan, mtu, buffer           int
 
 	pcap   string
 	faults []string
@@ -29,7 +31,7 @@ type deviceFlags struct {
 
 // The names of the two kinds of device flag.
 var (
-	linkFlags    = []string{"tap", "socket", "addr", "gateway", "vlan", "link-mtu", "link-buffer"}
+	linkFlags    = []string{"tap", "socket", "addr", "gateway", "neighbour", "vlan", "link-mtu", "link-buffer"}
 	trafficFlags = []string{"pcap", "fault", "seed"}
 )
 
@@ -39,6 +41,7 @@ func (f *deviceFlags) register(cmd *cobra.Command) {
 	flags.StringVar(&f.socket, "socket", "", "exchange Ethernet frames over the Unix socket `PATH`, as QEMU's -netdev stream does; connects, or else listens")
 	flags.StringArrayVar(&f.addrs, "addr", nil, "give the device the address `IP[/BITS]`; may repeat (default: the first free of 127.0.0.1, 127.0.0.2, ...)")
 	flags.StringArrayVar(&f.gateways, "gateway", nil, "with --tap or --socket, reach other subnets through `IP`; once for each family")
+	flags.StringArrayVar(&f.neighbours, "neighbour", nil, "with --tap or --socket, give the MAC of a host that does not answer ARP, as `IP=MAC`; may repeat")
 	flags.IntVar(&f.vlan, "vlan", 0, "with --tap or --socket, tag frames with this VLAN `ID`")
 	flags.IntVar(&f.mtu, "link-mtu", 0, "send IP packets of at most `N` bytes (default: the interface's MTU)")
 	flags.IntVar(&f.buffer, "link-buffer", 0, "on a UDP socket, ask for receive buffers of `N` bytes, as on a host with a low net.core.rmem_max (default: 8 MiB)")
@@ -68,8 +71,8 @@ func (f *deviceFlags) openLink() (wire.Link, error) {
 		addrs, prefixes = append(addrs, addr), append(prefixes, prefix)
 	}
 	if !f.isEthernet() {
-		if len(f.gateways) > 0 || f.vlan != 0 {
-			return nil, errors.New("--gateway and --vlan need --tap or --socket: a UDP socket follows this host's own routes and interfaces")
+		if len(f.gateways) > 0 || len(f.neighbours) > 0 || f.vlan != 0 {
+			return nil, errors.New("--neighbour, --gateway and --vlan need --tap or --socket: a UDP socket follows this host's own routes and interfaces")
 		}
 		return asLink(udp.Open(udp.Config{Addrs: addrs, MTU: f.mtu, Buffer: f.buffer}))
 	}
@@ -91,6 +94,16 @@ func (f *deviceFlags) openLink() (wire.Link, error) {
 			return nil, fmt.Errorf("--gateway %q is not an IP address", text)
 		}
 		config.Gateways = append(config.Gateways, gateway)
+	}
+	config.Neighbours = map[netip.Addr]net.HardwareAddr{}
+	for _, text := range f.neighbours {
+		addrText, macText, _ := strings.Cut(text, "=")
+		addr, addrErr := netip.ParseAddr(addrText)
+		mac, macErr := net.ParseMAC(macText)
+		if addrErr != nil || macErr != nil {
+			return nil, fmt.Errorf("--neighbour %q is not IP=MAC, such as 198.18.0.2=02:00:00:00:00:02", text)
+		}
+		config.Neighbours[addr] = mac
 	}
 	if f.socket != "" {
 		return asLink(tap.OpenSocket(f.socket, config))

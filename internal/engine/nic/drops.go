@@ -25,13 +25,16 @@ func (n *NIC) Inspect(i Inspector) { n.drops.inspector = &i }
 // dropInterval is the least time between two explanations of one cause, unless there is an inspector.
 const dropInterval = 10 * time.Second
 
-// linkDrop stands for the drops of the link, beside the causes that the engine counts.
-const linkDrop = roce.PacketsReceived
+// A dropKind is a cause that has a rate limit of its own. The zero value stands for the drops of the link.
+type dropKind struct {
+	cause roce.Counter
+	icrc  icrc.Fault
+}
 
 type drops struct {
 	inspector  *Inspector
 	doctor     icrc.Doctor
-	quietUntil map[roce.Counter]time.Duration
+	quietUntil map[dropKind]time.Duration
 	packet     wire.Packet
 }
 
@@ -41,9 +44,9 @@ type dropExplainer interface {
 }
 
 func (n *NIC) watchDrops() {
-	n.drops = drops{doctor: icrc.Doctor{HidesID: n.info.HidesID}, quietUntil: map[roce.Counter]time.Duration{}}
+	n.drops = drops{doctor: icrc.Doctor{HidesID: n.info.HidesID}, quietUntil: map[dropKind]time.Duration{}}
 	if link, ok := n.link.(dropExplainer); ok {
-		link.ExplainDrops(func(sentence func() string) { n.explainDrop(linkDrop, sentence) })
+		link.ExplainDrops(func(sentence func() string) { n.explainDrop(dropKind{}, sentence) })
 	}
 }
 
@@ -58,7 +61,11 @@ func (n *NIC) judge(packet []byte, cause roce.Counter) {
 			inspector.Used(&n.drops.packet)
 		}
 	case inspector != nil || n.config.Explain != nil && !verdict.Routine() && !n.expectedDrop(packet, cause):
-		n.explainDrop(cause, func() string { return n.describeDrop(packet, cause) })
+		kind := dropKind{cause: cause}
+		if cause == roce.DropBadICRC {
+			kind.icrc = n.drops.doctor.Diagnose(packet)
+		}
+		n.explainDrop(kind, func() string { return n.describeDrop(packet, kind) })
 	}
 }
 
@@ -72,25 +79,25 @@ func (n *NIC) expectedDrop(packet []byte, cause roce.Counter) bool {
 	return n.engine.Owns(ip.Src)
 }
 
-func (n *NIC) explainDrop(cause roce.Counter, sentence func() string) {
+func (n *NIC) explainDrop(kind dropKind, sentence func() string) {
 	switch d := &n.drops; {
 	case d.inspector != nil:
 		d.inspector.Dropped(sentence())
-	case n.config.Explain != nil && n.Now() >= d.quietUntil[cause]:
-		d.quietUntil[cause] = n.Now() + dropInterval
+	case n.config.Explain != nil && n.Now() >= d.quietUntil[kind]:
+		d.quietUntil[kind] = n.Now() + dropInterval
 		n.explain(sentence())
 	}
 }
 
-func (n *NIC) describeDrop(packet []byte, cause roce.Counter) string {
+func (n *NIC) describeDrop(packet []byte, kind dropKind) string {
 	var p wire.Packet
 	err := p.Decode(packet)
 	what, why := fmt.Sprintf("%v with PSN %d for QP %d", p.Opcode, p.PSN, p.DestQP), n.engine.Verdict().String()
 	switch {
 	case err != nil:
 		what, why = fmt.Sprintf("a packet of %d bytes", len(packet)), err.Error()
-	case cause == roce.DropBadICRC:
-		why = n.explainICRC(packet, &p)
+	case kind.cause == roce.DropBadICRC:
+		why = n.explainICRC(kind.icrc, &p)
 	}
 	if p.Src.IsValid() {
 		what += " from " + p.Src.String()
@@ -98,8 +105,7 @@ func (n *NIC) describeDrop(packet []byte, cause roce.Counter) string {
 	return "dropped " + what + ": " + why
 }
 
-func (n *NIC) explainICRC(packet []byte, p *wire.Packet) string {
-	fault := n.drops.doctor.Diagnose(packet)
+func (n *NIC) explainICRC(fault icrc.Fault, p *wire.Packet) string {
 	if fault == icrc.OtherDF && (n.info.HidesID || p.MayFragment) { // a link that hides the ID reports DF as set
 		return "DF is missing: the IPv4 header must have the DF (don't fragment) flag, which the ICRC covers"
 	}

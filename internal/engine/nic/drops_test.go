@@ -49,7 +49,8 @@ func TestAMissingDFIsNamedOnALinkThatHidesIt(t *testing.T) {
 	copy(seen[len(seen)-wire.ICRCLen:], sent[len(sent)-wire.ICRCLen:])
 	n := &NIC{info: wire.LinkInfo{HidesID: true}}
 	n.watchDrops()
-	if recoverID(seen) || !strings.HasPrefix(n.explainICRC(seen, &p), "DF is missing") {
-		t.Errorf("got %q", n.explainICRC(seen, &p))
+	accepted := recoverID(seen)
+	if got := n.explainICRC(n.drops.doctor.Diagnose(seen), &p); accepted || !strings.HasPrefix(got, "DF is missing") {
+		t.Errorf("accepted: %v; explained as %q", accepted, got)
 	}
 }
