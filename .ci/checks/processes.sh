@@ -2,7 +2,13 @@
 # packages: musl-tools fio socat g++ libgloo-dev libopenmpi-dev podman runc
 beside+=(parity real_apps limits container)
 
-check_parity() { user softrdma run -q -- "$(compile parity)" | totals '13 passed, 0 failed'; }
+check_parity() {
+  local parity libraries
+  parity=$(compile parity)
+  for libraries in "" ${PREFIX:+"$PREFIX/lib"}; do
+    user LD_LIBRARY_PATH="$libraries" softrdma run -q -- "$parity" | totals '13 passed, 0 failed'
+  done
+}
 
 check_real_apps() { user SETTLE=1.5 softrdma run -- real-apps 127.0.0.1 | totals '6 passed, 0 failed'; }
 

@@ -147,10 +147,19 @@ static void *library_of(const void *address) {
     return dladdr(address, &info) ? info.dli_fbase : NULL;
 }
 
+// A struct verbs_context grows at its start from version to version, and holds its size just before
+// its ibv_context. known_part returns the end of it, which the headers of this build describe.
+static struct verbs_context *known_part(void *whole) {
+    size_t *word = whole;
+    while (*word != (char *)(word + 1) - (char *)whole + sizeof(struct ibv_context))
+        word++;
+    return (void *)((char *)word - offsetof(struct verbs_context, sz));
+}
+
 // A provider hands libibverbs a private table of its verbs, whose order changes with the version.
 // libibverbs copies most entries to public places. So a table whose entries are their own numbers,
 // given to a scratch context, shows where each verb belongs.
-HOOK(void, verbs_set_ops, struct verbs_context *real, void *const *table) {
+HOOK(void, verbs_set_ops, void *whole, void *const *table) {
     enum { ROOM = 512 };
     static void *const *first_table;
     // The program may have loaded libibverbs privately, so its functions are found through the provider.
@@ -159,8 +168,9 @@ HOOK(void, verbs_set_ops, struct verbs_context *real, void *const *table) {
     __auto_type set_ops = library ? (__typeof__(&hook_verbs_set_ops))dlsym(library, "verbs_set_ops") : NULL;
     if (!set_ops || set_ops == hook_verbs_set_ops)
         set_ops = NEXT(verbs_set_ops);
-    set_ops(real, table);
+    set_ops(whole, table);
 
+    struct verbs_context *real = known_part(whole);
     struct stat status;
     if (!library || library_of(table) == library_of(set_ops) ||
         syscall(SYS_fstat, real->context.cmd_fd, &status) || device_of(status.st_mode) != MODE_VERBS ||
@@ -170,9 +180,10 @@ HOOK(void, verbs_set_ops, struct verbs_context *real, void *const *table) {
     void *numbers[ROOM], *ours[ROOM] = {0}, *private[ROOM];
     for (uintptr_t i = 0; i < ROOM; i++)
         numbers[i] = (void *)(i + 1);
-    struct verbs_context *scratch = (void *)((char *)__builtin_alloca(real->sz) + real->sz - sizeof *real);
+    char *whole_scratch = __builtin_alloca(real->sz);
+    struct verbs_context *scratch = (void *)(whole_scratch + real->sz - sizeof *real);
     scratch->priv = (void *)private;
-    set_ops(scratch, numbers);
+    set_ops(whole_scratch, numbers);
 #define PLACE(member) ((uintptr_t)scratch->member - 1)
     uintptr_t create_cq_ex_place =
         PLACE(context.ops._compat_create_cq) + 1; // the table is in alphabetical order
@@ -193,7 +204,7 @@ HOOK(void, verbs_set_ops, struct verbs_context *real, void *const *table) {
     ours[PLACE(context.ops._compat_cq_event)] = note_cq_event;
     ours[PLACE(context.ops._compat_async_event)] = note_async_event;
 #endif
-    set_ops(real, ours);
+    set_ops(whole, ours);
     hook_polls(&real->context.ops);
     hook_posts(&real->context.ops);
 }
