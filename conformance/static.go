@@ -65,7 +65,7 @@ func (qp *StaticQP) check() error {
 	case !qp.Addr.IsValid():
 		return errors.New("the static QP has no address")
 	case qp.QPN <= wire.ManagementQPN || qp.QPN >= wire.MulticastQPN || qp.RemoteQPN <= wire.ManagementQPN || qp.RemoteQPN >= wire.MulticastQPN:
-		return fmt.Errorf("the QP numbers are %#x and %#x, and each must be from 2 to 0xfffffe", qp.QPN, qp.RemoteQPN)
+		return fmt.Errorf("the QP numbers are %#06x and %#06x, and each must be from 2 to 0xfffffe", qp.QPN, qp.RemoteQPN)
 	case qp.PSN > wire.MaxPSN:
 		return fmt.Errorf("the PSN %v has more than 24 bits", qp.PSN)
 	case qp.Length < minStaticLength || qp.Length-1 > math.MaxUint64-qp.Region.Addr:
@@ -98,7 +98,7 @@ type static struct {
 func (s *static) Info() protocol.Info {
 	depth := cmp.Or(s.ReadDepth, 1)
 	return protocol.Info{
-		Name: fmt.Sprintf("QP %#x at %v", s.QPN, s.Addr), Driver: cmp.Or(s.Driver, "static"), Kernel: s.Kernel,
+		Name: fmt.Sprintf("QP %#06x at %v", s.QPN, s.Addr), Driver: cmp.Or(s.Driver, "static"), Kernel: s.Kernel,
 		Addrs: []netip.Addr{s.Addr}, MTU: cmp.Or(s.MTU, MTU), BigEndian: s.bigEndian, MaxQPs: 1, MaxReadDepth: depth,
 		Abilities: slices.DeleteFunc(slices.Clone(staticAbilities), func(a protocol.Ability) bool {
 			return a == protocol.ServeRead && s.noRead || a == protocol.ServeAtomic && !s.Atomics

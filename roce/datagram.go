@@ -97,15 +97,15 @@ func (qp *QP) AttachMulticast(group netip.Addr) (added bool, err error) {
 	members, m := d.groups[group], &d.model
 	switch {
 	case m.Groups == 0:
-		return false, fmt.Errorf("attach QP %d to %v: %w", qp.number, group, m.lacks("multicast"))
+		return false, fmt.Errorf("attach QP %#06x to %v: %w", qp.number, group, m.lacks("multicast"))
 	case qp.closed || qp.config.Transport != wire.UD:
-		return false, refusal.Invalid("attach QP %d to %v: only an open UD QP can receive multicast", qp.number, group)
+		return false, refusal.Invalid("attach QP %#06x to %v: only an open UD QP can receive multicast", qp.number, group)
 	case !group.IsMulticast():
-		return false, refusal.Invalid("attach QP %d to %v: that is not a multicast address", qp.number, group)
+		return false, refusal.Invalid("attach QP %#06x to %v: that is not a multicast address", qp.number, group)
 	case slices.Contains(members, qp):
 		return false, nil
 	case len(members) >= m.GroupQPs || members == nil && len(d.groups) >= m.Groups:
-		return false, refusal.New(syscall.ENOMEM, "attach QP %d to %v: the limit of %s is %d groups of %d QPs", qp.number, group, m.Name, m.Groups, m.GroupQPs)
+		return false, refusal.New(syscall.ENOMEM, "attach QP %#06x to %v: the limit of %s is %d groups of %d QPs", qp.number, group, m.Name, m.Groups, m.GroupQPs)
 	}
 	d.groups[group] = append(members, qp)
 	qp.groups++
@@ -118,7 +118,7 @@ func (qp *QP) DetachMulticast(group netip.Addr) error {
 	group = plain(group)
 	i := slices.Index(d.groups[group], qp)
 	if i < 0 {
-		return refusal.Invalid("detach QP %d from %v: it is not attached", qp.number, group)
+		return refusal.Invalid("detach QP %#06x from %v: it is not attached", qp.number, group)
 	}
 	if d.groups[group] = slices.Delete(d.groups[group], i, i+1); len(d.groups[group]) == 0 {
 		delete(d.groups, group)

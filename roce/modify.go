@@ -30,7 +30,7 @@ func (qp *QP) Modify(a QPAttr, mask AttrMask) error {
 	next.copy(&a, mask)
 	doubts, err := qp.check(&a, &next, mask)
 	if err != nil {
-		return fmt.Errorf("modify QP %d to %v: %w", qp.number, a.State, err)
+		return fmt.Errorf("modify QP %#06x to %v: %w", qp.number, a.State, err)
 	}
 	for _, d := range doubts {
 		qp.explain(fmt.Sprintf("took a value that is probably a mistake: %v; %s", d.fault, d.effect))

@@ -36,7 +36,7 @@ func (qp *QP) PostSend(r *SendRequest) error {
 		err = cmp.Or(qp.device.model.checkRequest(r), qp.checkRoom())
 	}
 	if err != nil {
-		return fmt.Errorf("post %v to QP %d: %w", r.Op, qp.number, err)
+		return fmt.Errorf("post %v to QP %#06x: %w", r.Op, qp.number, err)
 	}
 	w := qp.requester.queue.Push()
 	spans, data := w.Spans[:0], w.Data[:0]
@@ -74,7 +74,7 @@ func (qp *QP) trimAtomic(r *SendRequest) *SendRequest {
 // is for a request that PostSend refused where the application cannot be told at once.
 func (qp *QP) PostBroken(id uint64, why string) error {
 	if err := qp.checkRoom(); err != nil {
-		return fmt.Errorf("post to QP %d: %w", qp.number, err)
+		return fmt.Errorf("post to QP %#06x: %w", qp.number, err)
 	}
 	w := qp.requester.queue.Push()
 	*w = wqe{SendRequest: SendRequest{ID: id}, op: &unknownOperation, status: LocalQPError, why: why}

@@ -103,7 +103,7 @@ func (d *Device) checkQP(c *QPConfig) error {
 	case c.Number == wire.ManagementQPN || c.Number >= wire.MulticastQPN:
 		return refusal.Invalid("%#x cannot be a QP's number: choose one from 2 to 0xfffffe", c.Number)
 	case d.qps[c.Number] != nil:
-		return refusal.New(syscall.EEXIST, "the device has a QP %d already", c.Number)
+		return refusal.New(syscall.EEXIST, "the device has a QP %#06x already", c.Number)
 	case c.SRQ == nil && c.Receives == nil:
 		return refusal.Invalid("the QP needs a receive queue or an SRQ")
 	case c.SRQ != nil && (c.SRQ.closed || c.SRQ.pd.device != d):
@@ -149,7 +149,7 @@ func (qp *QP) Close() error {
 		return nil
 	}
 	if qp.groups > 0 {
-		return refusal.New(syscall.EBUSY, "close QP %d: it is attached to %d multicast groups: detach it first", qp.number, qp.groups)
+		return refusal.New(syscall.EBUSY, "close QP %#06x: it is attached to %d multicast groups: detach it first", qp.number, qp.groups)
 	}
 	qp.device.catchUp()
 	qp.clear()
@@ -185,7 +185,7 @@ func (qp *QP) announce(e EventKind, why string) {
 
 func (qp *QP) explain(text string) {
 	if qp.config.Explain != nil {
-		qp.config.Explain(fmt.Sprintf("QP %d %s", qp.number, text))
+		qp.config.Explain(fmt.Sprintf("QP %#06x %s", qp.number, text))
 	}
 }
 

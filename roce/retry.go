@@ -69,7 +69,7 @@ func (r *requester) waitForReceiver(timerCode uint8) {
 		r.rnrSince = now
 	} else if now-r.rnrSince >= longRNRWait && !r.toldOfRNR {
 		r.toldOfRNR = true
-		r.qp.explain(fmt.Sprintf("has waited %v for QP %d at %v to post a receive, and keeps trying", longRNRWait, r.qp.attr.DestQPN, r.qp.attr.Path.Dst))
+		r.qp.explain(fmt.Sprintf("has waited %v for QP %#06x at %v to post a receive, and keeps trying", longRNRWait, r.qp.attr.DestQPN, r.qp.attr.Path.Dst))
 	}
 	r.goBack()
 	r.retries, r.unseen = 0, r.acked // the peer is alive, and has dropped all that came after
@@ -115,7 +115,7 @@ func sends(n int) string {
 }
 
 func (qp *QP) explainSilence() string {
-	text := fmt.Sprintf("no reply from QP %d at %v", qp.attr.DestQPN, qp.attr.Path.Dst)
+	text := fmt.Sprintf("no reply from QP %#06x at %v", qp.attr.DestQPN, qp.attr.Path.Dst)
 	if diagnose := qp.device.config.Diagnose; diagnose != nil {
 		if known := diagnose(qp.attr.Path.Dst); known != "" {
 			return text + ": " + known

@@ -56,13 +56,13 @@ func (v *Verdict) String() string {
 	case v.cause == DropBadPKey:
 		return fmt.Sprintf("its P_Key is %#04x, and the device's is %#04x", p.PKey, wire.DefaultPKey)
 	case p.Dst.IsMulticast():
-		return fmt.Sprintf("no QP took it: multicast is a UD SEND to QP %#x, for QPs that are attached to %v", wire.MulticastQPN, p.Dst)
+		return fmt.Sprintf("no QP took it: multicast is a UD SEND to QP %#06x, for QPs that are attached to %v", wire.MulticastQPN, p.Dst)
 	case qp == nil && v.cause == DropWrongAddress:
 		return fmt.Sprintf("it is for %v, and the device has %v", p.Dst, v.device.addrs)
 	case p.DestQP == wire.ManagementQPN:
 		return fmt.Sprintf("QP 1 takes only connection management: a UD SEND with the Q_Key %#x", managementQKey)
 	case qp == nil:
-		return fmt.Sprintf("there is no QP %s: %s", numberText(p.DestQP), v.device.listQPs())
+		return fmt.Sprintf("there is no QP %#06x: %s", p.DestQP, v.device.listQPs())
 	}
 	return v.atQP()
 }
@@ -116,8 +116,7 @@ func (v *Verdict) atRequester() string {
 	return fmt.Sprintf("the QP expects an answer for PSN %v, and has sent up to PSN %v", psnText(r.acked), psnText(r.high-1))
 }
 
-func numberText(n uint32) string { return fmt.Sprintf("%d (%#[1]x)", n) }
-func psnText(seq seqNum) string  { return numberText(uint32(psnOf(seq))) }
+func psnText(seq seqNum) string { return fmt.Sprintf("%d (%#[1]x)", uint32(psnOf(seq))) }
 
 func (d *Device) listQPs() string {
 	const most = 4
@@ -126,7 +125,7 @@ func (d *Device) listQPs() string {
 	}
 	var numbers []string
 	for _, qp := range d.QPs() {
-		numbers = append(numbers, numberText(qp.number))
+		numbers = append(numbers, fmt.Sprintf("%#06x", qp.number))
 	}
 	return "the device expects QP " + strings.Join(numbers, " or ")
 }

@@ -86,9 +86,9 @@ func (c Completion) Err() error {
 	case c.Status == Success:
 		return nil
 	case c.why == "":
-		return fmt.Errorf("request %d on QP %d: %w", c.ID, c.QPN, c.Status)
+		return fmt.Errorf("request %d on QP %#06x: %w", c.ID, c.QPN, c.Status)
 	}
-	return fmt.Errorf("request %d on QP %d: %w: %s", c.ID, c.QPN, c.Status, c.why)
+	return fmt.Errorf("request %d on QP %#06x: %w: %s", c.ID, c.QPN, c.Status, c.why)
 }
 
 func (c *Completion) set(from *roce.Completion) {

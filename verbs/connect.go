@@ -70,7 +70,7 @@ const (
 // before it is connected. The QP allows its peer everything that the regions do.
 func (qp *QP) Init() error {
 	if qp.config.Transport == UD {
-		return refusal.Invalid("init QP %d: a UD QP needs a Q_Key: call Activate", qp.number)
+		return refusal.Invalid("init QP %#06x: a UD QP needs a Q_Key: call Activate", qp.number)
 	}
 	access := RemoteWrite
 	if qp.config.Transport == RC {
@@ -86,10 +86,10 @@ func (qp *QP) Init() error {
 // peer makes the same call with this end's [QP.Endpoint]. The options may be nil.
 func (qp *QP) Connect(peer Endpoint, options *ConnectOptions) error {
 	if qp.config.Transport == UD {
-		return refusal.Invalid("connect QP %d: a UD QP has no peer: call Activate, and address each SEND with To", qp.number)
+		return refusal.Invalid("connect QP %#06x: a UD QP has no peer: call Activate, and address each SEND with To", qp.number)
 	}
 	if peer.QPN == 0 {
-		return refusal.Invalid("connect QP %d: the peer's QPN is 0, which no QP has: pass what Endpoint returned at the other end", qp.number)
+		return refusal.Invalid("connect QP %#06x: the peer's QPN is 0, which no QP has: pass what Endpoint returned at the other end", qp.number)
 	}
 	a, err := qp.connectAttr(peer, cmp.Or(options, &ConnectOptions{}))
 	if err != nil {
@@ -99,7 +99,7 @@ func (qp *QP) Connect(peer Endpoint, options *ConnectOptions) error {
 	case err != nil:
 		return err
 	case now.State > StateInit:
-		return refusal.Invalid("connect QP %d: it is in %v: to connect it again, move it to RESET first", qp.number, now.State)
+		return refusal.Invalid("connect QP %#06x: it is in %v: to connect it again, move it to RESET first", qp.number, now.State)
 	case now.State == StateReset:
 		if err := qp.Init(); err != nil {
 			return err
@@ -180,7 +180,7 @@ func rnrCode(d time.Duration) uint8 {
 // Activate takes a UD QP from RESET to RTS. It then receives the datagrams that carry this Q_Key.
 func (qp *QP) Activate(qkey uint32) error {
 	if t := qp.config.Transport; t != UD {
-		return refusal.Invalid("activate QP %d: %v needs a peer: call Connect", qp.number, t)
+		return refusal.Invalid("activate QP %#06x: %v needs a peer: call Connect", qp.number, t)
 	}
 	return qp.advance(QPAttr{QKey: qkey, SendPSN: qp.firstPSN()}, StateInit, StateRTR, StateRTS)
 }

@@ -63,7 +63,7 @@ func ParseEndpoint(b []byte) (Endpoint, error) {
 
 func (e Endpoint) check() error {
 	if e.QPN > wire.MulticastQPN || e.PSN > wire.MaxPSN || e.MTU < 0 || e.MTU > wire.MaxMTU {
-		return refusal.Invalid("QPN %d, PSN %d and MTU %d make no Endpoint: the first two have 24 bits, and an MTU is at most %d",
+		return refusal.Invalid("QPN %#06x, PSN %d and MTU %d make no Endpoint: the first two have 24 bits, and an MTU is at most %d",
 			e.QPN, uint32(e.PSN), e.MTU, wire.MaxMTU)
 	}
 	return nil

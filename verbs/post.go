@@ -37,7 +37,7 @@ func (qp *QP) PostSend(requests ...SendRequest) (int, error) {
 	for i := 0; i < len(requests) && refused == nil; i++ {
 		t.sends = append(t.sends, backend.SendRequest{})
 		if err := t.send(&t.sends[i], &requests[i]); err != nil {
-			t.sends, refused = t.sends[:i], fmt.Errorf("post %v to QP %d: %w", requests[i].op, qp.number, err)
+			t.sends, refused = t.sends[:i], fmt.Errorf("post %v to QP %#06x: %w", requests[i].op, qp.number, err)
 		}
 	}
 	n, err := qp.backend.PostSend(t.sends)
@@ -86,7 +86,7 @@ func (t *translator) send(to *backend.SendRequest, r *SendRequest) (err error) {
 	to.RemoteAddr, to.RemoteKey, to.Compare, to.SwapAdd = r.remote.Addr, r.remote.Key, r.compare, r.operand
 	if r.ah != nil {
 		if qpn := r.remote.Addr; qpn > wire.MulticastQPN {
-			return refusal.Invalid("its destination is QP %#x, but a QP number has 24 bits", qpn)
+			return refusal.Invalid("its destination is QP %#06x, but a QP number has 24 bits", qpn)
 		}
 		to.Dest, to.DestQPN, to.QKey = r.ah.backend, uint32(r.remote.Addr), r.remote.Key
 	}

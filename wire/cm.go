@@ -182,9 +182,9 @@ func (m *CMMessage) String() string {
 	ids := fmt.Sprintf("%v id=%#x peer=%#x", m.Kind, m.LocalID, m.RemoteID)
 	switch m.Kind {
 	case CMReq:
-		return fmt.Sprintf("REQ id=%#x %v %v qp=%#x psn=%v", m.LocalID, m.Service, m.Transport, m.QPN, m.StartPSN)
+		return fmt.Sprintf("REQ id=%#x %v %v qp=%#06x psn=%v", m.LocalID, m.Service, m.Transport, m.QPN, m.StartPSN)
 	case CMRep:
-		return fmt.Sprintf("%s qp=%#x psn=%v", ids, m.QPN, m.StartPSN)
+		return fmt.Sprintf("%s qp=%#06x psn=%v", ids, m.QPN, m.StartPSN)
 	case CMRej:
 		return fmt.Sprintf("%s: %v", ids, m.Reason)
 	case CMMRA:
@@ -192,7 +192,7 @@ func (m *CMMessage) String() string {
 	case CMSIDRReq:
 		return fmt.Sprintf("SIDR_REQ id=%#x %v", m.LocalID, m.Service)
 	case CMSIDRRep:
-		return fmt.Sprintf("SIDR_REP id=%#x qp=%#x qkey=%#x: %v", m.LocalID, m.QPN, m.QKey, m.Result)
+		return fmt.Sprintf("SIDR_REP id=%#x qp=%#06x qkey=%#x: %v", m.LocalID, m.QPN, m.QKey, m.Result)
 	}
 	return ids
 }

@@ -99,10 +99,10 @@ func TestCMBodiesThatNoCaptureHas(t *testing.T) {
 func TestCMInWords(t *testing.T) {
 	var m CMMessage
 	for i, want := range []string{
-		"REQ id=0x2e20c3d tcp/7174 RC qp=0x1a psn=0xc0ddc4",
+		"REQ id=0x2e20c3d tcp/7174 RC qp=0x00001a psn=0xc0ddc4",
 		"REJ id=0x0 peer=0x2e20c3d: nothing listens on that port (reason 8)",
 		"SIDR_REQ id=0x1e20c3d udp/7174",
-		"SIDR_REP id=0x1e20c3d qp=0x1a qkey=0x1234567: found",
+		"SIDR_REP id=0x1e20c3d qp=0x00001a qkey=0x1234567: found",
 	} {
 		if err := m.Decode(capturedMADs(t, "cm-[rs][ei]*")[i]); err != nil || m.String() != want {
 			t.Errorf("got %q, %v; want %q", &m, err, want)

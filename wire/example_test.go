@@ -29,7 +29,7 @@ func Example() {
 	received.Payload[0] = 'j' // Payload points into b
 	fmt.Println("intact:", wire.Verify(b))
 	// Output:
-	// RC_WRITE_ONLY qp=0x11 psn=0x7 addr=0x1000 rkey=0x2a length=5 bytes=5
+	// RC_WRITE_ONLY qp=0x000011 psn=0x7 addr=0x1000 rkey=0x2a length=5 bytes=5
 	// intact: true
 	// intact: false
 }

@@ -87,9 +87,9 @@ func (p *Packet) Reserve(b []byte, n int) (extended, payload []byte) {
 func (p *Packet) String() string {
 	var s strings.Builder
 	op := p.Opcode
-	fmt.Fprintf(&s, "%v qp=%#x psn=%v", op, p.DestQP, p.PSN)
+	fmt.Fprintf(&s, "%v qp=%#06x psn=%v", op, p.DestQP, p.PSN)
 	if op.Has(HasDETH) {
-		fmt.Fprintf(&s, " qkey=%#x from=%#x", p.DETH.QKey, p.DETH.SrcQP)
+		fmt.Fprintf(&s, " qkey=%#x from=%#06x", p.DETH.QKey, p.DETH.SrcQP)
 	}
 	if op.Has(HasRETH) {
 		fmt.Fprintf(&s, " addr=%#x rkey=%#x length=%d", p.RETH.Addr, p.RETH.RKey, p.RETH.Length)

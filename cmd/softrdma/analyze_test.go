@@ -48,7 +48,7 @@ func TestAnalyzeStatusAndMessages(t *testing.T) {
 		{[]string{"--strict", healthy}, 0, "Healthy: no faults (4 connections, 36 RDMA packets", ""},
 		{[]string{lossy}, 0, "sequence-nak", ""},
 		{[]string{"--strict", lossy}, 1, "sequence-nak", ""},
-		{[]string{"-c", "3", healthy}, 0, "\n3  RC 198.18.0.3/0x17", ""},
+		{[]string{"-c", "3", healthy}, 0, "\n3  RC 198.18.0.3/0x000017", ""},
 		{[]string{"-c", "5", healthy}, 2, "", "there is no connection 5"},
 		{[]string{write("cut", whole[:len(whole)-1])}, 0, "35 RDMA packets", "ends inside the record at byte 4482"},
 		{[]string{write("damaged", whole[:header+record], bytes.Repeat([]byte{0xff}, 99))}, 2, "1 RDMA packet,", "from byte 198 on"},

@@ -120,8 +120,8 @@ func TestPeerExplainsEveryDrop(t *testing.T) {
 		after  func([]byte)
 		want   string
 	}{
-		{before: func(p *wire.Packet) { p.DestQP = 18 }, want: "there is no QP 18 (0x12): the device expects QP 17 (0x11)"},
-		{before: func(p *wire.Packet) { p.PSN = 101 }, want: "with PSN 101 for QP 17 from 198.18.0.2: the QP expects PSN 100"},
+		{before: func(p *wire.Packet) { p.DestQP = 18 }, want: "there is no QP 0x000012: the device expects QP 0x000011"},
+		{before: func(p *wire.Packet) { p.PSN = 101 }, want: "with PSN 101 for QP 0x000011 from 198.18.0.2: the QP expects PSN 100"},
 		{before: func(p *wire.Packet) { p.PSN = 0 }, want: "expects PSN 100 (0x64), so this earlier PSN makes it a duplicate"},
 		{before: func(p *wire.Packet) { p.PKey = 0 }, want: "its P_Key is 0x0000"},
 		{before: func(p *wire.Packet) { p.Version = 1 }, want: "version in its BTH is 1"},

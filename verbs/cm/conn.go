@@ -83,7 +83,7 @@ func (c *Conn) cause() error { return cmp.Or(c.session.cause(), context.Cause(c.
 
 // failed takes the back end's word that the QP is out of use, under the rules for events.
 func (c *Conn) failed(status roce.Status, why string) {
-	c.expire(fmt.Errorf("QP %d has failed: %w: %s", c.qp.Number(), verbs.Status(status), why))
+	c.expire(fmt.Errorf("QP %#06x has failed: %w: %s", c.qp.Number(), verbs.Status(status), why))
 	if c.q != nil {
 		c.q.noteEnd(c)
 	}

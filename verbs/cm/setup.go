@@ -84,7 +84,7 @@ func (c *Conn) leaveReset() error {
 	case !datagram && now.State == verbs.StateInit:
 		return nil
 	}
-	return refusal.Invalid("QP %d is in %v: move it to RESET first", c.qp.Number(), now.State)
+	return refusal.Invalid("QP %#06x is in %v: move it to RESET first", c.qp.Number(), now.State)
 }
 
 // attach gives the endpoint its ID.

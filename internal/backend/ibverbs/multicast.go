@@ -24,9 +24,9 @@ func (q *systemQP) Attach(group netip.Addr) error {
 	return q.locked(func() error {
 		switch _, attached := q.groups[group]; {
 		case q.config.Transport != wire.UD:
-			return refusal.Invalid("attach QP %d to %v: only UD has multicast", q.number, group)
+			return refusal.Invalid("attach QP %#06x to %v: only UD has multicast", q.number, group)
 		case !group.IsMulticast():
-			return refusal.Invalid("attach QP %d to %v: that is not a multicast address", q.number, group)
+			return refusal.Invalid("attach QP %#06x to %v: that is not a multicast address", q.number, group)
 		case attached:
 			return nil
 		}
@@ -36,10 +36,10 @@ func (q *systemQP) Attach(group netip.Addr) error {
 		}
 		socket, err := join(group, src.ifindex)
 		if err != nil {
-			return fmt.Errorf("attach QP %d: join %v: %w", q.number, group, err)
+			return fmt.Errorf("attach QP %#06x: join %v: %w", q.number, group, err)
 		}
 		raw := toGID(group)
-		err = check(fmt.Sprintf("attach QP %d to %v", q.number, group), C.ibv_attach_mcast(q.qp, &raw, 0),
+		err = check(fmt.Sprintf("attach QP %#06x to %v", q.number, group), C.ibv_attach_mcast(q.qp, &raw, 0),
 			hints{syscall.ENOMEM: "the device has its limit of groups, or of QPs in this one"})
 		if err != nil {
 			_ = unix.Close(socket)
@@ -79,10 +79,10 @@ func (q *systemQP) Detach(group netip.Addr) error {
 func (q *systemQP) detach(group netip.Addr) error {
 	socket, attached := q.groups[group]
 	if !attached {
-		return refusal.Invalid("detach QP %d from %v: it is not attached", q.number, group)
+		return refusal.Invalid("detach QP %#06x from %v: it is not attached", q.number, group)
 	}
 	raw := toGID(group)
-	if err := check(fmt.Sprintf("detach QP %d from %v", q.number, group), C.ibv_detach_mcast(q.qp, &raw, 0), nil); err != nil {
+	if err := check(fmt.Sprintf("detach QP %#06x from %v", q.number, group), C.ibv_detach_mcast(q.qp, &raw, 0), nil); err != nil {
 		return err
 	}
 	delete(q.groups, group)

@@ -70,7 +70,7 @@ func (q *systemQP) PostSend(requests []backend.SendRequest) (n int, err error) {
 			unsafe.SliceData(b.spans), (*C.uint8_t)(unsafe.SliceData(b.data)))
 		n = int(posted.taken)
 		if err = cmp.Or(postError(posted, "its send queue", q.config.SendDepth), err); err != nil {
-			return fmt.Errorf("post %v to QP %d: %w", requests[n].Op, q.number, err)
+			return fmt.Errorf("post %v to QP %#06x: %w", requests[n].Op, q.number, err)
 		}
 		return nil
 	})
@@ -133,9 +133,9 @@ func (q *systemQP) PostRecv(requests []roce.RecvRequest) (n int, err error) {
 	err = q.do(func() (err error) {
 		switch {
 		case q.config.SRQ != nil:
-			return refusal.Invalid("post receive to QP %d: it takes its receives from an SRQ: post there", q.number)
+			return refusal.Invalid("post receive to QP %#06x: it takes its receives from an SRQ: post there", q.number)
 		case roce.State(q.state.Load()) == roce.StateReset:
-			return refusal.Invalid("post receive to QP %d: it is in RESET: call Init or Connect first", q.number)
+			return refusal.Invalid("post receive to QP %#06x: it is in RESET: call Init or Connect first", q.number)
 		}
 		n, err = q.recvs.postRecvs(q.qp, nil, requests, q.config.RecvDepth, q.config.RecvSpans)
 		return err

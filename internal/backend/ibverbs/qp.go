@@ -112,7 +112,7 @@ func (q *systemQP) release() error {
 	for group := range q.groups {
 		_ = q.detach(group) // if that matters, the next call fails too
 	}
-	return check(fmt.Sprintf("close QP %d", q.number), C.ibv_destroy_qp(q.qp),
+	return check(fmt.Sprintf("close QP %#06x", q.number), C.ibv_destroy_qp(q.qp),
 		hints{syscall.EBUSY: "windows of type 2 are bound through it: invalidate or close them first"})
 }
 
@@ -139,7 +139,7 @@ func (q *systemQP) Modify(a roce.QPAttr, mask roce.AttrMask) error {
 			a.State = now.State
 		}
 		if err := q.modify(&a, now.State, mask); err != nil {
-			return fmt.Errorf("modify QP %d to %v: %w", q.number, a.State, err)
+			return fmt.Errorf("modify QP %#06x to %v: %w", q.number, a.State, err)
 		}
 		q.state.Store(uint32(a.State))
 		return nil

@@ -160,7 +160,7 @@ func (cq *engineCQ) explainTimeout(err error) error {
 	if len(held) == 0 {
 		return err
 	}
-	return fmt.Errorf("%w: QP %d is still sending to a peer that has no receive posted", err, slices.Min(held))
+	return fmt.Errorf("%w: QP %#06x is still sending to a peer that has no receive posted", err, slices.Min(held))
 }
 
 func (cq *engineCQ) Arm(solicitedOnly bool) error {

@@ -137,7 +137,7 @@ func (q *engineQP) PostSend(requests []backend.SendRequest) (n int, err error) {
 
 func (q *engineQP) post(r *backend.SendRequest) error {
 	if *q.slots >= q.config.SendDepth {
-		return refusal.New(syscall.ENOMEM, "post %v to QP %d: its send queue of %d is full: a place is free only once a completion has been polled for it or for a later request",
+		return refusal.New(syscall.ENOMEM, "post %v to QP %#06x: its send queue of %d is full: a place is free only once a completion has been polled for it or for a later request",
 			r.Op, q.Number(), q.config.SendDepth)
 	}
 	if r.Dest != nil {
@@ -162,9 +162,9 @@ func (q *engineQP) PostRecv(requests []roce.RecvRequest) (int, error) {
 	defer q.unlock()
 	switch {
 	case q.config.SRQ != nil:
-		return 0, refusal.Invalid("post receive to QP %d: it takes its receives from an SRQ: post there", q.Number())
+		return 0, refusal.Invalid("post receive to QP %#06x: it takes its receives from an SRQ: post there", q.Number())
 	case q.qp.State() == roce.StateReset:
-		return 0, refusal.Invalid("post receive to QP %d: it is in RESET: call Init or Connect first", q.Number())
+		return 0, refusal.Invalid("post receive to QP %#06x: it is in RESET: call Init or Connect first", q.Number())
 	}
 	defer q.qp.FlushReceives()
 	return q.receives.post(requests)

@@ -86,7 +86,7 @@ func Kinds() []Kind { return slices.Sorted(maps.Keys(kinds)) }
 type Diagnostic struct {
 	Kind    Kind
 	Process string // as "name[pid]", or empty
-	Object  string // as "QP 17", or empty
+	Object  string // as "QP 0x000011", or empty
 	Aspect  string // tells apart the diagnostics of one kind that one call can draw
 	Message string
 	Events  []Event // the calls that led to it, the latest first

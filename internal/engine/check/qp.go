@@ -91,7 +91,7 @@ func (qp *QP) Remove() {
 	}
 }
 
-func (qp *QP) name() string { return fmt.Sprint("QP ", qp.qp.Number()) }
+func (qp *QP) name() string { return fmt.Sprintf("QP %#06x", qp.qp.Number()) }
 
 // trim forgets all but the newest n requests.
 func (qp *QP) trim(n int) {

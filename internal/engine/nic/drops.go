@@ -92,7 +92,7 @@ func (n *NIC) explainDrop(kind dropKind, sentence func() string) {
 func (n *NIC) describeDrop(packet []byte, kind dropKind) string {
 	var p wire.Packet
 	err := p.Decode(packet)
-	what, why := fmt.Sprintf("%v with PSN %d for QP %d", p.Opcode, p.PSN, p.DestQP), n.engine.Verdict().String()
+	what, why := fmt.Sprintf("%v with PSN %d for QP %#06x", p.Opcode, p.PSN, p.DestQP), n.engine.Verdict().String()
 	switch {
 	case err != nil:
 		what, why = fmt.Sprintf("a packet of %d bytes", len(packet)), err.Error()

@@ -32,12 +32,12 @@ func TestDropsAreExplainedAtALimitedRate(t *testing.T) {
 		ours := b.qp.Number()
 		expect(wire.RCAck, 5, 0, "")         // late, for a QP that is gone
 		expect(wire.RCSendOnly, ours, 0, "") // no receive yet
-		expect(wire.RCWriteOnly, 5, 0, "there is no QP 5 (0x5): the device expects QP ")
+		expect(wire.RCWriteOnly, 5, 0, "there is no QP 0x000005: the device expects QP ")
 		expect(wire.RCWriteOnly, 6, 0, "")
 		expect(wire.RCWriteOnly, ours, 9, "expects PSN 0 ")
 		expect(wire.RCWriteOnly, ours, wire.MaxPSN, "makes it a duplicate")
 		time.Sleep(dropInterval)
-		expect(wire.RCWriteOnly, 6, 0, "there is no QP 6")
+		expect(wire.RCWriteOnly, 6, 0, "there is no QP 0x000006")
 	})
 }
 

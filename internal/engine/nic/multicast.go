@@ -17,7 +17,7 @@ func (n *NIC) Attach(qp *roce.QP, group netip.Addr) error {
 	if n.groups[group] == 0 {
 		if err := n.link.Join(group); err != nil {
 			_ = qp.DetachMulticast(group) // it has just been attached
-			return fmt.Errorf("attach QP %d to %v: %w", qp.Number(), group, err)
+			return fmt.Errorf("attach QP %#06x to %v: %w", qp.Number(), group, err)
 		}
 	}
 	n.groups[group]++

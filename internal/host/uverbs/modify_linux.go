@@ -34,11 +34,11 @@ func (c *call) modifyQP(in *modifyQP, _ *none) error {
 	mask := roce.AttrMask(in.Mask)
 	attr, err := qp.readAttr(in)
 	if err != nil {
-		return fmt.Errorf("modify QP %d to %v: %w", qp.Number(), attr.State, err)
+		return fmt.Errorf("modify QP %#06x to %v: %w", qp.Number(), attr.State, err)
 	}
 	const privileged = 1 << 31
 	if mask&roce.AttrQKey != 0 && attr.QKey&privileged != 0 && c.device.profile.Has(profile.PrivilegedQKeys) && !c.caller.Rights().NetRaw {
-		return refusal.New(syscall.EPERM, "modify QP %d to %v: Linux allows a Q_Key with its top bit set (%#x) only with CAP_NET_RAW",
+		return refusal.New(syscall.EPERM, "modify QP %#06x to %v: Linux allows a Q_Key with its top bit set (%#x) only with CAP_NET_RAW",
 			qp.Number(), attr.State, attr.QKey)
 	}
 	c.page.inspector.changingQP()
@@ -47,7 +47,7 @@ func (c *call) modifyQP(in *modifyQP, _ *none) error {
 	}
 	c.page.inspector.modifiedQP(c, qp, &attr, mask)
 	if mask&roce.AttrMTU != 0 && in.Attr.MTU == 0 {
-		c.explain(fmt.Sprintf("QP %d took a value that is probably a mistake: %s; rxe accepts 0, and the QP has the port's MTU", qp.Number(), mtuIsACode))
+		c.explain(fmt.Sprintf("QP %#06x took a value that is probably a mistake: %s; rxe accepts 0, and the QP has the port's MTU", qp.Number(), mtuIsACode))
 	}
 	if mask&roce.AttrPath != 0 {
 		qp.path = in.Path

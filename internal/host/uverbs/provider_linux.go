@@ -91,7 +91,7 @@ func (x *Context) explainSend(caller Caller, note *shim.Note) error {
 			return errno // some programs find the end of the queue in this way
 		case note.Kind == shim.BatchRefused:
 			qp.toldFull = true
-			return refusal.New(errno, "ibv_wr_complete on QP %d: the batch does not fit its send queue of %d, or a request has more than %d SGEs or %d inline bytes",
+			return refusal.New(errno, "ibv_wr_complete on QP %#06x: the batch does not fit its send queue of %d, or a request has more than %d SGEs or %d inline bytes",
 				qp.Number(), caps.SendWR, caps.SendSGE, caps.Inline)
 		case errno == syscall.ENOMEM:
 			qp.toldFull = true
@@ -107,7 +107,7 @@ func (x *Context) explainSend(caller Caller, note *shim.Note) error {
 		case r.Flags&uint32(roce.Inline) != 0:
 			why = fmt.Sprintf("%d bytes are inline, but the QP was made for at most %d", length, caps.Inline)
 		}
-		return refusal.New(errno, "post %v to QP %d: %s", op, qp.Number(), why)
+		return refusal.New(errno, "post %v to QP %#06x: %s", op, qp.Number(), why)
 	})
 }
 
@@ -131,11 +131,11 @@ func (x *Context) explainReceive(caller Caller, note *shim.Note) error {
 		case err != nil:
 			return err
 		case qp.receives.slots == nil:
-			return refusal.New(errno, "post receive to QP %d: it takes its receives from an SRQ: post there", qp.Number())
+			return refusal.New(errno, "post receive to QP %#06x: it takes its receives from an SRQ: post there", qp.Number())
 		case qp.State() == roce.StateReset:
-			return refusal.New(errno, "post receive to QP %d: it is in RESET: move it to INIT first", qp.Number())
+			return refusal.New(errno, "post receive to QP %#06x: it is in RESET: move it to INIT first", qp.Number())
 		}
-		return qp.receives.explainRefusal(fmt.Sprint("QP ", qp.Number()), errno, r)
+		return qp.receives.explainRefusal(fmt.Sprintf("QP %#06x", qp.Number()), errno, r)
 	})
 }
 

@@ -31,10 +31,10 @@ func (c *call) postSend(in *postSend, _ *handleOnly) error {
 	case err != nil:
 		return err
 	case in.Requests != 0:
-		return refusal.New(syscall.EOPNOTSUPP, "post to QP %d: requests go through its ring, not in the command", qp.Number())
+		return refusal.New(syscall.EOPNOTSUPP, "post to QP %#06x: requests go through its ring, not in the command", qp.Number())
 	case qp.State() < roce.StateRTS:
 		qp.dropSends()
-		return refusal.Invalid("post to QP %d: it is in %v, and can send only from RTS on: connect it first", qp.Number(), qp.State())
+		return refusal.Invalid("post to QP %#06x: it is in %v, and can send only from RTS on: connect it first", qp.Number(), qp.State())
 	}
 	qp.answerDoorbell()
 	return nil

@@ -138,12 +138,12 @@ func (s *stream) silenceCause(r *request) string {
 	case h != nil && h.closedAt != 0:
 		return fmt.Sprintf("the connection was closed in frame %d with this request outstanding", h.closedAt)
 	case s.progressed && pa.reverse.lastAt > s.lastRequestAt-s.patience():
-		return fmt.Sprintf("%s still sends other packets, so its QP %#x has been destroyed or is in the error state", pa.to(), s.lane.qp)
+		return fmt.Sprintf("%s still sends other packets, so its QP %#06x has been destroyed or is in the error state", pa.to(), s.lane.qp)
 	case s.progressed:
 		return fmt.Sprintf("%s last answered in frame %d: its program has ended, its QP has failed, or the path has broken", pa.to(), s.lastResponse.frame)
 	case pa.reverse.packets > 0:
-		return fmt.Sprintf("%s does send packets, so suspect its QP %#x: a wrong number, not yet in RTR, or connected to another address", pa.to(), s.lane.qp)
+		return fmt.Sprintf("%s does send packets, so suspect its QP %#06x: a wrong number, not yet in RTR, or connected to another address", pa.to(), s.lane.qp)
 	}
 	return fmt.Sprintf("nothing at all comes from %s: check the address (GID index), the route and the firewall for UDP port 4791, "+
-		"and that QP %#x exists there and has reached RTR", pa.to(), s.lane.qp)
+		"and that QP %#06x exists there and has reached RTR", pa.to(), s.lane.qp)
 }

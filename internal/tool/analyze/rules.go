@@ -54,7 +54,7 @@ func (g *ledger) spell(losses []loss, byQP bool) []string {
 	rules := make([]string, len(runs))
 	for i, l := range runs {
 		if rules[i] = l.String(); byQP && l.flow != nil {
-			rules[i] += fmt.Sprintf(",qp=%#x", l.flow.qp)
+			rules[i] += fmt.Sprintf(",qp=%#06x", l.flow.qp)
 		}
 	}
 	return rules

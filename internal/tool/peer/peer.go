@@ -86,7 +86,7 @@ func (p *Peer) introduce(addrs []netip.Addr, mac net.HardwareAddr) {
 	if len(mac) > 0 {
 		place += ", MAC " + mac.String()
 	}
-	p.log.print(line{text: fmt.Sprintf("ready: %v QP %d at %s; remote QP %d at %v; expects PSN %d, sends PSN %d; MTU %d; %d bytes at %#x, rkey %#x",
+	p.log.print(line{text: fmt.Sprintf("ready: %v QP %#06x at %s; remote QP %#06x at %v; expects PSN %d, sends PSN %d; MTU %d; %d bytes at %#x, rkey %#x",
 		c.Transport, c.QPN, place, c.RemoteQPN, c.Remote, c.PSN, c.SendPSN, c.MTU, len(c.Region), c.VA, c.RKey)}, nil)
 }
 

@@ -152,7 +152,7 @@ func (e *end) received(c verbs.Completion, status model.Status) {
 		a.Invalidated, e.window.busy = c.Invalidated, false
 	}
 	if c.Status == verbs.Success && e.Transport == model.UD && c.SrcQPN != e.peer.qp.Number() && c.SrcQPN != e.qp.Number() {
-		violatef("%s: receive %d names QP %d as its sender", e.Name, a.ID, c.SrcQPN)
+		violatef("%s: receive %d names QP %#06x as its sender", e.Name, a.ID, c.SrcQPN)
 	}
 	e.Received(a)
 }

@@ -54,7 +54,7 @@ func (r *run) reporter(e *end, request backend.CMID) func(backend.CMEvent) {
 	return func(event backend.CMEvent) { r.notices = append(r.notices, notice{event, e, request}) }
 }
 
-func (e *end) greeting() []byte { return fmt.Appendf(nil, "%s, QP %d", e.Name, e.qp.Number()) }
+func (e *end) greeting() []byte { return fmt.Appendf(nil, "%s, QP %#06x", e.Name, e.qp.Number()) }
 
 func (e *end) params() cm.Params {
 	p := e.pair

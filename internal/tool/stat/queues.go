@@ -23,9 +23,9 @@ func writeQPs(b *strings.Builder, qps []status.QP) {
 	for _, qp := range shown {
 		peer := "-"
 		if qp.Peer.IsValid() {
-			peer = fmt.Sprintf("%v QP %d", qp.Peer, qp.PeerQP)
+			peer = fmt.Sprintf("%v QP %#06x", qp.Peer, qp.PeerQP)
 		}
-		fmt.Fprintf(table, "  %d\t%s\t%s\t%s\t%s\t0x%06x\t0x%06x\t%s\t%s\t%d\t%s\n", qp.Number, text(qp.Owner), qp.Transport, qp.State, peer,
+		fmt.Fprintf(table, "  %#06x\t%s\t%s\t%s\t%s\t0x%06x\t0x%06x\t%s\t%s\t%d\t%s\n", qp.Number, text(qp.Owner), qp.Transport, qp.State, peer,
 			qp.SendPSN, qp.RecvPSN, size(qp.SendRate), size(qp.RecvRate), qp.Counters["retransmitted"], List(qp.Drops))
 	}
 	table.Flush()
@@ -34,7 +34,7 @@ func writeQPs(b *strings.Builder, qps []status.QP) {
 	}
 	for _, qp := range shown {
 		if qp.Why != "" {
-			fmt.Fprintf(b, "  QP %d is in %s: %s\n", qp.Number, qp.State, text(qp.Why))
+			fmt.Fprintf(b, "  QP %#06x is in %s: %s\n", qp.Number, qp.State, text(qp.Why))
 		}
 	}
 }

@@ -31,10 +31,10 @@ func TestRatesAndText(t *testing.T) {
   recovery  retransmitted 2
   dropped   no-receive 1
 
-  QP  OWNER     TYPE  STATE  PEER             SEND PSN  RECV PSN  SENT/s  RECEIVED/s  RESENT  DROPPED
-  19  rping[9]  UD    ERR    -                0x000000  0x000000  0 B     0 B         0       none
-  17  rping[8]  RC    RTS    127.0.0.1 QP 18  0x001f00  0x000000  1.5 MB  0 B         2       no-receive 1
-  QP 19 is in ERR: its CQ overran
+  QP        OWNER     TYPE  STATE  PEER                   SEND PSN  RECV PSN  SENT/s  RECEIVED/s  RESENT  DROPPED
+  0x000013  rping[9]  UD    ERR    -                      0x000000  0x000000  0 B     0 B         0       none
+  0x000011  rping[8]  RC    RTS    127.0.0.1 QP 0x000012  0x001f00  0x000000  1.5 MB  0 B         2       no-receive 1
+  QP 0x000013 is in ERR: its CQ overran
 `
 	if got := Text(report); got != want {
 		t.Errorf("got:\n%s\nwant:\n%s", got, want)

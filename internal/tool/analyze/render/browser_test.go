@@ -194,7 +194,7 @@ func TestPage(t *testing.T) {
 		b.do(chromedp.SendKeys(chromedp.CSS("#filter"), "0x101"))
 		b.expect(`byId("connection-count").textContent`, "1 of 2")
 		b.click("#connections tbody tr")
-		b.expect(`byId("title").textContent`, "#2 RC 198.18.0.1/0x800001 ⇄ 198.18.0.2/0x101")
+		b.expect(`byId("title").textContent`, "#2 RC 198.18.0.1/0x800001 ⇄ 198.18.0.2/0x000101")
 	})
 
 	t.Run("500 connections", func(t *testing.T) {

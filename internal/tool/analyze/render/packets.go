@@ -76,7 +76,7 @@ func appendDetails(b []byte, p *analyze.Line) []byte {
 	case p.CM != nil:
 		return fmt.Appendf(b, " %v", p.CM)
 	case !p.HasPosition:
-		b = fmt.Appendf(b, " qp=%#x psn=%d", p.DestQP, uint32(p.PSN))
+		b = fmt.Appendf(b, " qp=%#06x psn=%d", p.DestQP, uint32(p.PSN))
 	}
 	if op.Has(wire.HasPayload) {
 		b = strconv.AppendInt(append(b, " bytes="...), int64(p.PayloadLen), 10)
@@ -85,7 +85,7 @@ func appendDetails(b []byte, p *analyze.Line) []byte {
 		return append(b, " (headers cut off)"...)
 	}
 	if op.Has(wire.HasDETH) {
-		b = fmt.Appendf(b, " from=%#x qkey=%#x", p.DETH.SrcQP, p.DETH.QKey)
+		b = fmt.Appendf(b, " from=%#06x qkey=%#x", p.DETH.SrcQP, p.DETH.QKey)
 	}
 	if op.Has(wire.HasRETH) {
 		b = fmt.Appendf(b, " addr=%#x rkey=%#x length=%d", p.RETH.Addr, p.RETH.RKey, p.RETH.Length)

@@ -112,7 +112,7 @@ func endName(e analyze.End) string {
 	if e.QP == nil {
 		return e.Address + "/?"
 	}
-	return fmt.Sprintf("%s/%#x", e.Address, *e.QP)
+	return fmt.Sprintf("%s/%#06x", e.Address, *e.QP)
 }
 
 // writeDirections gives the details of a connection that is shown alone.

@@ -68,7 +68,7 @@ function markMissed(packets) {
 const number = (n) => n.toLocaleString("en");
 const count = (n, thing) => `${number(n)} ${thing}${n === 1 ? "" : "s"}`;
 const signed = (n) => (n < 0 ? "" : "+") + number(n);
-const endName = (end) => `${end.address}/${end.qp === null ? "?" : "0x" + end.qp.toString(16)}`;
+const endName = (end) => `${end.address}/${end.qp === null ? "?" : "0x" + end.qp.toString(16).padStart(6, "0")}`;
 
 function scaled(value, units) {
   let i = 0;
