@@ -3,18 +3,12 @@
 beside+=(cluster cluster_without_namespaces mpich_on_a_cluster)
 alone+=(mpi_through_a_partition incast_on_a_cluster)
 
-# Where /dev/net/tun is root's alone, the check makes one in its own mount namespace.
-open_tun() {
-  user test -w /dev/net/tun && return
-  mount -t tmpfs tun /dev/net
-  mknod -m 666 /dev/net/tun c 10 200
+# /dev/net/tun is hidden, so the nodes get veth devices. The other checks take the machine as it is.
+check_cluster() { unshare --mount "$work/ci/check-run" --inside cluster_without_tun | totals '23 passed, 0 failed'; }
+check_cluster_without_tun() {
+  [[ ! -d /dev/net ]] || mount -t tmpfs none /dev/net
+  user check-cluster softrdma
 }
-
-# with_tun COMMAND...: run as nobody, with a /dev/net/tun that this user may open.
-with_tun() { unshare --mount "$work/ci/check-run" --inside as_tun_user "$@"; }
-check_as_tun_user() { open_tun && user "$@"; }
-
-check_cluster() { with_tun check-cluster softrdma | totals '23 passed, 0 failed'; }
 
 check_cluster_without_namespaces() { user check-cluster softrdma --no-namespaces | totals '18 passed, 0 failed'; }
 
@@ -42,12 +36,12 @@ int main(int argc, char **argv) {
 }
 END
   chmod 755 "$work/mpich-job"
-  with_tun timeout 120 softrdma cluster --nodes 4 --device mlx5_0 --device mlx5_1 -- mpiexec.mpich -hosts node1,node2,node3,node4 "$work/mpich-job"
+  user timeout 120 softrdma cluster --nodes 4 --device mlx5_0 --device mlx5_1 -- mpiexec.mpich -hosts node1,node2,node3,node4 "$work/mpich-job"
 }
 
 # Half of 16 nodes are cut off for 0.3 s in the middle of the job. The ranks go on until they have seen that happen.
 check_mpi_through_a_partition() {
-  with_tun timeout 240 softrdma cluster --nodes 16 -- mpirun --host "$(seq -s, -f node%g 16)" /usr/bin/python3 -c '
+  user timeout 240 softrdma cluster --nodes 16 -- mpirun --host "$(seq -s, -f node%g 16)" /usr/bin/python3 -c '
 import array, json, subprocess
 from mpi4py import MPI
 world = MPI.COMM_WORLD
@@ -78,7 +72,7 @@ check_incast_on_a_cluster() {
     hog+=" $!"
   done
   trap "kill $hog" EXIT
-  with_tun timeout 240 softrdma cluster --nodes 16 -- bash -ec '
+  user timeout 240 softrdma cluster --nodes 16 -- bash -ec '
     bench="ib_write_bw -x 1 -F -q 8 -s 65536 -n 16 -t 16 --use_old_post_send"
     for n in $(seq 2 16); do $bench -p $((7000 + n)) >/dev/null & jobs+=" $!"; done
     until (($(ss -Hltn | wc -l) == 15)); do sleep 0.05; done

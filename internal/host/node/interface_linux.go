@@ -3,6 +3,7 @@ package node
 import (
 	"cmp"
 	"encoding/binary"
+	"errors"
 	"fmt"
 	"net"
 	"net/netip"
@@ -26,9 +27,16 @@ type Interface struct {
 	// Index is the interface's number on its node.
 	Index int
 
-	file    *os.File
+	cable   cable
 	network namespaces
 	mac     net.HardwareAddr
+}
+
+// A cable is the caller's end of an interface.
+type cable struct {
+	file *os.File // reads and writes whole frames
+	// setCarrier ignores failure, since the caller can stop the traffic without the kernel's help.
+	setCarrier func(on bool)
 }
 
 // macOf returns the hardware address that goes with an IPv4 address.
@@ -39,14 +47,17 @@ func macOf(addr netip.Addr) net.HardwareAddr {
 // AddInterface gives the node an interface that is up.
 func (n *Node) AddInterface(name string, addr netip.Prefix, mtu int) (*Interface, error) {
 	i := &Interface{mac: macOf(addr.Addr()), network: namespaces{"net": n.namespaces["net"]}}
-	err := i.network.within(func() error {
-		fd, err := openTAP(name)
+	err := i.network.within(func() (err error) {
+		if far := n.site.far; far != nil {
+			i.cable, err = far.newVeth(name, mtu)
+		} else {
+			i.cable, err = newTAP(name)
+		}
 		if err != nil {
 			return err
 		}
-		i.file = os.NewFile(uintptr(fd), name)
 		if err := i.configure(name, addr, mtu); err != nil {
-			i.file.Close()
+			i.Close()
 			return fmt.Errorf("setting up %s: %w", name, err)
 		}
 		return nil
@@ -54,28 +65,7 @@ func (n *Node) AddInterface(name string, addr netip.Prefix, mtu int) (*Interface
 	if err != nil {
 		return nil, err
 	}
-	// Deleting an interface takes tens of milliseconds. One that persists goes with its namespace, which
-	// Linux clears away in the background.
-	i.ioctl(func(fd int) error { return unix.IoctlSetInt(fd, unix.TUNSETPERSIST, 1) })
 	return i, nil
-}
-
-func openTAP(name string) (int, error) {
-	const path = "/dev/net/tun"
-	request, err := unix.NewIfreq(name)
-	if err != nil {
-		return -1, err
-	}
-	fd, err := unix.Open(path, unix.O_RDWR|unix.O_CLOEXEC|unix.O_NONBLOCK, 0)
-	if err != nil {
-		return -1, &os.PathError{Op: "open", Path: path, Err: err}
-	}
-	request.SetUint16(unix.IFF_TAP | unix.IFF_NO_PI)
-	if err := unix.IoctlIfreq(fd, unix.TUNSETIFF, request); err != nil {
-		unix.Close(fd)
-		return -1, fmt.Errorf("making the TAP device %s: %w", name, err)
-	}
-	return fd, nil
 }
 
 func (i *Interface) configure(name string, addr netip.Prefix, mtu int) error {
@@ -105,20 +95,9 @@ func declareUp(index int) error {
 	return err
 }
 
-// ioctl ignores failure: each setting only makes the interface quicker or more lifelike.
-func (i *Interface) ioctl(set func(fd int) error) {
-	if raw, err := i.file.SyscallConn(); err == nil {
-		_ = raw.Control(func(fd uintptr) { _ = set(int(fd)) })
-	}
-}
-
 // SetCarrier plugs the cable in or pulls it out, as the node's kernel sees it.
 func (i *Interface) SetCarrier(on bool) {
-	value := 0
-	if on {
-		value = 1
-	}
-	i.ioctl(func(fd int) error { return unix.IoctlSetPointerInt(fd, unix.TUNSETCARRIER, value) })
+	i.cable.setCarrier(on)
 	// Linux may take a second to act on the change, unless somebody asks about the interface.
 	_ = i.network.within(func() error { _, err := netlink.LinkByIndex(i.Index); return err })
 }
@@ -127,8 +106,8 @@ func (i *Interface) SetCarrier(on bool) {
 // valid during the call.
 func (i *Interface) Listen(mtu int, take func(packet []byte)) {
 	for frame := make([]byte, ethernetHeader+mtu); ; {
-		n, err := i.file.Read(frame)
-		if err != nil {
+		n, err := i.cable.file.Read(frame)
+		if err != nil && !errors.Is(err, unix.ENETDOWN) { // a veth says so once, each time that it loses its carrier
 			return
 		}
 		if n >= ethernetHeader+ipv4Header && binary.BigEndian.Uint16(frame[12:]) == unix.ETH_P_IP {
@@ -146,16 +125,26 @@ func (i *Interface) Deliver(packet []byte) {
 	copy(header[:], i.mac)
 	copy(header[6:], macOf(netip.AddrFrom4([4]byte(packet[12:]))))
 	binary.BigEndian.PutUint16(header[12:], unix.ETH_P_IP)
-	if raw, err := i.file.SyscallConn(); err == nil {
-		_ = raw.Control(func(fd uintptr) { _, _ = unix.Writev(int(fd), [][]byte{header[:], packet}) }) // lost, as on a network
+	withDescriptor(i.cable.file, func(fd int) { _, _ = unix.Writev(fd, [][]byte{header[:], packet}) }) // lost, as on a network
+}
+
+// withDescriptor calls do unless the file has been closed.
+func withDescriptor(file *os.File, do func(fd int)) {
+	if raw, err := file.SyscallConn(); err == nil {
+		_ = raw.Control(func(fd uintptr) { do(int(fd)) })
 	}
 }
 
 // Remove takes the interface away from a node that lives on.
 func (i *Interface) Remove() {
-	i.ioctl(func(fd int) error { return unix.IoctlSetInt(fd, unix.TUNSETPERSIST, 0) })
 	i.Close()
+	_ = i.network.within(func() error { return netlink.LinkDel(numbered(i.Index)) }) // root of the node may have done so
 }
 
 // Close lets go of the interface, which stays until its node ends.
-func (i *Interface) Close() { i.file.Close() }
+func (i *Interface) Close() { i.cable.file.Close() }
+
+// numbered returns enough of a link to name it in a request.
+func numbered(index int) netlink.Link {
+	return &netlink.Device{LinkAttrs: netlink.LinkAttrs{Index: index}}
+}

@@ -9,7 +9,7 @@ import (
 )
 
 // needed lists the capabilities that making and entering nodes takes.
-var needed = []uintptr{unix.CAP_SYS_ADMIN, unix.CAP_NET_ADMIN, unix.CAP_SYS_CHROOT}
+var needed = []uintptr{unix.CAP_SYS_ADMIN, unix.CAP_NET_ADMIN, unix.CAP_NET_RAW, unix.CAP_SYS_CHROOT}
 
 // Privileged reports whether this process has the capabilities to make nodes.
 func Privileged() bool {

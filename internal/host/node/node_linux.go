@@ -36,19 +36,21 @@ func (n *Node) build() error {
 		return os.NewSyscallError("sethostname", err)
 	}
 	gid := fmt.Sprint(os.Getegid())
-	for name, value := range map[string]string{
-		"ipv6/conf/default/disable_ipv6": "1", // or each interface would solicit routers for ever
-		"ipv4/conf/all/rp_filter":        "0", // the answer to one rail's packet may come on another
-		"ipv4/conf/default/rp_filter":    "0",
-		"ipv4/ping_group_range":          gid + " " + gid,
-	} {
-		_ = os.WriteFile("/proc/sys/net/"+name, []byte(value), 0) // read-only in a container, and a node works without
-	}
-	if err := netlink.LinkSetUp(&netlink.Device{LinkAttrs: netlink.LinkAttrs{Index: 1}}); err != nil {
+	disableIPv6()
+	tune("ipv4/conf/all/rp_filter", "0") // the answer to one rail's packet may come on another
+	tune("ipv4/conf/default/rp_filter", "0")
+	tune("ipv4/ping_group_range", gid+" "+gid)
+	if err := netlink.LinkSetUp(numbered(1)); err != nil {
 		return fmt.Errorf("bringing up lo: %w", err)
 	}
 	return nil
 }
+
+// tune changes a setting of the thread's network. The settings are read-only in a container, and a node works without them.
+func tune(name, value string) { _ = os.WriteFile("/proc/sys/net/"+name, []byte(value), 0) }
+
+// disableIPv6 keeps new interfaces from soliciting routers for ever.
+func disableIPv6() { tune("ipv6/conf/default/disable_ipv6", "1") }
 
 // Enter calls do on a thread that is on the node, and so are the processes that it starts. The first call
 // makes the node's mounts, for which the folders that the [Layout] shows must exist.

@@ -30,6 +30,7 @@ type Site struct {
 	layout     Layout
 	namespaces namespaces
 	writable   map[string]bool // the folders that are in memory
+	far        *farNetwork     // nil if the interfaces are TAP devices
 }
 
 // NewSite prepares the mounts.
@@ -43,6 +44,13 @@ func NewSite(layout Layout) (*Site, error) {
 }
 
 func (s *Site) build() error {
+	if !tapAllowed() {
+		s.far = &farNetwork{namespaces: namespaces{}}
+		if err := s.far.namespaces.unshare("net"); err != nil {
+			return err
+		}
+		disableIPv6()
+	}
 	if err := s.namespaces.unshare("mnt"); err != nil {
 		return err
 	}
@@ -118,4 +126,9 @@ func (s *Site) Try(addr netip.Prefix, mtu int) error {
 }
 
 // Close releases the site. Its nodes are not affected, but no more can be entered for the first time.
-func (s *Site) Close() { s.namespaces.close() }
+func (s *Site) Close() {
+	s.namespaces.close()
+	if s.far != nil {
+		s.far.namespaces.close()
+	}
+}

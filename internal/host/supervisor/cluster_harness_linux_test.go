@@ -27,16 +27,25 @@ func inBothModes(t *testing.T, test func(t *testing.T, u *user, flags ...string)
 	})
 }
 
-// userWithNamespaces returns a user whose clusters get namespaces. Where only root may open /dev/net/tun, that is root.
+// userWithNamespaces returns a user whose clusters get namespaces.
 func userWithNamespaces(t *testing.T) *user {
 	t.Helper()
 	testenv.Namespaces(t)
-	testenv.TUN(t)
 	u := newUser(t)
-	if info, err := os.Stat("/dev/net/tun"); err == nil && info.Mode()&0o006 != 0o006 {
-		u.privileged = true
+	if said := u.succeed(u.softrdma("cluster", "--nodes", "1", "true")); said != "" {
+		testenv.Missing(t, "namespaces for an ordinary user: %s", said)
 	}
 	return u
+}
+
+// asRootOfANamespace prepares a script that runs as root of a new user and mount namespace.
+func (u *user) asRootOfANamespace(script string) *exec.Cmd {
+	u.t.Helper()
+	testenv.Programs(u.t, "unshare")
+	cmd := u.softrdma()
+	cmd.Path, _ = exec.LookPath("unshare")
+	cmd.Args = []string{"unshare", "--map-root-user", "--mount", "sh", "-c", script}
+	return cmd
 }
 
 // A rig is a cluster or a run in the background, which a test drives from outside.

@@ -3,7 +3,6 @@ package supervisor_test
 import (
 	"fmt"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"strings"
 	"syscall"
@@ -51,7 +50,7 @@ func TestANodeLooksLikeAMachine(t *testing.T) {
 	for script, want := range map[string]string{
 		"hostname":           "node2",
 		"getent hosts node1": "198.18.0.1 node1 node1-eth0",
-		"ip -br -4 address":  "lo UNKNOWN 127.0.0.1/8 eth0 UP 198.18.0.2/24 eth1 UP 198.18.1.2/24",
+		"ip -br -4 address | sed 's/@if[0-9]*//'":                                        "lo UNKNOWN 127.0.0.1/8 eth0 UP 198.18.0.2/24 eth1 UP 198.18.1.2/24",
 		"ip route show default; ip -6 route show default":                                "",
 		"busybox ls /sys/class/infiniband /sys/class/infiniband/rxe1/device/net | xargs": "/sys/class/infiniband: rxe0 rxe1 /sys/class/infiniband/rxe1/device/net: eth1",
 		"busybox realpath /sys/class/infiniband/rxe1/device":                             "/sys/devices/pci5352:00/5352:02:00.0",
@@ -78,6 +77,48 @@ func TestANodeLooksLikeAMachine(t *testing.T) {
 	watcher.finish()
 }
 
+func TestBothKindsOfInterface(t *testing.T) {
+	testenv.Programs(t, "ip", "busybox", "mount")
+	for kind, start := range map[string]func(u *user) *rig{
+		"tun": func(u *user) *rig {
+			testenv.TUN(u.t)
+			u.privileged = true // in case the file is root's alone
+			return u.cluster("--nodes", "2")
+		},
+		"veth": func(u *user) *rig {
+			return u.drive(startJob(u.t, u.asRootOfANamespace(`mount -t tmpfs none /dev/net; exec "$SOFTRDMA" cluster --nodes 2`)))
+		},
+	} {
+		t.Run(kind, func(t *testing.T) {
+			t.Parallel()
+			c := start(userWithNamespaces(t))
+			// So much TCP needs both checksums and segmentation.
+			download := func() {
+				t.Helper()
+				startJob(t, c.on("node2", "head -c 300000 /dev/zero | busybox nc -l -p 7000"))
+				eventually(t, "the listener", func() bool { return c.on("node2", "grep -q ':1B58 0*:0000 0A' /proc/net/tcp*").Run() == nil })
+				client := startJob(t, c.on("node1", "busybox nc node2 7000 | wc -c"))
+				client.expect("300000")
+				client.input.Close()
+			}
+			link := func() string { return c.succeed(c.on("node2", "ip -d link")) }
+			contains(t, link(), kind, "state UP")
+			c.ctl("down", "node2")
+			contains(t, link(), "NO-CARRIER")
+			c.ctl("up", "node2")
+			download()
+			if c.ctl("unplug", "node2"); strings.Contains(link(), "eth0") {
+				t.Error("an unplugged device has left its interface")
+			}
+			c.ctl("plug", "node2")
+			download()
+			c.ctl("kill", "node2")
+			c.ctl("start", "node2")
+			download()
+		})
+	}
+}
+
 func TestWhatStartsOnANode(t *testing.T) {
 	t.Parallel()
 	needRDMACore(t, "ibv_devinfo")
@@ -89,14 +130,10 @@ func TestWhatStartsOnANode(t *testing.T) {
 
 func TestForbiddenNamespacesCostOneLine(t *testing.T) {
 	t.Parallel()
-	testenv.Namespaces(t)
-	testenv.Programs(t, "unshare", "setpriv")
-	u := newUser(t)
-	cmd := u.softrdma()
-	cmd.Path, _ = exec.LookPath("unshare")
-	cmd.Args = []string{"unshare", "--map-root-user", "sh", "-c", `echo 0 >/proc/sys/user/max_user_namespaces &&
-		exec setpriv --securebits +noroot "$SOFTRDMA" cluster --nodes 2 -- "$SOFTRDMA" ctl address node2`}
-	out := u.succeed(cmd)
+	testenv.Programs(t, "setpriv")
+	u := userWithNamespaces(t)
+	out := u.succeed(u.asRootOfANamespace(`echo 0 >/proc/sys/user/max_user_namespaces &&
+		exec setpriv --securebits +noroot "$SOFTRDMA" cluster --nodes 2 -- "$SOFTRDMA" ctl address node2`))
 	if contains(t, out, "namespaces do not work here", "\n127."); strings.Count(out, "\n") != 1 {
 		t.Errorf("it said:\n%s", out)
 	}
