@@ -9,7 +9,7 @@ import (
 	"testing"
 )
 
-var update = flag.Bool("update", false, "rewrite the tables of docs/rxe-deviations.md")
+var update = flag.Bool("update", false, "rewrite the tables of docs/reference/rxe-deviations.md")
 
 var documented = []TargetInfo{{Driver: "rxe", Kernel: "7.3"}, {Driver: "rxe", Kernel: "6.12"}, {Driver: "rxe", Kernel: "6.1"}}
 
@@ -68,7 +68,7 @@ func tables() string {
 }
 
 func TestTheManualHasThePresentTables(t *testing.T) {
-	const path, mark = "../docs/rxe-deviations.md", "<!-- go test ./conformance -run Manual -update -->\n"
+	const path, mark = "../docs/reference/rxe-deviations.md", "<!-- go test ./conformance -run Manual -update -->\n"
 	page, err := os.ReadFile(path)
 	head, old, found := strings.Cut(strings.ReplaceAll(string(page), "\r\n", "\n"), mark)
 	switch {

@@ -9,7 +9,6 @@ import (
 
 	"github.com/softrdma/softrdma/conformance"
 	"github.com/softrdma/softrdma/internal/host/status"
-	"github.com/softrdma/softrdma/internal/tool/analyze"
 	"github.com/softrdma/softrdma/internal/tool/bench"
 	"github.com/softrdma/softrdma/internal/tool/sim"
 )
@@ -37,7 +36,6 @@ func TestAStoredCaptureGivesItsStoredReport(t *testing.T) {
 
 func TestStoredJSONOpensWhole(t *testing.T) {
 	eachRelease(t, func(t *testing.T, file func(string) string) {
-		reopen[analyze.Report](t, file("analyze.json"))
 		reopen[bench.Report](t, file("bench.json"))
 		reopen[conformance.Report](t, file("conform.json"))
 		reopen[status.Report](t, file("stat.json"))

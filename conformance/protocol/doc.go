@@ -3,7 +3,7 @@
 //
 // An [Agent] in this process goes to conformance.New, and one on another machine
 // to conformance.ServeAgent. An agent in another language exchanges the same
-// messages as lines of JSON, which docs/agent-protocol.md specifies. The types of
+// messages as lines of JSON, which docs/reference/agent-protocol.md specifies. The types of
 // this package marshal to exactly those lines.
 //
 // An agent declares what its device can do in an [Info]. The suite skips every case

@@ -23,7 +23,7 @@ func Example() {
 }
 
 func page(t testing.TB) string {
-	text, err := os.ReadFile("../../docs/agent-protocol.md")
+	text, err := os.ReadFile("../../docs/reference/agent-protocol.md")
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -70,7 +70,7 @@ func TestThePageHasEveryName(t *testing.T) {
 	text := page(t)
 	for _, name := range names {
 		if name != "" && !strings.Contains(text, "`"+name+"`") {
-			t.Errorf("docs/agent-protocol.md lacks `%s`", name)
+			t.Errorf("docs/reference/agent-protocol.md lacks `%s`", name)
 		}
 	}
 }

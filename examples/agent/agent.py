@@ -1,4 +1,4 @@
-"""The agent protocol of "softrdma conform", as docs/agent-protocol.md specifies it.
+"""The agent protocol of "softrdma conform", as docs/reference/agent-protocol.md specifies it.
 
     serve(MyDriver(), "127.0.0.1", 18791)
 

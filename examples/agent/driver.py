@@ -1,6 +1,6 @@
 """What a conformance agent needs of a device. A test bench subclasses Driver.
 
-The names and the meanings are those of docs/agent-protocol.md. A method that is not
+The names and the meanings are those of docs/reference/agent-protocol.md. A method that is not
 replaced answers "unsupported", which skips the cases that call it.
 """
 

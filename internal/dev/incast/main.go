@@ -1,7 +1,7 @@
 // Incast runs a 16-to-1 incast on the emulated network, with and without
-// DCQCN. It draws the plot of docs/emulation.md and prints that page's table.
+// DCQCN. It draws the plot of docs/reference/emulation.md and prints that page's table.
 //
-//	go run ./internal/dev/incast docs/incast.svg
+//	go run ./internal/dev/incast docs/reference/incast.svg
 package main
 
 import (

@@ -120,7 +120,7 @@ func TestParseLimits(t *testing.T) {
 }
 
 func TestManualCoversTheVocabulary(t *testing.T) {
-	page, err := os.ReadFile("../../../docs/faults.md")
+	page, err := os.ReadFile("../../../docs/reference/faults.md")
 	if err != nil {
 		t.Fatal(err)
 	}

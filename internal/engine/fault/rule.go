@@ -1,7 +1,7 @@
 // Package fault parses fault rules and applies them to packets.
 //
 // A rule is one action and any number of selectors, such as "drop=2%" or
-// "drop,op=ack,nth=3"; docs/faults.md has the vocabulary. An [Injector] does no
+// "drop,op=ack,nth=3"; docs/reference/faults.md has the vocabulary. An [Injector] does no
 // I/O and reads no clock, so the same rules, seed, packets and times always
 // give the same result.
 package fault

@@ -129,9 +129,9 @@ func manual() (table, sources string) {
 }
 
 func TestTheManualHasEveryFigureAndSource(t *testing.T) {
-	page, err := os.ReadFile("../../../docs/profiles.md")
+	page, err := os.ReadFile("../../../docs/reference/profiles.md")
 	table, sources := manual()
 	if text := strings.ReplaceAll(string(page), "\r", ""); err != nil || !strings.Contains(text, table) || !strings.Contains(text, sources) {
-		t.Errorf("docs/profiles.md (%v) must have:\n%s\n%s", err, table, sources)
+		t.Errorf("docs/reference/profiles.md (%v) must have:\n%s\n%s", err, table, sources)
 	}
 }

@@ -1,5 +1,5 @@
 // Package control is the protocol by which "softrdma ctl", "exec" and "stat" talk to a running cluster
-// or run. docs/control.md specifies it for other clients.
+// or run. docs/reference/control.md specifies it for other clients.
 //
 // A client connects to a Unix stream socket and sends requests, each a JSON object on one line. Each
 // request gets one response in the same form, once the change is in force.

@@ -176,7 +176,7 @@ func TestAProcessOutlivesOneOfItsDevices(t *testing.T) {
 	}
 }
 
-// TestTheProtocolByHand speaks it as docs/control.md describes it.
+// TestTheProtocolByHand speaks it as docs/reference/control.md describes it.
 func TestTheProtocolByHand(t *testing.T) {
 	t.Parallel()
 	u := newUser(t)

@@ -9,7 +9,7 @@ import (
 // A Kind is a sort of finding.
 type Kind string
 
-// The kinds. docs/analyze.md describes each.
+// The kinds. docs/reference/analyze.md describes each.
 const (
 	FatalNak          Kind = "fatal-nak"
 	NoResponse        Kind = "no-response"

@@ -16,9 +16,9 @@ import (
 func Pages(t testing.TB, root string) map[string]string {
 	t.Helper()
 	files := os.DirFS(root)
-	names, _ := fs.Glob(files, "docs/*.md") // the pattern is well formed
+	names, _ := fs.Glob(files, "docs/*/*.md") // the pattern is well formed
 	pages := make(map[string]string)
-	for _, name := range append(names, "README.md") {
+	for _, name := range append(names, "README.md", "docs/architecture.md") {
 		text, err := fs.ReadFile(files, name)
 		if err != nil {
 			t.Fatal(err)

@@ -49,7 +49,7 @@ func texts(t *testing.T, in io.Reader) (summary, packets string) {
 
 // The manual shows this very output.
 func TestTheManualsExample(t *testing.T) {
-	manual, err := os.ReadFile("../../../../docs/analyze.md")
+	manual, err := os.ReadFile("../../../../docs/reference/analyze.md")
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -57,7 +57,7 @@ func TestTheManualsExample(t *testing.T) {
 	lines := strings.SplitAfter(packets, "\n")
 	for _, want := range []string{summary, lines[0], lines[5] + lines[6] + lines[7]} {
 		if !strings.Contains(strings.ReplaceAll(string(manual), "\r", ""), want) {
-			t.Errorf("docs/analyze.md lacks:\n%s", want)
+			t.Errorf("docs/reference/analyze.md lacks:\n%s", want)
 		}
 	}
 }
