@@ -35,7 +35,7 @@ static void resize_srq(void) {
     srq = CHECK(ibv_create_srq(pd, &(struct ibv_srq_init_attr){.attr = {3, 1}}));
     connect_pair();
     CHECK(!post_receive(0) && !post_receive(1) && !post_receive(2) && post_receive(3));
-    CHECK(ibv_modify_srq(srq, &(struct ibv_srq_attr){.max_wr = 2}, IBV_SRQ_MAX_WR) == EINVAL);
+    CHECK(ibv_modify_srq(srq, &(struct ibv_srq_attr){.max_wr = 1}, IBV_SRQ_MAX_WR) == EINVAL);
     CHECK(!ibv_modify_srq(srq, &(struct ibv_srq_attr){.max_wr = 100, .srq_limit = 1},
                           IBV_SRQ_MAX_WR | IBV_SRQ_LIMIT));
     CHECK(!post_receive(3));
