@@ -31,7 +31,7 @@ func (e *Engine) Check() {
 	in := &inspector{engine: e, stacks: map[callers]*diag.Stack{}}
 	in.checker = check.New(func(d diag.Diagnostic) { in.stream.Add(d) })
 	in.Program = in.checker.NewProgram(e.nic.Link().Scheduler == nil)
-	in.timer = time.AfterFunc(wire.Never, func() { in.idle(in.Expire) })
+	in.timer = time.AfterFunc(wire.Never, func() { in.idle(func(now time.Duration) { in.Expire(now, now) }) })
 	e.inspector = in
 }
 
@@ -116,16 +116,24 @@ func (in *inspector) createdQP(q *engineQP) {
 		Made: in.origin(), SendCQ: &q.send.cq.checked, RecvCQ: &q.recv.cq.checked,
 		SendDepth: c.SendDepth, SendSpans: c.SendSpans, MaxInline: c.MaxInline,
 	}
-	if c.SRQ == nil {
+	if srq, shared := c.SRQ.(*engineSRQ); shared {
+		q.checked.SRQ, q.checked.SRQDepth = srq.srq, srq.queue.depth
+	} else {
 		q.checked.RecvDepth, q.checked.RecvSpans = c.RecvDepth, c.RecvSpans
 	}
 	in.AddQP(q.checked, q.qp)
 }
 
 // changingQP comes before a call that may end a QP's requests. Without the checker they would have left by now.
-func (in *inspector) changingQP() {
-	if in != nil && in.Due() != wire.Never {
-		in.Release()
+func (in *inspector) changingQP(q *engineQP) {
+	if in != nil && q.checked.Release() {
+		in.engine.nic.SendNow()
+	}
+}
+
+// closing does the same for the whole device.
+func (in *inspector) closing() {
+	if in != nil && in.Release() {
 		in.engine.nic.SendNow()
 	}
 }
@@ -158,9 +166,14 @@ func (in *inspector) pushed(c *roce.Completion) {
 }
 
 // waiting says that the program has found nothing to do. It takes the lock itself.
-func (in *inspector) waiting() {
+func (in *inspector) waiting() { in.wait(check.Wait{}) }
+
+// blocking says that the program is going to sleep. It takes the lock itself.
+func (in *inspector) blocking() { in.wait(check.Wait{Asleep: true}) }
+
+func (in *inspector) wait(w check.Wait) {
 	if in != nil {
-		in.idle(func(now time.Duration) { in.Idle(now, true) })
+		in.idle(func(now time.Duration) { in.Waiting(w, now) })
 	}
 }
 
@@ -186,7 +199,7 @@ func (in *inspector) sleeping(cq *engineCQ) {
 	if in == nil {
 		return
 	}
-	in.waiting()
+	in.blocking()
 	in.engine.nic.Lock()
 	defer in.engine.nic.Unlock()
 	if cq.armed == armedForAll && cq.events == 0 && cq.entries.Len() > 0 {

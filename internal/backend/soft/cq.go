@@ -139,7 +139,7 @@ func (cq *engineCQ) Poll(out []roce.Completion) (n int, err error) {
 }
 
 func (cq *engineCQ) Wait(ctx context.Context) error {
-	cq.engine.inspector.waiting()
+	cq.engine.inspector.blocking()
 	err := cq.engine.await(ctx, cq.ready, func() bool { return cq.entries.Len() == 0 })
 	if errors.Is(err, context.DeadlineExceeded) {
 		return cq.explainTimeout(err)

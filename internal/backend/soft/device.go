@@ -199,7 +199,7 @@ func (e *Engine) NextEvent(ctx context.Context) (backend.Event, error) {
 
 // Close stops the device and closes its link.
 func (e *Engine) Close() error {
-	_ = e.do(func() error { e.inspector.changingQP(); return nil }) // it may be closed already
+	_ = e.do(func() error { e.inspector.closing(); return nil }) // it may be closed already
 	e.closeIDs()
 	err := e.nic.Close()
 	e.nic.Lock()

@@ -86,7 +86,7 @@ func (q *engineQP) Modify(attr roce.QPAttr, mask roce.AttrMask) error {
 
 // modify needs the lock.
 func (q *engineQP) modify(attr roce.QPAttr, mask roce.AttrMask) error {
-	q.engine.inspector.changingQP()
+	q.engine.inspector.changingQP(q)
 	err := q.qp.Modify(attr, mask)
 	if err == nil {
 		q.engine.inspector.modifiedQP(q, &attr, mask)
@@ -186,7 +186,7 @@ func (q *engineQP) Counters() (roce.Counters, error) {
 
 func (q *engineQP) Close() error {
 	return q.close(func() error {
-		q.engine.inspector.changingQP()
+		q.engine.inspector.changingQP(q)
 		err := q.qp.Close()
 		if err == nil {
 			q.engine.inspector.closedQP(q)

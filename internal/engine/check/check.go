@@ -22,13 +22,14 @@ type Checker struct {
 	report  func(diag.Diagnostic)
 	regions map[uint32]*Region // by key
 	qps     map[uint32]*QP     // by number
+	shared  map[sharing]int    // the number of QPs
 	scratch []byte
 	segment [1]roce.Segment
 }
 
 // New returns a checker that gives its findings to report, which must not block.
 func New(report func(diag.Diagnostic)) *Checker {
-	return &Checker{report: report, regions: map[uint32]*Region{}, qps: map[uint32]*QP{}}
+	return &Checker{report: report, regions: map[uint32]*Region{}, qps: map[uint32]*QP{}, shared: map[sharing]int{}}
 }
 
 // An Origin says who made an object, and where.
@@ -50,6 +51,12 @@ type CQ struct {
 	Made Origin
 	Size int // as the program asked for it
 	fed  int
+}
+
+// A sharing is an SRQ whose receives complete in a CQ.
+type sharing struct {
+	srq *roce.SRQ
+	cq  *CQ
 }
 
 func (c *Checker) feed(cq *CQ, depth int, by *QP) {

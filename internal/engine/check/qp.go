@@ -19,6 +19,8 @@ type QP struct {
 	// The sizes are as the program asked for them.
 	SendDepth, RecvDepth, SendSpans, RecvSpans, MaxInline int
 	SignalAll                                             bool
+	SRQ                                                   *roce.SRQ // or nil
+	SRQDepth                                              int
 
 	program  *Program
 	checker  *Checker
@@ -27,6 +29,7 @@ type QP struct {
 	fetches  ring.Ring[ring.Place] // the READs and atomics among them
 	fence    ring.Place            // the latest request with a fence
 	held     int                   // how many of the newest may not begin
+	hold     *hold                 // what keeps them
 	bounced  int                   // how many have met an RNR NAK and are not known to have arrived
 
 	senderTold bool // the peer has had a note of a SEND that came early
@@ -57,7 +60,8 @@ type piece struct {
 
 // A Post is what a front end knows of the call that posted a request.
 type Post struct {
-	Stack *diag.Stack
+	Stack  *diag.Stack
+	Thread uint32 // the same as in its [Wait]
 	// Digest, if Digested, is of the spans' addresses as they were before the call returned.
 	// Otherwise the checker reads the buffer now, which is sound but may be too late to see a change.
 	Digest   uint64
@@ -70,15 +74,31 @@ func (p *Program) AddQP(qp *QP, transport *roce.QP) {
 	c := p.checker
 	qp.program, qp.checker, qp.qp, c.qps[transport.Number()] = p, c, transport, qp
 	c.feed(qp.SendCQ, qp.SendDepth, qp)
-	c.feed(qp.RecvCQ, qp.RecvDepth, qp)
+	c.feed(qp.RecvCQ, qp.receives(+1), qp)
 	qp.checkLimits()
+}
+
+// receives counts the QP in or out of its receive CQ, and returns how many receives come or go with it.
+// An SRQ counts once for each CQ.
+func (qp *QP) receives(change int) int {
+	if qp.SRQ == nil {
+		return qp.RecvDepth
+	}
+	shared, link := qp.checker.shared, sharing{qp.SRQ, qp.RecvCQ}
+	before := shared[link]
+	if shared[link] += change; shared[link] == 0 {
+		delete(shared, link)
+	} else if before > 0 {
+		return 0
+	}
+	return qp.SRQDepth
 }
 
 // Remove follows the destruction of the queue pair.
 func (qp *QP) Remove() {
 	qp.trim(0)
 	qp.SendCQ.fed -= qp.SendDepth
-	qp.RecvCQ.fed -= qp.RecvDepth
+	qp.RecvCQ.fed -= qp.receives(-1)
 	delete(qp.checker.qps, qp.qp.Number())
 	// A sender on this device has had its own note, with the stack of the post.
 	counters := qp.qp.Counters()
@@ -142,7 +162,7 @@ func (qp *QP) Posted(from *roce.SendRequest, post Post, now time.Duration) {
 			}
 		}
 	}
-	qp.program.hold(qp, post.Stack, now)
+	qp.program.keep(qp, post, now)
 }
 
 func (qp *QP) describe(r *request, from *roce.SendRequest) {
@@ -206,7 +226,7 @@ func (qp *QP) Departing(behind int, again bool) {
 // peer returns the other end of a connection, if that is on this device.
 func (qp *QP) peer() *QP {
 	peer := qp.checker.qps[qp.qp.Query().DestQPN]
-	if peer == nil || qp.qp.Transport() != wire.RC || peer.qp.Query().DestQPN != qp.qp.Number() {
+	if peer == nil || qp.qp.Transport() == wire.UD || peer.qp.Query().DestQPN != qp.qp.Number() {
 		return nil
 	}
 	return peer
@@ -259,24 +279,4 @@ func (r *request) describeBuffer() string {
 		text += fmt.Sprintf(", and %d more SGEs", more)
 	}
 	return text
-}
-
-// checkClosing reports the requests that certainly still need a region. A message that has left may
-// have been answered, though its ACK has not come.
-func (qp *QP) checkClosing(region *Region, call *diag.Stack) (released bool) {
-	for r := range qp.pending() {
-		unfinished := r.fetches() || !r.departed || qp.qp.AwaitsReceive()
-		if unfinished && slices.ContainsFunc(r.local, func(p piece) bool { return p.region == region }) {
-			qp.checker.report(diag.Diagnostic{
-				Kind: diag.RegionInUse, Process: qp.Made.Process, Object: region.name(),
-				Message: fmt.Sprintf("%s was closed while a %v on %s was unfinished (%s)", region.name(), r.op, qp.name(), r.describeBuffer()),
-				Events:  []diag.Event{{What: "The region was closed", Stack: call}, {What: "The request was posted", Stack: r.stack}},
-			})
-			released = qp.held > 0
-		}
-	}
-	if released {
-		qp.release(0)
-	}
-	return released
 }

@@ -60,6 +60,11 @@ func (r *Region) Closing(call *diag.Stack) (released bool) {
 	for qp := range r.users {
 		released = qp.checkClosing(r, call) || released
 	}
+	for _, h := range r.program.holds {
+		for _, qp := range h.qps {
+			released = qp.checkRevoking(r, call) || released
+		}
+	}
 	return released
 }
 

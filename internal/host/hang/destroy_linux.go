@@ -50,7 +50,8 @@ func (d *Destroys) follow(p Process) {
 		if due, more = d.takeDue(p); len(due) == 0 {
 			continue
 		}
-		waits := slices.DeleteFunc(sleeps(p), func(s sleep) bool { return s.number != unix.SYS_FUTEX })
+		waits, _ := sleeps(p)
+		waits = slices.DeleteFunc(waits, func(s sleep) bool { return s.number != unix.SYS_FUTEX })
 		for object, call := range due {
 			var head [16]byte
 			if slices.ContainsFunc(waits, func(s sleep) bool { return s.args[0]-object < objectSize }) &&

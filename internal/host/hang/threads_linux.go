@@ -1,13 +1,11 @@
 package hang
 
 import (
-	"bytes"
 	"encoding/binary"
 	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
@@ -27,33 +25,55 @@ type Process interface {
 type sleep struct {
 	task   string // the thread's folder in /proc
 	number int
-	args   [2]uint64
+	args   [4]uint64
 }
 
-func sleeps(p Process) (all []sleep) {
+// sleeps returns the threads that are in a system call, and the number of all threads.
+func sleeps(p Process) (all []sleep, threads int) {
 	tasks, _ := filepath.Glob(fmt.Sprintf("/proc/%d/task/*", p.PID())) // the pattern is valid
 	for _, task := range tasks {
 		text, _ := os.ReadFile(task + "/syscall") // a thread that has ended or is running gives no numbers
 		s := sleep{task: task}
-		if _, err := fmt.Sscan(string(text), &s.number, &s.args[0], &s.args[1]); err == nil {
+		if _, err := fmt.Sscan(string(text), &s.number, &s.args[0], &s.args[1], &s.args[2], &s.args[3]); err == nil {
 			all = append(all, s)
 		}
 	}
-	return all
+	return all, len(tasks)
 }
 
-// SleepsOn reports whether a thread is waiting for input from the pipe with an inode number.
-func SleepsOn(p Process, inode uint64) bool {
+// A Sleep says how much of a process is waiting for something.
+type Sleep int
+
+// The extents of a sleep.
+const (
+	NoThread     Sleep = iota
+	OneThread          // or more, while others may act
+	WholeProcess       // any other threads wait for one another, with no timeout
+)
+
+// SleepOn returns how much of a process is waiting for input from the pipe with an inode number.
+func SleepOn(p Process, inode uint64) Sleep {
 	pipe := fmt.Sprintf("pipe:[%d]", inode)
-	for _, s := range sleeps(p) {
+	all, others := sleeps(p)
+	found := false
+	for _, s := range all {
 		if slices.ContainsFunc(s.descriptors(p), func(fd int) bool { return s.leadsTo(fd, pipe, 0) }) {
-			return true
+			found = true
+			others--
+		} else if timeout := s.args[3]; s.number == unix.SYS_FUTEX && timeout == 0 {
+			others--
 		}
 	}
-	return false
+	switch {
+	case !found:
+		return NoThread
+	case others > 0:
+		return OneThread
+	}
+	return WholeProcess
 }
 
-// descriptors returns those that a system call waits for.
+// descriptors returns those that a system call waits to read.
 func (s *sleep) descriptors(p Process) (fds []int) {
 	const most, pollEntry = 1 << 16, 8
 	switch s.number {
@@ -63,7 +83,9 @@ func (s *sleep) descriptors(p Process) (fds []int) {
 		list := make([]byte, min(s.args[1], most)*pollEntry)
 		if p.CopyIn(s.args[0], list) == nil {
 			for entry := range slices.Chunk(list, pollEntry) {
-				fds = append(fds, int(int32(binary.NativeEndian.Uint32(entry))))
+				if binary.NativeEndian.Uint16(entry[4:])&(unix.POLLIN|unix.EPOLLRDNORM) != 0 {
+					fds = append(fds, int(int32(binary.NativeEndian.Uint32(entry))))
+				}
 			}
 		}
 	case unix.SYS_PSELECT6, sysSelect:
@@ -89,32 +111,11 @@ func (s *sleep) leadsTo(fd int, file string, depth int) bool {
 	info, _ := os.ReadFile(fmt.Sprintf("%s/fdinfo/%d", s.task, fd))
 	for line := range strings.Lines(string(info)) {
 		var watched int
-		if _, err := fmt.Sscanf(line, "tfd: %d", &watched); err == nil && s.leadsTo(watched, file, depth+1) {
+		var events uint32
+		_, err := fmt.Sscanf(line, "tfd: %d events: %x", &watched, &events)
+		if err == nil && events&(unix.EPOLLIN|unix.EPOLLRDNORM) != 0 && s.leadsTo(watched, file, depth+1) {
 			return true
 		}
 	}
 	return false
-}
-
-// AwaitProcessor waits, for a second at most, while a thread is ready to run and gets no processor.
-func AwaitProcessor(thread int) {
-	first := processorTime(thread)
-	for end := time.Now().Add(time.Second); first >= 0 && time.Now().Before(end); time.Sleep(500 * time.Microsecond) {
-		stat, _ := os.ReadFile(fmt.Sprintf("/proc/%d/stat", thread))
-		ready := bytes.HasPrefix(stat[bytes.LastIndexByte(stat, ')')+1:], []byte(" R"))
-		if !ready || processorTime(thread)-first > 100*time.Microsecond {
-			return
-		}
-	}
-}
-
-// processorTime returns how long a thread has run, or -1 if /proc does not tell.
-func processorTime(thread int) time.Duration {
-	text, _ := os.ReadFile(fmt.Sprintf("/proc/%d/schedstat", thread))
-	word, _, _ := strings.Cut(string(text), " ")
-	ran, err := strconv.ParseInt(word, 10, 64)
-	if err != nil || ran == 0 {
-		return -1
-	}
-	return time.Duration(ran)
 }

@@ -30,8 +30,9 @@ func TestLayoutMatchesC(t *testing.T) {
 	facts := map[string]uintptr{
 		"sizeof(struct page)": unsafe.Sizeof(p), "HANDLES": Handles, "DEVICES": Devices, "MODE_VERBS": ModeVerbs, "MODE_CM": ModeCM,
 		"sizeof(struct request)": uintptr(binary.Size(Request{})), "sizeof(struct order)": uintptr(binary.Size(Order{})),
-		"sizeof(struct note)": uintptr(binary.Size(Note{})), "NOTE_DETACHED": uintptr(Detached),
-		"OP_INSPECT": uintptr(Inspect), "MARKS": MarkCount, "REGION_SHIFT": RegionShift, "MIDDLE_SHIFT": MiddleShift,
+		"sizeof(struct note)": uintptr(binary.Size(Note{})), "NOTE_EXITING": uintptr(Exiting),
+		"sizeof(struct loss)": uintptr(binary.Size(Loss{})), "LOSS_DETACHED": uintptr(Detached), "CALLERS": callers,
+		"OP_LOSE": uintptr(Lose), "MARKS": MarkCount, "REGION_SHIFT": RegionShift, "MIDDLE_SHIFT": MiddleShift,
 		"ORDER_WATCH": uintptr(Watch), "ARMED_ALL": ArmedAll,
 		"NOTE_RECLAIM": uintptr(Reclaim), "PURGED": Purged,
 	}

@@ -16,6 +16,7 @@ const (
 	Notify  // the address holds a [Note] for a verbs context
 	Exec    // the address holds a [Launch]
 	Inspect // under --check, the address holds a [Note] that is for no one context
+	Lose    // under --check, the address holds a [Loss]
 )
 
 // A Request is the first message of a connection.
@@ -61,11 +62,6 @@ const (
 
 	Stack // Handle return addresses lie at Address; the answer in Value is their site
 	Exiting
-	Freed // this and the rest: site Handle releases Value bytes at Address
-	Unmapped
-	Replaced
-	Trimmed
-	Detached
 )
 
 // A Note tells of something that has happened inside the program.

@@ -54,6 +54,8 @@ func (h *host) dispatch(c *caller, request *shim.Request, fd int) error {
 		return nil
 	case shim.Inspect:
 		return h.inspect(c, request.Address)
+	case shim.Lose:
+		return h.lose(c, request.Address)
 	case shim.OpenPage, shim.OpenVerbs, shim.OpenCM:
 		file, err := h.open(c, request)
 		if err != nil {

@@ -12,7 +12,6 @@ import (
 	"github.com/softrdma/softrdma/internal/host/hang"
 	"github.com/softrdma/softrdma/internal/host/shim"
 	"github.com/softrdma/softrdma/internal/host/stacks"
-	"github.com/softrdma/softrdma/internal/host/uverbs"
 	"github.com/softrdma/softrdma/roce"
 )
 
@@ -22,37 +21,45 @@ func (h *host) inspect(c *caller, addr uint64) error {
 	if err != nil || !h.config.Check {
 		return syscall.EINVAL
 	}
-	page := uint64(os.Getpagesize())
-	start, length := note.Address, (note.Value+page-1)/page*page
-	lose := func(start, length uint64, how string) {
-		for _, verbs := range h.plugged() {
-			verbs.Lose(c.process, start, length, how, h.log.stacks.Get(note.Handle))
-		}
-	}
-	switch {
-	case note.Kind == shim.Stack:
+	if note.Kind == shim.Stack {
 		note.Value = uint64(h.log.stacks.Add(c.returns(note), c.maps()))
 		return c.CopyOut(addr, devfile.Encode(note))
-	case note.Kind == shim.Exiting:
+	}
+	for _, verbs := range h.plugged() { // the process is exiting
+		verbs.ReleaseHeld()
+	}
+	return nil
+}
+
+// lose tells the devices which of a process's pages a call has taken away.
+func (h *host) lose(c *caller, addr uint64) error {
+	loss, err := devfile.Load[shim.Loss](c, addr)
+	if err != nil || !h.config.Check {
+		return syscall.EINVAL
+	}
+	tell := func(start, end uint64) {
+		part := *loss
+		part.Start, part.End = start, end
 		for _, verbs := range h.plugged() {
-			verbs.ReleaseHeld()
+			verbs.Lose(c.process, part)
 		}
-	case note.Kind == shim.Freed:
-		lose(start, note.Value, uverbs.Freed)
+	}
+	page := uint64(os.Getpagesize())
+	start, end := loss.Start, (loss.End+page-1)/page*page
+	switch {
+	case loss.Kind == shim.Freed:
+		tell(start, loss.End)
 	case start%page != 0: // Linux will refuse the call
-	case note.Kind == shim.Unmapped:
-		lose(start, length, "unmapped")
-	case note.Kind == shim.Replaced:
-		lose(start, length, "replaced")
+	case loss.Kind == shim.Unmapped || loss.Kind == shim.Replaced:
+		tell(start, end)
 	default:
 		for line := range strings.Lines(c.maps()) {
 			m := stacks.ParseMapping(line)
-			from, to := max(m.Start, start), min(m.End, start+length)
 			// Shared memory gets the same pages back after it is trimmed.
-			if note.Kind == shim.Trimmed && from < to && strings.HasSuffix(m.Permissions, "p") {
-				lose(from, to-from, "trimmed")
-			} else if note.Kind == shim.Detached && m.Start-m.Offset == start && strings.HasPrefix(m.Path, "/SYSV") {
-				lose(m.Start, m.End-m.Start, "detached")
+			if loss.Kind == shim.Trimmed && strings.HasSuffix(m.Permissions, "p") {
+				tell(max(m.Start, start), min(m.End, end))
+			} else if loss.Kind == shim.Detached && m.Start-m.Offset == start && strings.HasPrefix(m.Path, "/SYSV") {
+				tell(m.Start, m.End)
 			}
 		}
 	}
@@ -73,10 +80,10 @@ func (c *caller) returns(note *shim.Note) []uint64 {
 
 // maps returns the text of the process's /proc/PID/maps, or nothing.
 func (p process) maps() string {
-	text, _ := os.ReadFile(fmt.Sprintf("/proc/%d/maps", p.thread()))
 	if !procIsOurs() {
 		return ""
 	}
+	text, _ := os.ReadFile(fmt.Sprintf("/proc/%d/maps", p.thread()))
 	return string(text)
 }
 

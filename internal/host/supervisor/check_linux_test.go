@@ -113,6 +113,14 @@ func TestCheckReports(t *testing.T) {
 			t.Errorf("status %d and notes %v:\n%s", v.status, got, v.stderr)
 		}
 	})
+	run("an SRQ feeds its CQ once, and each leak has its stack", func(t *testing.T, u *user) {
+		contains(t, u.judge("run", "--check", program, "shared_queue").stderr, "a CQ of 113 entries is fed by queues of 114")
+		v := u.judge("run", "--check", program, "shared_queue", "fixed")
+		contains(t, v.stderr, "a PD was never destroyed, in open_device ", "an SRQ was never destroyed, in shared_queue ", "a window was never")
+		if slices.Contains(v.kinds(true), "small-cq") || strings.Count(v.stderr, "a PD was") != 1 {
+			t.Error(v.stderr)
+		}
+	})
 	run("in a cluster", func(t *testing.T, u *user) {
 		v := u.judge("cluster", "--nodes", "2", "--check", "--", u.binary, "exec", "node2", "--", program, "stale_region__freed")
 		if v.status != 1 {

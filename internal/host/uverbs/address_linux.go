@@ -83,6 +83,7 @@ func (c *call) createAH(in *createAH, out *handleOnly) error {
 	}
 	c.doubtGID(in.GIDIndex)
 	out.Handle = c.ahs.Add(ah)
+	c.page.inspector.created(c, anAH, out.Handle)
 	c.driverOut = devfile.Encode(uint64(out.Handle)) // by which requests name it
 	return nil
 }

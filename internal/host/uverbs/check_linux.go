@@ -22,16 +22,18 @@ const (
 	sendSiteAt     = 160
 	sendDigestedAt = 164
 	sendWritesAt   = 168
+	sendThreadAt   = 172
 )
 
 // An inspector feeds the checker with what the processes of one page do. Without --check it is nil,
 // and its methods do nothing. They need the device's lock.
 type inspector struct {
 	*check.Program
-	page   *Page
-	device *Device
-	shared *shim.Checks
-	marks  markCounts
+	page    *Page
+	device  *Device
+	shared  *shim.Checks
+	marks   markCounts
+	origins map[*Context]map[object]origin
 
 	timer    *time.Timer
 	timerDue time.Duration
@@ -43,6 +45,7 @@ func newInspector(p *Page) *inspector {
 		return nil
 	}
 	in := &inspector{Program: d.checker.NewProgram(true), page: p, device: d, shared: &p.shared.Checks, marks: markCounts{}, timerDue: wire.Never}
+	in.origins = map[*Context]map[object]origin{}
 	in.WriteCount = &in.shared.Writes
 	in.timer = time.AfterFunc(wire.Never, in.expire)
 	return in
@@ -57,7 +60,42 @@ func (in *inspector) asked(c *call, object string, f profile.Figure, value uint3
 	}
 }
 
+// An object is one that has no state of its own in the checker. Its entry lasts until its handle is used again.
+type object struct {
+	kind   string
+	handle uint32
+}
+
+type origin struct {
+	check.Origin
+	depth int // of an SRQ, as the program asked for it
+}
+
+// The kinds of object.
+const aPD, aWindow, anAH, anSRQ = "a PD", "a window", "an address handle", "an SRQ"
+
+func (in *inspector) created(c *call, kind string, handle uint32) {
+	if in != nil {
+		in.remember(c, object{kind, handle}, 0)
+	}
+}
+
+func (in *inspector) remember(c *call, o object, depth uint32) {
+	if in.origins[c.Context] == nil {
+		in.origins[c.Context] = map[object]origin{}
+	}
+	in.origins[c.Context][o] = origin{c.origin(), int(depth)}
+}
+
 // ---- Queues ----
+
+func (in *inspector) createdSRQ(c *call, handle uint32, a srqAttr) {
+	if in != nil {
+		in.remember(c, object{anSRQ, handle}, a.Size)
+		in.asked(c, anSRQ, profile.SRQDepth, a.Size)
+		in.asked(c, anSRQ, profile.SRQSpans, a.SGE)
+	}
+}
 
 func (in *inspector) createdCQ(c *call, cq *cq, size uint32) {
 	if in != nil {
@@ -91,7 +129,9 @@ func (in *inspector) createdQP(c *call, qp *qp, a *qpInitAttr) {
 		Made: c.origin(), SendCQ: qp.sendCQ.checked, RecvCQ: qp.recvCQ.checked, SignalAll: a.SignalAll,
 		SendDepth: int(a.Caps.SendWR), SendSpans: int(a.Caps.SendSGE), MaxInline: int(a.Caps.Inline),
 	}
-	if !a.HasSRQ {
+	if a.HasSRQ {
+		qp.checked.SRQ, qp.checked.SRQDepth = c.srqs.Get(a.SRQ).SRQ, in.origins[c.Context][object{anSRQ, a.SRQ}].depth
+	} else {
 		qp.checked.RecvDepth, qp.checked.RecvSpans = int(a.Caps.RecvWR), int(a.Caps.RecvSGE)
 	}
 	in.AddQP(qp.checked, qp.QP)
@@ -99,9 +139,8 @@ func (in *inspector) createdQP(c *call, qp *qp, a *qpInitAttr) {
 }
 
 // changingQP comes before a call that may end a QP's requests. Without --check they would have left by now.
-func (in *inspector) changingQP() {
-	if in != nil && in.Due() != wire.Never {
-		in.Release()
+func (in *inspector) changingQP(qp *qp) {
+	if in != nil && qp.checked.Release() {
 		in.device.nic.SendNow()
 	}
 }
@@ -138,11 +177,13 @@ func (in *inspector) closing(x *Context) {
 		checker.Leaked("a region", r.checked.Made)
 		in.removeRegion(r)
 	}
-	for object, count := range map[string]int{"an SRQ": x.srqs.Len(), "a window": x.mws.Len(), "an address handle": x.ahs.Len()} {
-		for range count {
-			checker.Leaked(object, check.Origin{Process: x.owner})
+	for o, made := range in.origins[x] {
+		if o.kind == aPD && x.pds.Get(o.handle) != nil || o.kind == aWindow && x.mws.Get(o.handle) != nil ||
+			o.kind == anAH && x.ahs.Get(o.handle) != nil || o.kind == anSRQ && x.srqs.Get(o.handle) != nil {
+			checker.Leaked(o.kind, made.Origin)
 		}
 	}
+	delete(in.origins, x)
 }
 
 // ---- Posts ----
@@ -180,7 +221,7 @@ func (in *inspector) posted(qp *qp, r *roce.SendRequest, slot []byte) {
 	var post check.Post
 	if order := binary.NativeEndian; qp.stamped != nil {
 		post = check.Post{
-			Stack: in.stack(order.Uint32(slot[sendSiteAt:])), Writes: order.Uint32(slot[sendWritesAt:]),
+			Stack: in.stack(order.Uint32(slot[sendSiteAt:])), Thread: order.Uint32(slot[sendThreadAt:]), Writes: order.Uint32(slot[sendWritesAt:]),
 			Digest: order.Uint64(slot[sendDigestAt:]), Digested: order.Uint32(slot[sendDigestedAt:]) != 0,
 		}
 		in.shared.Holding.Store(1)
@@ -191,13 +232,13 @@ func (in *inspector) posted(qp *qp, r *roce.SendRequest, slot []byte) {
 
 func (in *inspector) stack(site uint32) *diag.Stack { return in.device.config.Stacks.Get(site) }
 
-// answeredDoorbells releases what an empty poll has asked for.
+// answeredDoorbells releases what a thread is waiting for.
 func (in *inspector) answeredDoorbells() {
 	if in == nil {
 		return
 	}
-	if idle := in.shared.Idle.Swap(0); idle != 0 {
-		in.Idle(in.device.nic.Now(), uint32(idle) == in.page.shared.Progress.Load())
+	if thread, asleep, progress := in.shared.TakeWaiter(); thread != 0 {
+		in.Waiting(check.Wait{Thread: thread, Asleep: asleep, Outdated: progress != in.page.shared.Progress.Load()}, in.device.nic.Now())
 	}
 	in.setTimer()
 }
@@ -212,21 +253,29 @@ func (in *inspector) setTimer() {
 	}
 }
 
-// expire releases requests whose time is up. The time does not count while their thread waits for a processor.
+// expire releases requests whose time is up. On a busy machine their thread may have had none of that time, so it gets a turn first.
 func (in *inspector) expire() {
 	n := in.device.nic
 	n.Lock()
 	defer n.Unlock()
-	if due := in.Due(); !in.page.closed.Load() && n.Now() >= due && in.Patient() {
-		thread := in.shared.Poster.Load()
+	due := n.Now()
+	for _, thread := range in.Overdue(due) {
 		n.Unlock()
-		hang.AwaitProcessor(int(thread))
+		hang.AwaitTurn(int(thread), func() bool { return in.calling(thread) })
 		n.Lock()
 	}
 	if in.timerDue = wire.Never; !in.page.closed.Load() {
-		in.Expire(n.Now())
+		in.page.answerDoorbells()
+		in.Expire(due, n.Now())
 		in.setTimer()
 	}
+}
+
+// calling takes the lock itself, which keeps the page mapped.
+func (in *inspector) calling(thread uint32) bool {
+	in.device.nic.Lock()
+	defer in.device.nic.Unlock()
+	return !in.page.closed.Load() && in.shared.Calling(thread)
 }
 
 // ReleaseHeld sends the requests that --check is holding back, because a process is about to exit.
@@ -235,8 +284,9 @@ func (d *Device) ReleaseHeld() {
 	defer d.nic.Unlock()
 	d.answerDoorbells()
 	for p := range d.pages.All() {
-		p.inspector.changingQP()
+		p.inspector.Release()
 	}
+	d.nic.SendNow()
 }
 
 // stackAt returns the stack of a site that the shim has left in the page.

@@ -14,6 +14,7 @@ func (c *call) allocPD(_ *uint64, out *handleOnly) error {
 		return devfile.Doing("allocate PD", err)
 	}
 	out.Handle = c.pds.Add(c.device.nic.Engine().AllocPD())
+	c.page.inspector.created(c, aPD, out.Handle)
 	return nil
 }
 
@@ -46,6 +47,7 @@ func (c *call) allocMW(in *allocMW, out *allocMWResponse) error {
 		return err
 	}
 	*out = allocMWResponse{c.mws.Add(mw), mw.Key()}
+	c.page.inspector.created(c, aWindow, out.Handle)
 	return nil
 }
 

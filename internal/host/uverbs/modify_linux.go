@@ -41,7 +41,7 @@ func (c *call) modifyQP(in *modifyQP, _ *none) error {
 		return refusal.New(syscall.EPERM, "modify QP %#06x to %v: Linux allows a Q_Key with its top bit set (%#x) only with CAP_NET_RAW",
 			qp.Number(), attr.State, attr.QKey)
 	}
-	c.page.inspector.changingQP()
+	c.page.inspector.changingQP(qp)
 	if err := qp.Modify(attr, mask); err != nil {
 		return err
 	}

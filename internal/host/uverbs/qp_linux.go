@@ -175,7 +175,7 @@ func (c *call) createQPEx(in *createQPEx, out *extended[createQPResponse]) error
 func (c *call) destroyQP(in *handleQuery, out *eventCount) error {
 	qp, err := c.findQP(in.Handle)
 	if err == nil {
-		c.page.inspector.changingQP()
+		c.page.inspector.changingQP(qp)
 		err = qp.destroy()
 	}
 	if err == nil {

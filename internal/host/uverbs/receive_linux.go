@@ -74,10 +74,9 @@ func (c *call) createSRQ(in *createSRQ, out *createSRQResponse) error {
 	if s.queue, err = c.newReceiveQueue(in.Attr.Size, max(in.Attr.SGE, 1)); err != nil {
 		return err
 	}
-	c.page.inspector.asked(c, "an SRQ", profile.SRQDepth, in.Attr.Size)
-	c.page.inspector.asked(c, "an SRQ", profile.SRQSpans, in.Attr.SGE)
 	s.SRQ = pd.CreateSRQ(&s.queue, func() { s.raise(roce.EventSRQLimit) })
 	*out = createSRQResponse{Handle: c.srqs.Add(s), Size: s.size(), SGE: s.queue.maxSpans}
+	c.page.inspector.createdSRQ(c, out.Handle, in.Attr)
 	c.driverOut = append(devfile.Encode(s.queue.place), devfile.Encode(uint64(out.Handle))...)
 	return nil
 }

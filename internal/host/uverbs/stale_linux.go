@@ -4,6 +4,7 @@ import (
 	"iter"
 	"maps"
 	"slices"
+	"sync/atomic"
 
 	"github.com/softrdma/softrdma/internal/base/diag"
 	"github.com/softrdma/softrdma/internal/engine/check"
@@ -20,7 +21,15 @@ import (
 var cacheLibraries = []string{"libucs.", "libuct", "libfabric.", "libopen-pal.", "mca_rcache_"}
 
 // A space holds the pinned regions of one process, by each unit of addresses that they touch.
-type space map[uint64]map[*check.Region]bool
+type space map[uint64]map[*check.Region]registration
+
+type registration struct {
+	serial uint64
+	cached bool // by one of the cacheLibraries
+}
+
+// registrations counts those of all devices, since one loss of memory concerns them all.
+var registrations atomic.Uint64
 
 // markCounts says how many regions have set each mark of a page.
 type markCounts map[mark]int
@@ -99,15 +108,16 @@ func (in *inspector) index(r *check.Region, change int) {
 	}
 	s := spaces[r.Memory]
 	cached := r.Made.Stack != nil && slices.ContainsFunc(r.Made.Stack.Frames, func(f diag.Frame) bool { return stacks.InModule(f, cacheLibraries...) })
-	if !cached {
+	made := registration{registrations.Add(1), cached}
+	if in.shared.NewestRegion.Store(made.serial); !cached {
 		in.marks.add(&in.shared.Middles, (r.Addr+r.Length/2)>>shim.MiddleShift, change)
 	}
 	for unit := range units(r.Addr, r.Length) {
 		in.marks.add(&in.shared.Regions, unit, change)
 		if s[unit] == nil {
-			s[unit] = map[*check.Region]bool{}
+			s[unit] = map[*check.Region]registration{}
 		}
-		if s[unit][r] = cached; change < 0 {
+		if s[unit][r] = made; change < 0 {
 			delete(s[unit], r)
 		}
 		if len(s[unit]) == 0 {
@@ -119,24 +129,24 @@ func (in *inspector) index(r *check.Region, change int) {
 	}
 }
 
-// Freed is how memory is lost to free, realloc or brk.
-const Freed = "freed"
-
 // Lose tells the checker that some of a process's addresses no longer have their pages.
-func (d *Device) Lose(memory roce.Memory, addr, length uint64, how string, call *diag.Stack) {
+func (d *Device) Lose(memory roce.Memory, loss shim.Loss) {
+	if loss.Start >= loss.End {
+		return
+	}
 	d.nic.Lock()
 	defer d.nic.Unlock()
-	s := d.spaces[memory]
-	candidates := units(addr, length)
+	s, length := d.spaces[memory], loss.End-loss.Start
+	candidates := units(loss.Start, length)
 	if length>>shim.RegionShift > uint64(len(s)) {
 		candidates = maps.Keys(s)
 	}
 	for unit := range candidates {
-		for r, cached := range s[unit] {
+		for r, made := range s[unit] {
 			// A region may cover whole pages, and so its block's neighbours. Those come and go harmlessly.
-			ownBlock := max(addr, r.Addr)+r.Length/2 < min(addr+length, r.Addr+r.Length)
-			if how != Freed || ownBlock && !cached {
-				r.Lose(addr, length, how, call)
+			ownBlock := max(loss.Block, r.Addr)+r.Length/2 < min(loss.End, r.Addr+r.Length)
+			if made.serial <= loss.NewestRegion && (loss.Kind != shim.Freed || ownBlock && !made.cached) {
+				r.Lose(loss.Start, length, loss.Kind.String(), d.config.Stacks.Get(loss.Site))
 			}
 		}
 	}

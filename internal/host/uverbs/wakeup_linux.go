@@ -42,14 +42,18 @@ func (cq *cq) watch(c *roce.Completion) {
 	}
 }
 
+// lonePatience is how long --check lets a program sleep if it has no other thread that could poll. A sleep that
+// some timeout ends is a mistake too.
+const lonePatience = 200 * time.Millisecond
+
 // watchSleepers looks at the CQs that have a channel and hold completions, as long as there are any.
 func (d *Device) watchSleepers() {
 	patience := hang.Patience
 	if d.checker != nil {
-		patience /= 4 // a sleep that some timeout ends is a mistake too
+		patience = lonePatience
 	}
 	for more := true; more; {
-		time.Sleep(patience / 8)
+		time.Sleep(min(patience/4, hang.Patience/8))
 		var stuck []*cq
 		d.nic.Lock()
 		d.unpolled = slices.DeleteFunc(d.unpolled, func(cq *cq) bool {
@@ -62,14 +66,18 @@ func (d *Device) watchSleepers() {
 		more = len(d.unpolled) > 0
 		d.watching = more
 		d.nic.Unlock()
-		sleeping := map[uint64]bool{} // by channel
+		sleeps := map[uint64]hang.Sleep{} // by channel
 		for _, cq := range stuck {
 			channel := cq.channel.ID.Inode()
-			if _, known := sleeping[channel]; !known {
-				sleeping[channel] = hang.SleepsOn(cq.vigil.process, channel)
+			if _, known := sleeps[channel]; !known {
+				sleeps[channel] = hang.SleepOn(cq.vigil.process, channel)
 			}
-			if sleeping[channel] {
+			switch sleeps[channel] {
+			case hang.WholeProcess:
 				cq.reportSleeper(patience)
+			case hang.OneThread:
+				cq.reportSleeper(hang.Patience)
+			case hang.NoThread:
 			}
 		}
 	}

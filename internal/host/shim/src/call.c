@@ -144,7 +144,7 @@ static int deputy(void *argument) {
 
 // delegate serves a process that has no descriptor to spare, which on Linux would not need one.
 // While the caller waits, a thread with its own copy of the descriptor table frees a place there.
-static void delegate(struct errand *errand) {
+__attribute__((noinline)) static void delegate(struct errand *errand) {
     _Alignas(16) char stack[16 << 10];
     uint64_t all = -1, before;
     syscall(SYS_rt_sigprocmask, SIG_SETMASK, &all, &before, sizeof all);
@@ -161,8 +161,10 @@ static int call_device(unsigned device, enum op op, int fd, const void *address,
     uint32_t here = op == OP_WRITE || op == OP_IOCTL ? CHECKED(site()) : 0;
     struct errand errand = {{op, shared ? shared->id : 0, mapped, (uintptr_t)address, length, device, here},
                             fd};
+    CHECKED(note_calling(true));
     if (!run_errand(&errand) && errand.error == EMFILE)
         delegate(&errand);
+    CHECKED(note_calling(false));
     errno = errand.error ? errand.error : before;
     return errand.error ? -1 : 0;
 }

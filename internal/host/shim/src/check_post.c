@@ -1,10 +1,12 @@
 // Under --check: what must be recorded before a verb returns to the program.
 #include "verbs.h"
 
+#include <rdma/ib_user_verbs.h>
 #include <rdma/rdma_user_rxe.h>
 #include <string.h>
 
-static THREAD bool has_posted;
+static THREAD uint32_t poster; // this thread's ID, once it has posted
+static THREAD bool has_armed, posted_since_sleep;
 
 static uint64_t mix(uint64_t sum, uint64_t word) {
     sum = (sum ^ word) * 0x9e3779b97f4a7c15;
@@ -12,32 +14,38 @@ static uint64_t mix(uint64_t sum, uint64_t word) {
 }
 
 // digest is the same as in package check. It returns false if the buffer cannot be read.
-static bool digest(long thread, const struct rxe_sge *spans, uint32_t count, __u64 *result) {
-    uint64_t sum[4] = {0}, words[2048];
+static bool digest(const struct rxe_sge *spans, uint32_t count, __u64 *result) {
+    static uint64_t large[8192]; // the thread's stack may be small, so one thread at a time borrows this
+    static bool lent;
+    bool borrowed = !__atomic_exchange_n(&lent, true, __ATOMIC_ACQUIRE), readable = true;
+    uint64_t sum[4] = {0}, small[256], *words = borrowed ? large : small;
+    size_t room = borrowed ? sizeof large : sizeof small;
     for (const struct rxe_sge *s = spans; s < spans + count; s++) {
-        for (size_t at = 0, end = s->length < MAX_DIGESTED ? s->length : MAX_DIGESTED, n; at < end; at += n) {
-            n = end - at < sizeof words ? end - at : sizeof words;
+        size_t end = s->length < MAX_DIGESTED ? s->length : MAX_DIGESTED;
+        for (size_t at = 0, n; readable && at < end; at += n) {
+            n = end - at < room ? end - at : room;
             memset(&words[(n - 1) / sizeof sum * 4], 0, sizeof sum);
-            if (peek(thread, words, s->addr + at, n) != n)
-                return false;
+            readable = peek(poster, words, s->addr + at, n) == n;
             for (uint64_t *w = words; w < words + (n + 7) / 8; w += 4)
                 for (int lane = 0; lane < 4; lane++)
                     sum[lane] = mix(sum[lane], w[lane]);
         }
     }
+    if (borrowed)
+        __atomic_store_n(&lent, false, __ATOMIC_RELEASE);
     *result = mix(mix(mix(mix(0, sum[0]), sum[1]), sum[2]), sum[3]);
-    return true;
+    return readable;
 }
 
-// stamp follows the provider's post. It writes each new request's site and digest into fields of
+// stamp follows the provider's post. It writes each new request's site, thread and digest into fields of
 // its slot that the kernel would use, and only then lets the supervisor have the request. It returns
 // true if the supervisor must take the request before the post returns.
 bool stamp(int fd, uint32_t handle) {
     struct checks *checks = &page_of(handle)->checks;
     uint64_t *address = &checks->send_rings[handle % HANDLES];
     int before = errno;
-    long thread = checks->poster = syscall(SYS_gettid);
-    has_posted = true;
+    poster = syscall(SYS_gettid);
+    posted_since_sleep = true;
     if (!LOAD(*address))
         call(OP_NOTE, fd, &(struct note){NOTE_FIND_RING, handle}, sizeof(struct note));
     struct rxe_queue_buf *ring = (void *)(LOAD(*address) & ~1ul);
@@ -51,10 +59,11 @@ bool stamp(int fd, uint32_t handle) {
             struct rxe_send_wqe *slot = (void *)(ring->data + (i << ring->log2_elem_size));
             bool sends = slot->wr.opcode < IBV_WR_RDMA_READ || slot->wr.opcode == IBV_WR_SEND_WITH_INV;
             slot->mask = here;
+            slot->ack_length = poster;
             slot->last_psn = LOAD(checks->writes);
             slot->first_psn = sends && !(slot->wr.send_flags & IBV_SEND_INLINE) &&
                               slot->dma.num_sge <= room &&
-                              digest(thread, slot->dma.sge, slot->dma.num_sge, &slot->iova);
+                              digest(slot->dma.sge, slot->dma.num_sge, &slot->iova);
         }
         STORE(*stamped, i);
         __atomic_store_n(lock, 0, __ATOMIC_RELEASE);
@@ -63,16 +72,55 @@ bool stamp(int fd, uint32_t handle) {
     return !ring || LOAD(checks->synchronous);
 }
 
-// A thread that posts and then finds a CQ empty has done all that it could do to its buffers.
-void note_idle(uint32_t cq_handle, uint32_t progress) {
-    struct checks *checks = &page_of(cq_handle)->checks;
-    if (has_posted && LOAD(checks->holding)) {
-        STORE(checks->idle, 1ul << 32 | progress);
-        wake(cq_handle - cq_handle % HANDLES); // no QP has this handle
-    }
+// ---- A thread that posts and then waits has done all that it could do to its buffers ----
+
+static void tell_of_wait(unsigned device, bool asleep, uint32_t progress) {
+    STORE(pages[device]->checks.waiter, (uint64_t)asleep << 63 | (uint64_t)poster << 32 | progress);
+    wake(device * HANDLES); // no QP has this handle
 }
 
-void note_arming(uint32_t cq_handle) { page_of(cq_handle)->checks.armed_at[cq_handle % HANDLES] = site(); }
+void note_idle(uint32_t cq_handle, uint32_t progress) {
+    if (poster && LOAD(page_of(cq_handle)->checks.holding))
+        tell_of_wait(cq_handle / HANDLES % DEVICES, false, progress);
+}
+
+// A sleep counts as a wait only in a thread that arms CQs. Its latest post may not be held yet.
+static void note_sleep(bool sleeps) {
+    if (!sleeps || !poster || !has_armed)
+        return;
+    int before = errno;
+    EACH_CHECKS(checks) {
+        if (posted_since_sleep || LOAD(checks->holding))
+            tell_of_wait(device, true, LOAD(pages[device]->progress));
+    }
+    posted_since_sleep = false;
+    errno = before;
+}
+
+#define SLEEP(type, name, sleeps, parameters, ...)                                                           \
+    HOOK(type, name, LIST parameters) { return note_sleep(sleeps), NEXT(name)(__VA_ARGS__); }
+
+// clang-format off
+SLEEP(ssize_t, read, size == sizeof(struct ib_uverbs_comp_event_desc), (int fd, void *to, size_t size), fd, to, size)
+SLEEP(int, poll, count && ms, (void *fds, unsigned long count, int ms), fds, count, ms)
+SLEEP(int, epoll_wait, ms, (int fd, void *events, int room, int ms), fd, events, room, ms)
+// clang-format on
+
+// A signal handler may make the first of these calls, and dlsym is not safe there.
+__attribute__((constructor)) static void find_sleeps(void) { (void)NEXT(read), (void)NEXT(poll); }
+
+// The time that a thread spends in a call to the supervisor does not count against its hold.
+void note_calling(bool calling) {
+    if (poster)
+        EACH_CHECKS(checks) { STORE(checks->callers[poster % CALLERS], calling ? poster : 0); }
+}
+
+// ---- The call stacks of the other verbs ----
+
+void note_arming(uint32_t cq_handle) {
+    has_armed = true;
+    page_of(cq_handle)->checks.armed_at[cq_handle % HANDLES] = site();
+}
 
 void note_receives(uint32_t qp_handle, const void *requests) {
     struct page *page = page_of(qp_handle);
@@ -88,16 +136,13 @@ void note_cq_event(void *cq) {
 }
 
 void note_async_event(void) {
-    for (int device = 0; device < DEVICES; device++)
-        if (pages[device])
-            pages[device]->checks.async_read_at = site();
+    EACH_CHECKS(checks) { checks->async_read_at = site(); }
 }
 
 // Without --check, a request that is posted just before exit would usually have left.
 __attribute__((destructor)) static void finish(void) {
     bool waiting = false;
-    for (int device = 0; device < DEVICES; device++)
-        waiting |= pages[device] && (LOAD(pages[device]->checks.holding) || LOAD(pages[device]->rung_top));
+    EACH_CHECKS(checks) { waiting |= LOAD(checks->holding) || LOAD(pages[device]->rung_top); }
     if (waiting)
         call(OP_INSPECT, -1, &(struct note){NOTE_EXITING}, sizeof(struct note));
 }

@@ -311,6 +311,9 @@ HOOK(long, syscall, long number, long a, long b, long c, long d, long e, long f)
     case SYS_readlinkat:
         return syscall(number, a, MOVED_AT(a, path), c, d);
     }
-    CHECKED(losing(number, a, b, c, d));
+#ifdef CHECK
+    return watched_syscall(number, a, b, c, d, e, f);
+#else
     return syscall(number, a, b, c, d, e, f);
+#endif
 }

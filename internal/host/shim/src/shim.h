@@ -22,7 +22,8 @@ enum op {
     OP_REFRESH,
     OP_NOTE,
     OP_EXEC,
-    OP_INSPECT
+    OP_INSPECT,
+    OP_LOSE
 };
 
 // A request opens a connection. The descriptor that it concerns travels with it.
@@ -59,16 +60,19 @@ enum note_kind {
     // The rest go by OP_INSPECT, to no one context.
     NOTE_STACK, // `handle` return addresses lie at `address`; the answer in `value` is their site
     NOTE_EXITING,
-    NOTE_FREED, // this and the rest: site `handle` releases `value` bytes at `address`
-    NOTE_UNMAPPED,
-    NOTE_REPLACED,
-    NOTE_TRIMMED,
-    NOTE_DETACHED,
 };
 
 struct note {
     uint32_t kind, handle;
     uint64_t address, value;
+};
+
+// OP_LOSE tells of memory that has lost its pages. ../checks.go explains the members.
+enum loss_kind { LOSS_FREED, LOSS_UNMAPPED, LOSS_REPLACED, LOSS_TRIMMED, LOSS_DETACHED };
+
+struct loss {
+    uint32_t kind, site;
+    uint64_t block, start, end, newest_region;
 };
 
 // OP_EXEC tells of a program that is about to start. Each member is the address of a string, or 0.
@@ -82,12 +86,12 @@ enum { MODE_VERBS = 01601, MODE_CM = 01602 };
 // The handle of a QP or a CQ is its device's number times HANDLES, plus its place in the page.
 enum { DEVICES = 32, HANDLES = 1 << 18 };
 
-enum { MARKS = 1 << 20, REGION_SHIFT = 20, MIDDLE_SHIFT = 4, MAX_DIGESTED = 16 << 20 };
+enum { MARKS = 1 << 20, REGION_SHIFT = 20, MIDDLE_SHIFT = 4, MAX_DIGESTED = 16 << 20, CALLERS = 64 };
 
 // The part of a page that only --check uses. ../checks.go explains the members.
 struct checks {
-    uint32_t holding, synchronous, poster, async_read_at, writes;
-    uint64_t idle, send_rings[HANDLES];
+    uint32_t holding, synchronous, async_read_at, writes, callers[CALLERS];
+    uint64_t waiter, newest_region, send_rings[HANDLES];
     uint32_t armed_at[HANDLES], read_at[HANDLES];
     struct receive {
         uint64_t address, site;
@@ -139,11 +143,18 @@ void watch(void *cq);
 #define CHECKED(call) (0 ? (call) : (__typeof__(call))0)
 #endif
 
+// EACH_CHECKS repeats a statement for each device that the program has opened.
+extern unsigned devices_opened; // one more than the highest number among them
+#define EACH_CHECKS(name)                                                                                    \
+    for (unsigned device = 0; device < LOAD(devices_opened); device++)                                       \
+        for (struct checks *name = LOAD(pages[device]) ? &pages[device]->checks : NULL; name; name = NULL)
+
 uint32_t site(void);
 size_t peek(long thread, void *to, uintptr_t from, size_t length);
 void watch_memory(unsigned device);
-void losing(long system_call, long a, long b, long c, long d);
+long watched_syscall(long number, long a, long b, long c, long d, long e, long f);
 bool stamp(int fd, uint32_t qp_handle);
+void note_calling(bool calling);
 void note_idle(uint32_t cq_handle, uint32_t progress);
 void note_arming(uint32_t cq_handle);
 void note_receives(uint32_t qp_handle, const void *requests);

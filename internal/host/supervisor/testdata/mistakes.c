@@ -2,6 +2,7 @@
 // correctly. A name starts with the kind of its finding, or with "fine" if it only looks suspect.
 #include "checks.h"
 
+#include <malloc.h>
 #include <pthread.h>
 #include <sys/epoll.h>
 #include <sys/select.h>
@@ -69,6 +70,64 @@ static void stale_region__read_by_the_peer(void) {
     if (fixed)
         target = enrol(target->addr, SIZE);
     CHECK(!post(IBV_WR_RDMA_READ, 1, SIZE)), completion();
+}
+
+static void stale_region__shrunk(void) {
+    start();
+    source = enrol(malloc(40000), 40000);
+    CHECK(realloc(source->addr, 30000) == source->addr);
+    CHECK(!post(IBV_WR_RDMA_WRITE, 1, fixed ? 30000 : 40000)), completion();
+}
+
+// No one block is most of the region, but together they take the top of the heap with them.
+static void stale_region__heap_given_back(void) {
+    start();
+    char *blocks[64], *volatile hole = malloc(8000);
+    for (int i = 0; i < 64; i++)
+        blocks[i] = malloc(16384);
+    free(hole); // so that the library's own blocks do not hold the top
+    source = enrol(blocks[48], 65536);
+    for (int i = 64; i--;)
+        free(blocks[i]);
+    for (int i = 0; i < 64; i++)
+        blocks[i] = malloc(16384);
+    renew(source->addr);
+}
+
+static void fine_calls_that_fail(void) {
+    start();
+    CHECK(mmap(source->addr, SIZE, PROT_READ, MAP_SHARED | MAP_FIXED, -1, 0) == MAP_FAILED);
+    CHECK(!mlock(source->addr, 4096) && madvise(source->addr, 4096, MADV_DONTNEED)), write_now();
+}
+
+// One thread's realloc gives up addresses, and another may register them at once.
+static void *churn(void *unused) {
+    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+    char *memory = NULL;
+    for (int i = 0; i < 100; i++) {
+        size_t size = 200000 + i % 7 * 300000;
+        struct ibv_mr *mr = enrol(memory = realloc(memory, size), size);
+        pthread_mutex_lock(&lock), source = mr, write_now(), pthread_mutex_unlock(&lock);
+    }
+    return unused;
+}
+
+static void fine_addresses_passed_between_threads(void) {
+    pthread_t threads[4];
+    start(), mallopt(M_MMAP_THRESHOLD, 65536);
+    for (int i = 0; i < 4; i++)
+        CHECK(!pthread_create(&threads[i], NULL, churn, NULL));
+    for (int i = 0; i < 4; i++)
+        pthread_join(threads[i], NULL);
+}
+
+static void *write_once(void *unused) { return write_now(), unused; }
+
+static void fine_smallest_stack(void) {
+    pthread_t thread;
+    pthread_attr_t small;
+    start(), pthread_attr_init(&small), pthread_attr_setstacksize(&small, PTHREAD_STACK_MIN);
+    CHECK(!pthread_create(&thread, &small, write_once, NULL) && !pthread_join(thread, NULL));
 }
 
 static void fine_on_demand(void) {
@@ -144,6 +203,41 @@ static void buffer_reused__second_sge_of_an_extended_post(void) {
     CHECK(!ibv_wr_complete(qp)), touch(999 + 32);
 }
 
+static void buffer_reused__after_an_empty_poll(void) {
+    start();
+    CHECK(!post(IBV_WR_RDMA_WRITE, 1, 64) && (fixed || !ibv_poll_cq(cq, 1, &(struct ibv_wc){0})));
+    usleep(300), touch(0);
+}
+
+static void buffer_reused__late_in_an_event_loop(void) {
+    start();
+    for (int i = 0; i < 300; i++) {
+        CHECK(!ibv_req_notify_cq(cq, 0) && !post(IBV_WR_RDMA_WRITE, 1, 64));
+        bytes(source)[0] += i >= 290 && !fixed;
+        CHECK(!ibv_get_cq_event(channel, &cq, &(void *){0})), completion();
+    }
+}
+
+static _Atomic int rounds;
+
+static void *post_and_poll(void *qp) {
+    for (struct ibv_send_wr *bad, wr = {.opcode = IBV_WR_RDMA_WRITE};; rounds++) {
+        CHECK(!ibv_post_send(qp, &wr, &bad));
+        while (!ibv_poll_cq(((struct ibv_qp *)qp)->send_cq, 1, &(struct ibv_wc){0}))
+            ;
+    }
+    return NULL;
+}
+
+static void buffer_reused__beside_a_busy_thread(void) {
+    start();
+    CHECK(!pthread_create(&(pthread_t){0}, NULL, post_and_poll, left));
+    cq = CHECK(ibv_create_cq(context, 15, NULL, NULL, 0)), connect_pair();
+    while (rounds < 20)
+        usleep(1000);
+    CHECK(!post(IBV_WR_RDMA_WRITE, 1, 64)), usleep(300), touch(0);
+}
+
 static void fine_reused_once_seen_at_the_peer(void) {
     start();
     for (char value = 1; value < 7; value++) {
@@ -178,6 +272,23 @@ static void unfenced__send_of_what_is_being_read(void) {
 static void region_in_use__read(void) {
     start();
     CHECK(!post(IBV_WR_RDMA_READ, 1, 64));
+    if (fixed)
+        completion();
+    CHECK(!ibv_dereg_mr(source));
+}
+
+static void region_in_use__remote_end(void) {
+    start();
+    CHECK(!post(IBV_WR_RDMA_WRITE, 1, 64));
+    if (fixed)
+        completion();
+    CHECK(!ibv_dereg_mr(target));
+}
+
+static void region_in_use__after_another_qp_has_gone(void) {
+    start();
+    struct ibv_qp *other = new_qp();
+    CHECK(!post(IBV_WR_RDMA_WRITE, 1, 64) && !ibv_destroy_qp(other));
     if (fixed)
         completion();
     CHECK(!ibv_dereg_mr(source));
@@ -249,6 +360,19 @@ static void missed_wakeup__select(void) {
     select(channel->fd + 1, &set, NULL, NULL, &(struct timeval){ms / 1000, ms % 1000 * 1000});
 }
 
+static void *drain_late(void *unused) { return usleep(700000), completion(), unused; }
+
+static void fine_asleep_while_a_worker_drains(void) {
+    arm_late();
+    CHECK(!pthread_create(&(pthread_t){0}, NULL, drain_late, NULL)), readable(channel->fd, 900);
+}
+
+static void fine_channel_disabled_in_epoll(void) {
+    int set = (arm_late(), epoll_create1(0));
+    struct epoll_event event = {0};
+    CHECK(!epoll_ctl(set, EPOLL_CTL_ADD, channel->fd, &event)), epoll_wait(set, &event, 1, 900);
+}
+
 static void fine_asleep_on_something_else(void) { arm_late(), usleep(900000); }
 
 static void notes(void) {
@@ -262,6 +386,15 @@ static void notes(void) {
                     fopen("/sys/class/infiniband/rxe0/ports/1/hw_counters/rcvd_rnr_err", "r")));
 }
 
+// Two QPs take their receives from one SRQ, and nothing is destroyed.
+static void shared_queue(void) {
+    open_device();
+    cq = CHECK(ibv_create_cq(context, fixed ? 7 + 7 + 100 : 7 + 7 + 99, NULL, NULL, 0));
+    srq = CHECK(ibv_create_srq(pd, &(struct ibv_srq_init_attr){.attr = {100, 1}}));
+    CHECK(ibv_alloc_mw(pd, IBV_MW_TYPE_1) && !ibv_dealloc_pd(ibv_alloc_pd(context)));
+    connect_pair();
+}
+
 int main(int argc, char **argv) {
     CHECK(argc > 1);
     fixed = argc > 2;
@@ -272,6 +405,11 @@ int main(int argc, char **argv) {
     RUN(stale_region__moved);
     RUN(stale_region__detached);
     RUN(stale_region__read_by_the_peer);
+    RUN(stale_region__shrunk);
+    RUN(stale_region__heap_given_back);
+    RUN(fine_calls_that_fail);
+    RUN(fine_addresses_passed_between_threads);
+    RUN(fine_smallest_stack);
     RUN(fine_on_demand);
     RUN(fine_shared_memory_trimmed);
     RUN(fine_unmapped_in_a_child);
@@ -280,10 +418,15 @@ int main(int argc, char **argv) {
     RUN(buffer_reused__after_the_wrong_completion);
     RUN(buffer_reused__at_another_iova);
     RUN(buffer_reused__second_sge_of_an_extended_post);
+    RUN(buffer_reused__after_an_empty_poll);
+    RUN(buffer_reused__late_in_an_event_loop);
+    RUN(buffer_reused__beside_a_busy_thread);
     RUN(fine_reused_once_seen_at_the_peer);
     RUN(fine_one_buffer_for_both_ways);
     RUN(unfenced__send_of_what_is_being_read);
     RUN(region_in_use__read);
+    RUN(region_in_use__remote_end);
+    RUN(region_in_use__after_another_qp_has_gone);
     RUN(region_in_use__send_that_waits);
     RUN(unacked_event__cq);
     RUN(unacked_event__qp);
@@ -291,7 +434,10 @@ int main(int argc, char **argv) {
     RUN(missed_wakeup__poll);
     RUN(missed_wakeup__epoll);
     RUN(missed_wakeup__select);
+    RUN(fine_asleep_while_a_worker_drains);
+    RUN(fine_channel_disabled_in_epoll);
     RUN(fine_asleep_on_something_else);
     RUN(notes);
+    RUN(shared_queue);
     return 2;
 }
