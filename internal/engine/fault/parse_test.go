@@ -39,6 +39,8 @@ var mistakes = []struct{ rule, why, nearest string }{
 	{"drop=0,5%", "write a decimal point", "drop=0.5%"},
 	{"drop=0,005,op=akc", "write a decimal point", "drop=0.005,op=ack"},
 	{"delay=1,5ms", "write a decimal point", "delay=1.5ms"},
+	{"delay=1.000,5us", "delay takes a time with its unit", ""},
+	{"delay=1 5ms", "delay takes a time with its unit", ""},
 	{"rate=1,000mbit", "write a decimal point", ""},
 	{"drop,nth=1,3", "a list needs a rule for each value", ""},
 	{"rate=100MB/s", "rate takes a rate", "rate=800mbit"},

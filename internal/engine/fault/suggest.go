@@ -80,7 +80,7 @@ func (s *statement) mendValue(i int, key, value string) []string {
 		return nil
 	}
 	candidates := []string{value}
-	if i+1 < len(s.terms) {
+	if i+1 < len(s.terms) && (value == "" || !startsWithDigit(s.terms[i+1])) { // digits are never joined
 		candidates = append(candidates, value+s.terms[i+1])
 	}
 	for used, candidate := range slices.Backward(candidates) {
@@ -92,6 +92,11 @@ func (s *statement) mendValue(i int, key, value string) []string {
 		}
 	}
 	return nil
+}
+
+func startsWithDigit(term string) bool {
+	number, _ := cutUnit(term)
+	return number != ""
 }
 
 func cutUnit(value string) (number, unit string) {
