@@ -3,6 +3,7 @@ package supervisor
 import (
 	"fmt"
 	"io"
+	"slices"
 	"sync"
 	"time"
 
@@ -21,7 +22,7 @@ type explainer struct {
 
 	mu      sync.Mutex
 	paidTo  time.Time // each line moves this on by lineInterval
-	last    string
+	recent  []string  // the latest lines, which are not repeated while more is owed
 	skipped int
 }
 
@@ -51,11 +52,14 @@ func (e *explainer) admit(text string, now time.Time) (written chan struct{}) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	owed := max(e.paidTo.Sub(now), 0)
-	if owed > (lineBurst-1)*lineInterval || text == e.last && owed > 0 {
+	if owed > (lineBurst-1)*lineInterval || owed > 0 && slices.Contains(e.recent, text) {
 		e.skipped++
 		return nil
 	}
-	e.paidTo, e.last = now.Add(owed+lineInterval), text
+	if owed == 0 {
+		e.recent = nil
+	}
+	e.paidTo, e.recent = now.Add(owed+lineInterval), append(e.recent[max(len(e.recent)-lineBurst, 0):], text)
 	return e.queue(printable.Text(text))
 }
 

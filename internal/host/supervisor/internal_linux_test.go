@@ -67,6 +67,7 @@ func TestExplanationsAreLimited(t *testing.T) {
 	var out strings.Builder
 	e, now := newExplainer(&out), time.Now()
 	e.admit("same\x1b[2J", now)
+	e.admit("between", now)
 	e.admit("same\x1b[2J", now)
 	for i := range 100 {
 		e.admit(fmt.Sprint("line ", i), now)
@@ -75,7 +76,7 @@ func TestExplanationsAreLimited(t *testing.T) {
 	<-e.queue("")
 	e.finish()
 	lines := strings.Split(strings.ReplaceAll(out.String(), "softrdma: ", ""), "\n")
-	if len(lines) != lineBurst+3 || lines[0] != "same\ufffd[2J" || lines[lineBurst] != "later" || !strings.HasSuffix(lines[lineBurst+1], ": 82") {
+	if len(lines) != lineBurst+3 || lines[0] != "same\ufffd[2J" || lines[lineBurst] != "later" || !strings.HasSuffix(lines[lineBurst+1], ": 83") {
 		t.Errorf("got %q", lines)
 	}
 }
