@@ -82,9 +82,14 @@ type Device struct {
 
 // NewDevice returns a device with no objects.
 func NewDevice(config Config) (*Device, error) {
+	model := cmp.Or(config.Model, DefaultModel())
+	if err := model.check(); err != nil {
+		return nil, err
+	}
+	config.Link.MTU = min(config.Link.MTU, model.MTU+wire.MaxOverhead)
 	d := &Device{
 		config: config,
-		model:  *cmp.Or(config.Model, DefaultModel()),
+		model:  *model,
 		mtu:    wire.PathMTU(config.Link.MTU),
 		qps:    make(map[uint32]*QP),
 		keys:   make(map[uint32]*grant),
@@ -102,9 +107,6 @@ func NewDevice(config Config) (*Device, error) {
 	}
 	d.unlimited.device = d
 	_, d.stable = config.Link.Scheduler.(stableScheduler)
-	if err := d.model.check(); err != nil {
-		return nil, err
-	}
 	if d.budget.limit <= 0 {
 		d.budget.limit = defaultWindow
 	}

@@ -15,6 +15,7 @@ type Model struct {
 	Name string
 
 	// Limits. Apart from SendDepth, none may be above the default.
+	MTU                      int // the largest path MTU, whatever the link could carry
 	QPs, Regions, Windows    int
 	Groups, GroupQPs         int
 	SendDepth                int
@@ -43,8 +44,8 @@ type Model struct {
 // DefaultModel returns the model of a device whose [Config] names none.
 func DefaultModel() *Model {
 	return &Model{
-		Name: "the device",
-		QPs:  MaxQPs, Regions: MaxKeys, Windows: MaxKeys, Groups: MaxGroups, GroupQPs: MaxGroupQPs,
+		Name: "the device", MTU: wire.MaxMTU,
+		QPs: MaxQPs, Regions: MaxKeys, Windows: MaxKeys, Groups: MaxGroups, GroupQPs: MaxGroupQPs,
 		SendDepth: MaxQueueDepth, Spans: MaxSpans, ReadSpans: MaxSpans, Inline: MaxInline, DatagramInline: MaxInline,
 		ReadDepth: MaxReadDepth, PeerReadDepth: MaxReadDepth, RegionSize: 1<<64 - 1, MessageSize: MaxMessage,
 		AckInterval: ackInterval,
@@ -52,8 +53,8 @@ func DefaultModel() *Model {
 }
 
 func (m *Model) check() error {
-	if m.AckInterval < 1 || m.QPs > MaxQPs || max(m.ReadDepth, m.PeerReadDepth) > MaxReadDepth || m.MessageSize > MaxMessage {
-		return refusal.Invalid("the model has an ACK interval below 1, or a limit above the default: start from DefaultModel")
+	if m.AckInterval < 1 || m.MTU < wire.MinMTU || m.QPs > MaxQPs || max(m.ReadDepth, m.PeerReadDepth) > MaxReadDepth || m.MessageSize > MaxMessage {
+		return refusal.Invalid("the model has an ACK interval below 1, an MTU below 256, or a limit above the default: start from DefaultModel")
 	}
 	return nil
 }

@@ -29,7 +29,7 @@ type Options struct {
 	// Recorder is shown every packet. Package wire/capture has one that writes a capture file.
 	Recorder wire.Recorder
 	// Profile gives the device the limits and habits of an adapter. It is one of [Profiles], such
-	// as "connectx", or the text that "ibv_devinfo -v" printed.
+	// as "connectx" or, with figures changed, "connectx,max_sge=4"; or the text that "ibv_devinfo -v" printed.
 	Profile string
 	// Check looks for the mistakes that a device lets pass until a bad day, such as a send buffer
 	// that changes before its delivery. [Device.Findings] returns them, with their call stacks.

@@ -29,8 +29,8 @@ func findProfile(nameOrText string) (*profile.Profile, error) {
 	if nameOrText == "" {
 		return profile.Default(), nil
 	}
-	if p := profile.Named(nameOrText); p != nil {
-		return p, nil
+	if p, err := profile.Select(nameOrText); p != nil || err != nil {
+		return p, err
 	}
 	if !strings.ContainsAny(nameOrText, ":\n") {
 		return nil, refusal.Invalid("there is no profile %.40q: use one of %s, or the text (not the path) of a listing from 'ibv_devinfo -v'",

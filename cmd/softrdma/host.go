@@ -35,7 +35,7 @@ func (f *hostFlags) register(cmd *cobra.Command, more string) {
 	flags := cmd.Flags()
 	flags.SetInterspersed(false)
 	flags.IntVar(&f.count, "devices", 1, "make `N` devices, named rxe0, rxe1 and so on, or as the profile says")
-	flags.StringVar(&f.profileName, "profile", "", "behave as an adapter: a `NAME` ("+profileNames+"), or a file with the output of 'ibv_devinfo -v'")
+	flags.StringVar(&f.profileName, "profile", "", "behave as an adapter: a `NAME` ("+profileNames+") with any changes, as in connectx,memlock=no, or a file with the output of 'ibv_devinfo -v'")
 	flags.StringArrayVar(&f.named, "device", nil, "make a device with this `NAME`"+more+"; may repeat")
 	flags.StringVar(&f.name, "name", "", "let exec and ctl find this "+cmd.Name()+" by `NAME`")
 	flags.BoolVarP(&f.quiet, "quiet", "q", false, "do not explain refused calls and failed QPs")

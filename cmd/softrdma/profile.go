@@ -16,7 +16,10 @@ var profileNames = strings.Join(profile.Names(), ", ")
 
 // loadProfile returns the profile that --profile names. For a file, it says what it took.
 func loadProfile(nameOrPath string, log io.Writer) (*profile.Profile, error) {
-	if p := profile.Named(nameOrPath); p != nil {
+	p, err := profile.Select(nameOrPath)
+	if err != nil {
+		return nil, fmt.Errorf("--profile %q: %w", nameOrPath, err)
+	} else if p != nil {
 		return p, nil
 	}
 	file, err := os.Open(nameOrPath)
@@ -28,7 +31,6 @@ func loadProfile(nameOrPath string, log io.Writer) (*profile.Profile, error) {
 	}
 	defer file.Close()
 	text, err := saved.Text(file, profile.MaxListing)
-	var p *profile.Profile
 	var report []string
 	if err == nil {
 		p, report, err = profile.Parse(string(text))

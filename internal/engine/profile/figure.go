@@ -2,8 +2,10 @@ package profile
 
 import (
 	"math"
+	"sync"
 
 	"github.com/softrdma/softrdma/roce"
+	"github.com/softrdma/softrdma/wire"
 )
 
 // A Figure is one number that describes an adapter. A feature or a habit is 1 or 0.
@@ -16,6 +18,7 @@ const (
 	Hardware
 	Width // in the codes of ibv_port_attr
 	Speed
+	PortMTU
 	GIDSlots
 	LinkLocalGID
 	RoCEv1GIDs
@@ -103,6 +106,7 @@ var definitions = [figureCount]struct {
 	Hardware:     {key: "hw_ver", top: math.MaxUint32, hex: true},
 	Width:        {key: "active_width", usual: 2, low: 1, top: 16}, // four lanes of 2.5 Gbit/s, about what the engine achieves
 	Speed:        {key: "active_speed", usual: 1, low: 1, top: 128},
+	PortMTU:      {key: "active_mtu", usual: wire.MaxMTU, low: wire.MinMTU},
 	GIDSlots:     {key: "gid_tbl_len", usual: 8, low: 1, top: 1024},
 	LinkLocalGID: {key: "link_local_gid", kind: layout},
 	RoCEv1GIDs:   {key: "roce_v1_gids", kind: layout},
@@ -163,6 +167,16 @@ const no, yes = 0, 1
 
 // String gives the figure's key, such as "max_qp_wr".
 func (f Figure) String() string { return definitions[f].key }
+
+// unprintedKeys returns the keys that ibv_devinfo never prints, so that only a user writes them.
+var unprintedKeys = sync.OnceValue(func() (keys []string) {
+	for f := range figureCount {
+		if definitions[f].kind.isYesOrNo() || f == IPv4GID || f == Inline || f == DatagramInline || f == AckInterval {
+			keys = append(keys, f.String())
+		}
+	}
+	return keys
+})
 
 // top returns the largest value that softrdma can honour.
 func (f Figure) top() uint64 {

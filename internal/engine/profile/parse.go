@@ -3,13 +3,14 @@ package profile
 import (
 	"fmt"
 	"maps"
-	"math"
 	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/softrdma/softrdma/internal/base/refusal"
+	"github.com/softrdma/softrdma/internal/base/spelling"
+	"github.com/softrdma/softrdma/wire"
 )
 
 // MaxListing is the longest text that Parse takes, in bytes.
@@ -26,19 +27,18 @@ func Parse(text string) (p *Profile, report []string, err error) {
 	if len(text) > MaxListing {
 		return nil, nil, refusal.Invalid("it has more than %d bytes, so it is not the output of 'ibv_devinfo -v'", MaxListing)
 	}
-	all := split(text)
-	l := all[bestDevice(all)]
-	entries := l.entries()
-	figures, err := l.figures(entries)
+	whole := newListing(text)
+	c := whole.choose()
+	figures, err := c.figures()
 	if err != nil {
 		return nil, nil, err
 	}
 	if len(figures) == 0 {
 		return nil, nil, refusal.Invalid("it has no line such as 'max_qp_wr: 32768': save the output of 'ibv_devinfo -v' there")
 	}
-	name, named := entries["hca_id"]
+	name, named := c.entries["hca_id"]
 	if named && !deviceNames.MatchString(name.value) {
-		return nil, nil, refusal.Invalid("line %d: hca_id is %q, which is not the name of a device", l.lineOf(name), name.value)
+		return nil, nil, refusal.Invalid("line %d: hca_id is %q, which is not the name of a device", name.line, name.value)
 	}
 	base := nearest(name.value, figures)
 	made := *base
@@ -46,55 +46,68 @@ func Parse(text string) (p *Profile, report []string, err error) {
 	if named {
 		p.name, p.device = name.value, name.value
 	}
-	if version := entries["fw_ver"].value; versions.MatchString(version) {
+	if version := c.entries["fw_ver"].value; versions.MatchString(version) {
 		p.firmware = version
 	}
 	report = append([]string{fmt.Sprintf("%s, on top of the profile %s", p.device, base.name)}, p.take(figures, base)...)
-	if len(all) > 1 {
-		report = append(report, fmt.Sprintf("the listing has %d devices: for another, save 'ibv_devinfo -v -d NAME'", len(all)))
-	}
-	if _, verbose := entries["max_qp"]; !verbose && named {
-		report = append(report, "the listing has no limits such as max_qp: run ibv_devinfo with -v to get them")
-	}
-	if strings.EqualFold(entries["link_layer"].value, "InfiniBand") {
-		report = append(report, "the port is InfiniBand, and softrdma's is RoCE: programs need a GID, and have no LID")
-	}
-	return p, report, nil
+	return p, slices.Concat(report, c.remarks(), whole.entries().strangers()), nil
 }
 
-// bestDevice prefers an Ethernet port, and then one that is active.
-func bestDevice(all []listing) (best int) {
-	bestScore := uint64(0)
-	for i, l := range all {
-		if score := 2*number(l.mentions("ethernet")) + number(l.mentions("port_active (")); score > bestScore {
-			best, bestScore = i, score
+// remarks say what a listing lacks, or has too much of.
+func (c *choice) remarks() (report []string) {
+	if c.ports > 1 {
+		report = append(report, fmt.Sprintf("the listing has %d ports: for another, save 'ibv_devinfo -v -d NAME -i PORT'", c.ports))
+	}
+	if !c.entries.has(QPs.String()) && c.entries.has("hca_id") {
+		report = append(report, "the listing has no limits such as max_qp: run ibv_devinfo with -v to get them")
+	}
+	switch {
+	case c.entries.says("link_layer", "InfiniBand"):
+		report = append(report, "the port is InfiniBand, and softrdma's is RoCE: programs need a GID, and have no LID")
+	case c.entries.has(GIDSlots.String()) && c.port.gidLayout() == nil && !c.entries.has(IPv4GID.String()):
+		report = append(report, "the listing shows no IPv4 GID, so the GID table is the built-in profile's")
+	}
+	return report
+}
+
+// strangers names a few keys that look like lines that the user added, and are no figure's.
+func (all entries) strangers() (report []string) {
+	const most, longest = 5, 40
+	for _, key := range slices.Sorted(maps.Keys(all)) {
+		looksAdded := all.says(key, "yes") || all.says(key, "no") || strings.HasPrefix(key, "max_inline")
+		if looksAdded && len(key) <= longest && len(report) < most && !slices.Contains(unprintedKeys(), key) {
+			line := fmt.Sprintf("ignored line %d: there is no figure %s", all[key].line, key)
+			if meant, found := spelling.Correct(key, unprintedKeys()); found {
+				line += "; did you mean " + meant + "?"
+			}
+			report = append(report, line)
 		}
 	}
-	return best
+	return report
 }
 
 // figures returns all that a listing says.
-func (l listing) figures(entries map[string]entry) (map[Figure]uint64, error) {
-	figures, err := l.features(entries)
+func (c *choice) figures() (map[Figure]uint64, error) {
+	figures, err := c.features()
 	if err != nil {
 		return nil, err
 	}
-	maps.Copy(figures, l.gidLayout())
+	maps.Copy(figures, c.port.gidLayout())
 	if index := figures[IPv4GID]; index > IPv4GID.top() {
 		return nil, refusal.Invalid("the first IPv4 GID has the index %d: it must be at most %d", index, IPv4GID.top())
 	}
 	for f := range figureCount {
-		if e, found := entries[f.String()]; found {
+		if e, found := c.entries[f.String()]; found {
 			if figures[f], err = f.read(e); err != nil {
-				return nil, refusal.Invalid("line %d: %v is %q: %v", l.lineOf(e), f, e.value, err)
+				return nil, refusal.Invalid("line %d: %v is %q: %v", e.line, f, e.value, err)
 			}
 		}
 	}
-	if strings.EqualFold(entries["link_layer"].value, "InfiniBand") {
+	if c.entries.says("link_layer", "InfiniBand") {
 		delete(figures, GIDSlots)
 	}
 	for f, value := range figures {
-		if value == 0 && (f == Width || f == Speed) { // as a port that is down reports them
+		if value == 0 && (f == Width || f == Speed || f == PortMTU) { // as a port that is down reports them
 			delete(figures, f)
 		}
 	}
@@ -102,34 +115,35 @@ func (l listing) figures(entries map[string]entry) (map[Figure]uint64, error) {
 }
 
 // features returns the features that ibv_devinfo shows in other ways than by their keys.
-func (l listing) features(entries map[string]entry) (map[Figure]uint64, error) {
-	const resizeSRQ, flushGlobal, atomicWrite = 13, 38, 40
+func (c *choice) features() (map[Figure]uint64, error) {
+	// FLUSH takes both its flags, since NVIDIA's own drivers set bit 38 alone, for another purpose.
+	const resizeSRQ, flush, atomicWrite = 1 << 13, 1<<38 | 1<<39, 1 << 40
 	figures := map[Figure]uint64{}
 	for _, flag := range []struct {
 		key    string
-		bit    int
+		bits   uint64
 		figure Figure
-	}{{"device_cap_flags", resizeSRQ, SRQResize}, {"device_cap_flags_ex", flushGlobal, Flush}, {"device_cap_flags_ex", atomicWrite, AtomicWrite}} {
-		if e, found := entries[flag.key]; found {
+	}{{"device_cap_flags", resizeSRQ, SRQResize}, {"device_cap_flags_ex", flush, Flush}, {"device_cap_flags_ex", atomicWrite, AtomicWrite}} {
+		if e, found := c.entries[flag.key]; found {
 			flags, err := readNumber(e.value)
 			if err != nil {
-				return nil, refusal.Invalid("line %d: %s is %q: %v", l.lineOf(e), flag.key, e.value, err)
+				return nil, refusal.Invalid("line %d: %s is %q: %v", e.line, flag.key, e.value, err)
 			}
-			figures[flag.figure] = flags >> flag.bit & 1
+			figures[flag.figure] = number(flags&flag.bits == flag.bits)
 		}
 	}
-	if e, found := entries["atomic_cap"]; found {
+	if e, found := c.entries["atomic_cap"]; found {
 		kind := slices.Index([]string{"ATOMIC_NONE", "ATOMIC_HCA", "ATOMIC_GLOB"}, strings.ToUpper(e.value))
 		if kind < 0 {
-			return nil, refusal.Invalid("line %d: atomic_cap is %q: it must be ATOMIC_NONE, ATOMIC_HCA or ATOMIC_GLOB", l.lineOf(e), e.value)
+			return nil, refusal.Invalid("line %d: atomic_cap is %q: it must be ATOMIC_NONE, ATOMIC_HCA or ATOMIC_GLOB", e.line, e.value)
 		}
 		figures[Atomics] = number(kind > 0)
 	}
-	if _, found := entries["rc_odp_caps"]; found { // so the general ones before it are whole
-		figures[OnDemand] = number(l.mentions("odp_support"))
+	if c.entries.has("rc_odp_caps") { // so the general ones before it are whole
+		figures[OnDemand] = number(c.device.mentions("odp_support"))
 	}
-	if l.mentions("timestamp_mask") {
-		figures[Timestamps] = number(!l.mentions("timestamp_mask not"))
+	if c.device.mentions("timestamp_mask") {
+		figures[Timestamps] = number(!c.device.mentions("timestamp_mask not"))
 	}
 	return figures, nil
 }
@@ -145,6 +159,8 @@ func (f Figure) read(e entry) (uint64, error) {
 		return 0, refusal.Invalid("it must be yes or no")
 	case f == Width, f == Speed:
 		return readPortCode(f, e)
+	case f == PortMTU:
+		return readMTU(e)
 	}
 	value, err := readNumber(e.value)
 	switch {
@@ -171,6 +187,15 @@ func readNumber(text string) (uint64, error) {
 	return value, nil
 }
 
+// readMTU takes "1024 (3)", also without the code. It returns 0 for "invalid MTU (0)".
+func readMTU(e entry) (uint64, error) {
+	mtu, _ := strconv.Atoi(e.value)
+	if e.code != "0" && (mtu == 0 || mtu != wire.PathMTU(mtu+wire.MaxOverhead)) {
+		return 0, refusal.Invalid("it must be 256, 512, 1024, 2048 or 4096")
+	}
+	return uint64(wire.PathMTU(mtu + wire.MaxOverhead)), nil
+}
+
 // readPortCode takes "4X (2)" or "25.0 Gbps (32)", also without the code. It returns 0 for a code that it does not know.
 func readPortCode(f Figure, e entry) (uint64, error) {
 	known := func(code uint64) bool {
@@ -188,31 +213,6 @@ func readPortCode(f Figure, e entry) (uint64, error) {
 	return 0, refusal.Invalid("it must be a width such as 4X or a lane's speed such as 25.0 Gbps")
 }
 
-// nearest returns the built-in profile of the same vendor or driver, or else the one with the closest limits.
-func nearest(device string, figures map[Figure]uint64) *Profile {
-	vendor, hasVendor := figures[Vendor]
-	var best *Profile
-	bestDistance := math.Inf(1)
-	for _, p := range builtIn() {
-		if hasVendor && (vendor == p.Get(Vendor) || vendor != 0 && vendor == p.PCIVendor()) {
-			return p
-		}
-		distance := 0.0
-		for f := QPs; f <= MessageSize; f++ {
-			if value, found := figures[f]; found {
-				distance += math.Abs(math.Log2(float64(min(value, f.top()))+1) - math.Log2(float64(p.Get(f))+1))
-			}
-		}
-		if strings.HasPrefix(device, p.device[:3]) {
-			distance = -1
-		}
-		if distance < bestDistance {
-			best, bestDistance = p, distance
-		}
-	}
-	return best
-}
-
 // take sets figures, and says which of them differ from those of the base.
 func (p *Profile) take(figures map[Figure]uint64, base *Profile) (report []string) {
 	var changed, lowered []string
@@ -225,7 +225,7 @@ func (p *Profile) take(figures map[Figure]uint64, base *Profile) (report []strin
 			changed = append(changed, f.String()+" "+p.text(f))
 		}
 	}
-	p.figures[IPv4GID] = max(p.figures[IPv4GID], p.figures[RoCEv1GIDs]) // its RoCE v1 entry comes before it
+	p.settle()
 	took := fmt.Sprintf("took %d figures", len(figures))
 	if len(changed) > 0 {
 		took += ", of which these differ: " + strings.Join(changed, ", ")

@@ -1,6 +1,7 @@
 package profile
 
 import (
+	"fmt"
 	"net/netip"
 	"os"
 	"regexp"
@@ -32,7 +33,7 @@ func parse(t *testing.T, text string) (*Profile, string) {
 func TestTheRealRxeIsItsProfile(t *testing.T) {
 	p, report := parse(t, rxeListing(t))
 	for f := range figureCount {
-		if want := Named("rxe"); p.Get(f) != want.Get(f) && f != Width && f != Speed { // which follow the interface
+		if want := Named("rxe"); p.Get(f) != want.Get(f) && f != Width && f != Speed && f != PortMTU { // which follow the interface
 			t.Errorf("rxe has %v %s, and the profile %s", f, p.text(f), want.text(f))
 		}
 	}
@@ -57,10 +58,12 @@ const madeUp = `hca_id:	mlx5_bond_2
 	rc_odp_caps:
 					NO SUPPORT
 	completion_timestamp_mask not supported
+	device_cap_flags_ex:		0x3000005000002000
 	max_sge:			1
 		port:	1
 			state:			PORT_ACTIVE (4)
 			link_layer:		Ethernet
+			active_mtu:		1024 (3)
 			active_width:		2X (16)
 			active_speed:		50.0 Gbps (64)
 			GID[  0]:		fe80:0000:0000:0000:0000:0000:0000:0001, RoCE v1
@@ -73,7 +76,7 @@ func TestAListingLiesOnTopOfItsVendorsProfile(t *testing.T) {
 	p, report := parse(t, madeUp)
 	for f, want := range map[Figure]uint64{
 		Part: 4125, QPs: 1000, QueueDepth: 8192, Spans: 20, SRQResize: yes, Atomics: no, SRQs: 0, OnDemand: no, Timestamps: no, IPv4GID: 5,
-		Inline: 988, SQD: no, DestroyPurges: yes,
+		PortMTU: 1024, Flush: no, Inline: 988, SQD: no, DestroyPurges: yes,
 	} {
 		if p.Get(f) != want {
 			t.Errorf("%v is %d, want %d", f, p.Get(f), want)
@@ -107,9 +110,16 @@ func TestAListingMayBePastedInAnyWay(t *testing.T) {
 		"other devices": func(s string) string {
 			return "hca_id: ib0\n max_qp: 5\n link_layer: InfiniBand\n" + s + "hca_id: z\n max_cq: 9\n"
 		},
-		"quoted": prefix("> "),
-		"pdsh":   prefix("node1: "),
-		"CI log": prefix("2026-01-02T03:04:05.678Z "),
+		"other ports": func(s string) string {
+			const down = "port: 9\n state: PORT_DOWN (1)\n active_mtu: 256 (1)\n link_layer: Ethernet\n GID[0]: ::ffff:198.18.0.9, RoCE v2\n"
+			return strings.Replace(s, "\tport:", down+"port:", 1) + down
+		},
+		"a short listing first": func(s string) string { return "hca_id: z\n state: PORT_ACTIVE (4)\n link_layer: Ethernet\n" + s },
+		"hidden addresses":      strings.NewReplacer("198.18.0.", "<my net>.", "c612:", "xxxx:", "fe80::", "fe80::xx").Replace,
+		"HTML":                  strings.NewReplacer("\t", "&nbsp;", "\n", "<br>\n").Replace,
+		"quoted":                prefix("> "),
+		"pdsh":                  prefix("node1: "),
+		"CI log":                prefix("2026-01-02T03:04:05.678Z "),
 	} {
 		for _, clean := range []string{madeUp, rxeListing(t)} {
 			want, _ := parse(t, clean)
@@ -120,9 +130,44 @@ func TestAListingMayBePastedInAnyWay(t *testing.T) {
 	}
 }
 
+func TestAddedLinesCountWhereverTheyStand(t *testing.T) {
+	const other = "hca_id: ib0\n max_qp: 5\n max_cq: 9\n link_layer: InfiniBand\n"
+	p, report := parse(t, "memlock: no\n"+other+madeUp+other+"max_inline_data: 220\ndestroy_purge: no\nmax_inline: 3\n")
+	if p.Has(Memlock) || p.Get(Inline) != 220 || p.Get(CQs) == 9 {
+		t.Errorf("memlock is %s, max_inline_data %d and max_cq %d", p.text(Memlock), p.Get(Inline), p.Get(CQs))
+	}
+	for _, want := range []string{"there is no figure destroy_purge; did you mean destroy_purges?", "no figure max_inline", "has 3 ports"} {
+		if !strings.Contains(report, want) {
+			t.Errorf("%q is missing from:\n%s", want, report)
+		}
+	}
+}
+
+func TestGIDLayouts(t *testing.T) {
+	const local, ipv4 = "fe80:0000:0000:0000:0000:0000:0000:0001", "0000:0000:0000:0000:0000:ffff:c612:0001"
+	for _, c := range []struct {
+		gids      []string
+		index, v1 uint64
+	}{
+		{[]string{local, local, ipv4, ipv4}, 3, yes},
+		{[]string{local, ipv4}, 1, no},
+		{[]string{"::ffff:198.18.0.1, RoCE v2"}, 0, no},
+		{[]string{local + ", RoCE v1", "fe80::1, RoCE v2", ipv4[:35] + "\n0001, RoCE v1", "::ffff:198.18.0.1, RoCE v2"}, 3, yes},
+	} {
+		text := "vendor_id: 0x14e4\n"
+		for i, gid := range c.gids {
+			text += fmt.Sprintf("GID[%3d]: %s\n", i, gid)
+		}
+		if p, _ := parse(t, text); p.Get(IPv4GID) != c.index || p.Get(RoCEv1GIDs) != c.v1 {
+			t.Errorf("%sgives the index %d and roce_v1_gids %s", text, p.Get(IPv4GID), p.text(RoCEv1GIDs))
+		}
+	}
+}
+
 func TestAnUnknownVendorGetsTheClosestProfile(t *testing.T) {
 	for text, want := range map[string]string{
 		"hca_id: qedr0\nvendor_id: 0x1077\nmax_sge: 4\nmax_pd: 65536\n": "profile bnxt",
+		"gid_tbl_len: 4\nGID[0]: fe80::1, RoCE v2\n":                    "shows no IPv4 GID",
 		"hca_id: irdma1\nmax_sge: 30\n":                                 "profile e810",
 		"hca_id: rxe0\nvendor_id: 0x0000\n":                             "run ibv_devinfo with -v",
 	} {
@@ -141,6 +186,7 @@ func TestABadListingNamesItsFault(t *testing.T) {
 		"max_qp: 0\n":                         "at least 1",
 		"max_qp:\nmax_cq: 5\n":                "line 1: max_qp",
 		"max_qp: -1\n":                        "whole number",
+		"active_mtu: 1500\n":                  "256, 512, 1024",
 		"uc: 7\n":                             "yes or no",
 		"hca_id: ../../etc\nmax_qp: 5\n":      "not the name of a device",
 		"GID[999]: ::ffff:198.18.0.1\n":       "at most 200",
@@ -153,16 +199,19 @@ func TestABadListingNamesItsFault(t *testing.T) {
 	}
 }
 
-// FuzzParse holds every profile that Parse accepts to what a device needs of it.
+// FuzzParse holds every profile that Parse or Select accepts to what a device needs of it.
 func FuzzParse(f *testing.F) {
 	f.Add(madeUp)
+	f.Add("e810,roce_v1_gids=yes,ipv4_gid_index=0,active_mtu=256")
 	f.Add(rxeListing(f))
 	f.Add("ipv4_gid_index: 0 roce_v1_gids: yes ack_interval: 1 active_speed: 25 active_width: 12X gid_tbl_len: 1")
 	addrs := []netip.Addr{netip.MustParseAddr("fe80::1"), netip.MustParseAddr("198.18.0.1")}
 	f.Fuzz(func(t *testing.T, text string) {
 		p, report, err := Parse(text)
 		if err != nil {
-			return
+			if p, _ = Select(text); p == nil {
+				return
+			}
 		}
 		for f := range figureCount {
 			if p.Get(f) < definitions[f].low || p.Get(f) > f.top() {

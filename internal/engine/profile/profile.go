@@ -136,8 +136,8 @@ func (p *Profile) Room(f Figure, objects string, count int) error {
 // Transport returns the part of the profile that package roce enforces.
 func (p *Profile) Transport() *roce.Model {
 	return &roce.Model{
-		Name: p.String(),
-		QPs:  p.Int(QPs), Regions: p.Int(Regions), Windows: p.Int(Windows), Groups: p.Int(Groups), GroupQPs: p.Int(GroupQPs),
+		Name: p.String(), MTU: p.Int(PortMTU),
+		QPs: p.Int(QPs), Regions: p.Int(Regions), Windows: p.Int(Windows), Groups: p.Int(Groups), GroupQPs: p.Int(GroupQPs),
 		SendDepth: p.Int(QueueDepth), Spans: p.Int(Spans), ReadSpans: cmp.Or(p.Int(ReadSpans), p.Int(Spans)),
 		Inline: p.Int(Inline), DatagramInline: min(p.Int(Inline), p.Int(DatagramInline)),
 		ReadDepth: p.Int(ReadDepth), PeerReadDepth: p.Int(PeerReadDepth), RegionSize: p.Get(RegionSize), MessageSize: p.Get(MessageSize),

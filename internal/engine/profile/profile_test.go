@@ -44,6 +44,26 @@ func TestStrictIsTheLeastForgiving(t *testing.T) {
 	}
 }
 
+func TestSelect(t *testing.T) {
+	p, err := Select("ConnectX, memlock=no,max_sge=4,active_mtu=1024,ipv4_gid_index=0")
+	if err != nil || p.Has(Memlock) || p.Get(Spans) != 4 || p.Get(PortMTU) != 1024 || p.Get(IPv4GID) != 1 || p.Get(ReadDepth) != 16 {
+		t.Errorf("got %+v and %v", p, err)
+	}
+	if !Named("connectx").Has(Memlock) {
+		t.Error("the built-in profile has changed")
+	}
+	if p, err := Select("listing,1.txt"); p != nil || err != nil {
+		t.Errorf("a path gave %v and %v", p, err)
+	}
+	for text, want := range map[string]string{
+		"rxe,memlok=no": "did you mean memlock?", "rxe,memlock": "yes or no", "rxe,max_sge=33": "at most 32", "rxe,": "as in rxe,memlock=no",
+	} {
+		if _, err := Select(text); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%s gave %v, want %q", text, err, want)
+		}
+	}
+}
+
 func TestRefusers(t *testing.T) {
 	for _, c := range [][2]string{
 		{Refusers(Spans, 6), ""},

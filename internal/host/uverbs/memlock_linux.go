@@ -42,7 +42,8 @@ func newPin(r *roce.Region, rights Rights, replaced pin) (pin, error) {
 		if rights.MemlockLimit == 0 {
 			errno = syscall.EPERM
 		}
-		return pin{}, refusal.New(errno, "the region needs %d KiB pinned, the process has %d KiB already, and RLIMIT_MEMLOCK allows %d KiB: raise 'ulimit -l'",
+		return pin{}, refusal.New(errno, "the region needs %d KiB pinned, the process has %d KiB already, and RLIMIT_MEMLOCK allows %d KiB: "+
+			"raise 'ulimit -l', or give the profile memlock=no",
 			p.pages*page>>10, others*page>>10, rights.MemlockLimit>>10)
 	}
 	pinned.pages[p.memory] += p.pages
