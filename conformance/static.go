@@ -168,10 +168,14 @@ func (s *static) begin(t *T, c Case) {
 	t.ladder, t.packets, t.start = nil, nil, t.target.now()
 }
 
-// leave notes how a case has left the QP.
+// leave notes how a case has left the QP. If the case has ended early and there is no reset, it brings the QP into step.
 func (s *static) leave(t *T) {
-	if t.injected && (!t.concluded || t.refused) {
-		s.known, s.broken = false, t.refused
+	if !t.injected || t.concluded && !t.refused {
+		return
+	}
+	s.known, s.broken = false, true
+	if s.Reset == nil && !t.refused {
+		s.catchUp(t, t.qps[0])
 	}
 }
 

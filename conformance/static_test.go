@@ -1,15 +1,22 @@
 package conformance
 
 import (
+	"slices"
 	"strings"
 	"testing"
 
 	"github.com/softrdma/softrdma/conformance/protocol"
 	"github.com/softrdma/softrdma/verbs"
+	"github.com/softrdma/softrdma/wire"
 )
 
 // held returns a static target for a softrdma QP, with its description as changed.
 func held(t *testing.T, faults []string, length uint64, change func(*StaticQP)) *Target {
+	t.Helper()
+	return heldBehind(t, func(peer wire.Link) wire.Link { return peer }, faults, length, change)
+}
+
+func heldBehind(t *testing.T, wrap func(wire.Link) wire.Link, faults []string, length uint64, change func(*StaticQP)) *Target {
 	t.Helper()
 	own, peer, err := emulate(&verbs.Options{Faults: faults})
 	if err != nil {
@@ -21,7 +28,7 @@ func held(t *testing.T, faults []string, length uint64, change func(*StaticQP)) 
 	}
 	qp.MTU = 0
 	change(&qp)
-	target, err := Static(qp, peer)
+	target, err := Static(qp, wrap(peer))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -47,6 +54,78 @@ func TestStatic(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			noneFail(t, run(t, held(t, c.faults, c.length, c.change), nil, Cases()...), c.passes)
+		})
+	}
+}
+
+// A plainResponder is the peer's link to a device that treats a duplicate WRITE in a plainer way than
+// softrdma: it acknowledges the duplicate under its own PSN or, if silent, not at all.
+type plainResponder struct {
+	wire.Link
+	silent bool
+	next   wire.PSN  // after the latest that the device has answered
+	echo   *wire.PSN // of the latest request that asked for an ACK, if that was a duplicate
+}
+
+func (l *plainResponder) Send(packets [][]byte) error {
+	return l.Link.Send(slices.DeleteFunc(packets, func(b []byte) bool {
+		var p wire.Packet
+		duplicate := p.Decode(b) == nil && p.Opcode.Has(wire.IsWrite) && p.PSN.Sub(l.next) < 0
+		if p.AckReq {
+			l.echo = nil
+		}
+		if duplicate && p.AckReq {
+			l.echo = &p.PSN
+		}
+		return duplicate && l.silent
+	}))
+}
+
+func (l *plainResponder) Receive(packets [][]byte) (int, error) {
+	n, err := l.Link.Receive(packets)
+	for i, b := range packets[:n] {
+		var p wire.Packet
+		switch {
+		case p.Decode(b) != nil || !p.AETH.Syndrome.IsAck():
+		case p.PSN.Sub(l.next) >= 0:
+			l.next = p.PSN.Add(1)
+		case p.Opcode == wire.RCAck && l.echo != nil:
+			p.PSN = *l.echo
+			packets[i] = p.Append(nil)
+		}
+	}
+	return n, err
+}
+
+func TestStaticFindsThePSNOfADeviceThatEchoesDuplicates(t *testing.T) {
+	echo := func(peer wire.Link) wire.Link { return &plainResponder{Link: peer, next: 0xffffc0} }
+	target := heldBehind(t, echo, nil, 1<<16, func(qp *StaticQP) { qp.Reset, qp.PSN = nil, qp.PSN-500 })
+	noneFail(t, run(t, target, nil, Cases()...), 60)
+}
+
+// The cases that concern the flaw fail, and the run goes on with the others.
+func TestStaticOutlastsAFlawedDevice(t *testing.T) {
+	for name, c := range map[string]struct {
+		faults   []string
+		silent   bool
+		concerns string
+	}{
+		"that sends no NAK":       {[]string{"drop,op=nak"}, false, "NAK"},
+		"that ignores duplicates": {nil, true, "saw nothing"},
+		"that lacks both":         {[]string{"drop,op=nak"}, true, ""},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			flawed := func(peer wire.Link) wire.Link { return &plainResponder{Link: peer, silent: c.silent, next: 0xffffc0} }
+			report := run(t, heldBehind(t, flawed, c.faults, 1<<16, noReset), nil, Cases()...)
+			for _, r := range report.Cases {
+				if r.Verdict == Fail && (!strings.Contains(r.Message, c.concerns) || strings.Contains(r.Message, "between the cases")) {
+					t.Error(r)
+				}
+			}
+			if report.Count(Fail) < 3 || report.Count(Pass) < 40 {
+				t.Errorf("%d passed and %d failed", report.Count(Pass), report.Count(Fail))
+			}
 		})
 	}
 }

@@ -55,7 +55,6 @@ func (s *static) must(t *T, request, response Packet) Arrival {
 
 // find learns the PSN that the QP expects, by writing the region's first bytes until that is acknowledged.
 func (s *static) find(t *T, data []byte) {
-	const farAhead = 1 << 20
 	for silences, tries := 0, 0; tries < 2*patienceShares; tries++ {
 		switch a, answered := s.ask(t, Write(0, s.Region, data), 1); {
 		case !answered:
@@ -70,11 +69,55 @@ func (s *static) find(t *T, data []byte) {
 				t.Settle() // an earlier try may be answered too
 			}
 			return
-		default: // it was a duplicate, and only a NAK names the expected PSN for sure
-			s.psn = s.psn.Add(max(a.Seq, 0) + farAhead)
+		case a.Seq > 0: // it was a duplicate
+			s.psn = a.PSN.Add(1)
 		}
 	}
 	t.Failf("the QP does not take a WRITE at the PSN that it asks for")
+}
+
+// confirm checks the PSN of a QP that an earlier run may have used. The ACK of a duplicate
+// may name the duplicate's own PSN, so only the NAK for an early request names the expected PSN for sure.
+func (s *static) confirm(t *T) {
+	const farAhead = 1 << 22
+	if a, answered := s.ask(t, Write(farAhead, s.Region, t.Data(8)), 1); answered && a.flaw == "" && a.AETH.Syndrome == wire.NakSequence {
+		s.psn = a.PSN
+	}
+	s.find(t, t.Data(8))
+}
+
+// catchUp follows a case that has ended early. It sends a WRITE under each PSN that the case has used, and the whole
+// of each WRITE that the case has begun. The QP ignores those that are duplicates and carries out the rest. So it then
+// expects the next PSN and a new message, even if the case failed because the QP sends no NAKs or no ACKs for duplicates.
+func (s *static) catchUp(t *T, qp *QP) {
+	const window = 1 << 10 // a PSN beyond this was never meant to be taken
+	end, begun := 0, map[int]wire.RETH{}
+	for _, sent := range t.packets {
+		var p wire.Packet
+		if sent.dir != wire.Inbound || p.Decode(sent.packet) != nil || !p.Opcode.Has(wire.IsRequest) {
+			continue
+		}
+		if psn := p.PSN.Sub(qp.setup.RecvPSN); psn >= 0 && psn < window && uint64(p.RETH.Length) <= s.Length {
+			end = max(end, psn+1+(max(int(p.RETH.Length), 1)-1)/qp.setup.MTU)
+			if p.Opcode == wire.RCWriteFirst {
+				begun[psn] = p.RETH
+			}
+		}
+	}
+	kept, psn := len(t.packets), 0
+	for psn < end {
+		write := Write(psn, s.Region, t.Data(8))
+		if reth, ok := begun[psn]; ok {
+			write = Write(psn, verbs.Remote{Addr: reth.Addr, Key: reth.RKey}, t.Data(int(reth.Length)))
+		}
+		packets := qp.Cut(write)
+		qp.inbox = nil
+		qp.Inject(packets...)
+		t.within(t.latency(), func() bool { return len(qp.inbox) > 0 })
+		psn += len(packets)
+	}
+	t.Settle()
+	s.psn, t.packets = qp.setup.RecvPSN.Add(psn), t.packets[:kept]
 }
 
 // prepare makes sure that the QP works, and that its PSN and its memory are known. It ends the run if it cannot.
@@ -83,6 +126,7 @@ func (s *static) prepare(t *T) {
 		return catch(func() {
 			s.find(t, t.Data(8))
 			if !s.probed {
+				s.confirm(t)
 				s.probe(t)
 			}
 			s.fill(t)
