@@ -34,6 +34,8 @@ type App struct {
 
 func (t *T) newApp(verb protocol.Verb, config AppConfig, port uint16) *App {
 	t.Needs(protocol.CM)
+	t.needsIf(config.Datagram, protocol.UD)
+	t.needsIf(!config.Datagram, protocol.RC)
 	t.Allow(cmPatience)
 	path := t.setup(wire.UD, []func(*Setup){func(s *Setup) { s.IPv6 = s.IPv6 || config.IPv6 }}).Path
 	app := protocol.App{Addr: path.Src, Private: config.Private, Hold: config.Hold}
@@ -123,7 +125,10 @@ func (t *T) quietApps() {
 }
 
 // Send posts a SEND on the application's first connection.
-func (a *App) Send(data []byte) { a.do(protocol.Message, data, "post a SEND") }
+func (a *App) Send(data []byte) {
+	a.t.Needs(protocol.Send)
+	a.do(protocol.Message, data, "post a SEND")
+}
 
 // Reject refuses the oldest request that a listener holds.
 func (a *App) Reject(private []byte) { a.do(protocol.Reject, private, "reject") }

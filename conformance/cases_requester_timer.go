@@ -28,6 +28,7 @@ func timed(t *T, timeout, retries uint8) *QP {
 func givesUp(retries uint8) func(*T) {
 	return func(t *T) {
 		qp := timed(t, timeoutShort, retries)
+		t.Allow(max(4, time.Duration(retries)+1) * wire.AckTimeout(timeoutLong)) // the retries that are seen first may not count
 		w, message := sends(t, qp, 0, 8)
 		for range retries {
 			qp.Expect(message)

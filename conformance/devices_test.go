@@ -3,98 +3,18 @@ package conformance
 import (
 	"bufio"
 	"encoding/json"
+	"flag"
+	"fmt"
+	"math/rand/v2"
 	"net"
 	"slices"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/softrdma/softrdma/conformance/protocol"
 	"github.com/softrdma/softrdma/verbs"
 	"github.com/softrdma/softrdma/wire"
 )
-
-// A bench is the agent of a lesser device, made of softrdma. Each call and reply passes through
-// JSON. It fails a call, and its link drops a packet, that the declared device could not take.
-type bench struct {
-	protocol.Agent
-	info protocol.Info
-	peer wire.Link
-	qps  int
-
-	slowdown time.Duration // of the clock that it supplies
-}
-
-func newBench(t *testing.T, faults []string, slowdown float64, declare func(*protocol.Info)) *Target {
-	own, peer, err := emulate(&verbs.Options{Faults: faults})
-	if err != nil {
-		t.Fatal(err)
-	}
-	own.link.SlowDown(slowdown)
-	b := &bench{Agent: DeviceAgent(own.Device), peer: peer, slowdown: time.Duration(slowdown)}
-	b.info = b.Agent.Info()
-	declare(&b.info)
-	target, err := New(b, peer)
-	if err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(func() { target.Close(); own.Close() })
-	return target
-}
-
-func viaJSON[T any](from *T) (*T, error) {
-	text, err := json.Marshal(from)
-	if err != nil {
-		return nil, err
-	}
-	to := new(T)
-	return to, json.Unmarshal(text, to)
-}
-
-func (b *bench) Info() protocol.Info { return b.info }
-
-func (b *bench) Call(c *protocol.Call) (reply *protocol.Reply, err error) {
-	if c, err = viaJSON(c); err != nil {
-		return nil, err
-	}
-	clock := b.peer.Info().Scheduler
-	switch problem := b.objection(c); {
-	case problem != "":
-		reply = &protocol.Reply{Error: problem}
-	case c.Verb == protocol.Wait:
-		// The network stops at each packet for the peer, and goes on once that has been read.
-		reply = new(protocol.Reply)
-		b.peer.Wait(time.Duration(c.Duration) * b.slowdown)
-	default:
-		if reply, err = b.Agent.Call(c); err != nil {
-			return nil, err
-		}
-	}
-	reply.Time = protocol.Uint64(clock.Now() / b.slowdown)
-	return viaJSON(reply)
-}
-
-func (b *bench) objection(c *protocol.Call) string {
-	switch c.Verb {
-	case protocol.Reset:
-		b.qps = 0
-	case protocol.CreateQP:
-		if b.qps++; b.qps > b.info.MaxQPs {
-			return "too many QPs"
-		}
-	case protocol.Modify:
-		for _, step := range c.Steps {
-			if fixed := (protocol.Attr{Values: b.info.Fixed.Values, Mask: b.info.Fixed.Mask & step.Mask}); len(fixed.Apply(&step.Values)) > 0 {
-				return "a fixed attribute"
-			}
-		}
-	case protocol.PostSend:
-		if !b.info.Has(abilityToPost[verbs.Op(c.Work.Op)]) {
-			return "no such operation"
-		}
-	}
-	return ""
-}
 
 func only(abilities ...protocol.Ability) func(*protocol.Info) {
 	return func(info *protocol.Info) {
@@ -121,18 +41,17 @@ func noneFail(t *testing.T, report *Report, leastPassed int) {
 }
 
 func TestLesserDevicesSkipAndNeverFail(t *testing.T) {
-	deaf := []string{"drop,dir=in,op=send", "drop,dir=in,op=write", "drop,dir=in,op=read", "drop,dir=in,op=atomic"}
 	for name, device := range map[string]struct {
-		faults  []string
 		declare func(*protocol.Info)
 		passes  int
 	}{
-		"transmit only":           {deaf, only(protocol.RC, protocol.Send, protocol.Write, protocol.Acks, protocol.Retry, protocol.AckTimer), 50},
-		"transmit only, WRITEs":   {deaf, only(protocol.RC, protocol.Write, protocol.Acks, protocol.Retry), 30},
-		"transmit only, no input": {[]string{"drop,dir=in"}, only(protocol.UC, protocol.UD, protocol.Send, protocol.Write), 5},
-		"takes only WRITEs":       {deaf[2:], only(protocol.RC, protocol.ServeWrite), 50},
-		"no READ or atomics":      {deaf[2:], lacking(protocol.Read, protocol.ServeRead, protocol.Atomic, protocol.ServeAtomic), 340},
-		"one fixed QP": {nil, func(info *protocol.Info) {
+		"transmit only":           {only(protocol.RC, protocol.Send, protocol.Write, protocol.Acks, protocol.Retry, protocol.AckTimer), 50},
+		"transmit only, WRITEs":   {only(protocol.RC, protocol.Write, protocol.Acks, protocol.Retry), 30},
+		"transmit only, no ACKs":  {only(protocol.RC, protocol.Send, protocol.Write), 5},
+		"transmit only, no input": {only(protocol.UC, protocol.UD, protocol.Send, protocol.Write), 5},
+		"takes only WRITEs":       {only(protocol.RC, protocol.ServeWrite), 50},
+		"no READ or atomics":      {lacking(protocol.Read, protocol.ServeRead, protocol.Atomic, protocol.ServeAtomic), 340},
+		"one fixed QP": {func(info *protocol.Info) {
 			lacking(protocol.EmptyRDMA, protocol.CM, protocol.States, protocol.Regions, protocol.Queries)(info)
 			info.MaxQPs, info.Fixed.Mask = 1, verbs.AttrMTU|verbs.AttrDestQPN|verbs.AttrRecvPSN|verbs.AttrSendPSN
 			info.Fixed.Values = verbs.QPAttr{MTU: 1024, DestQPN: 17}
@@ -140,7 +59,55 @@ func TestLesserDevicesSkipAndNeverFail(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			noneFail(t, run(t, newBench(t, device.faults, 1, device.declare), nil, Cases()...), device.passes)
+			noneFail(t, run(t, newBench(t, 1, device.declare), nil, Cases()...), device.passes)
+		})
+	}
+}
+
+// drawn declares a device with a random part of the abilities, random limits and random fixed attributes.
+func drawn(random *rand.Rand) func(*protocol.Info) {
+	pick := func(choices ...int) int { return choices[random.IntN(len(choices))] }
+	return func(info *protocol.Info) {
+		lost := pick(5, 15, 40) // percent
+		info.Abilities = slices.DeleteFunc(info.Abilities, func(a protocol.Ability) bool { return a != protocol.RC && random.IntN(100) < lost })
+		if pick(0, 1) == 1 {
+			info.Abilities = append(info.Abilities, protocol.Clock)
+		}
+		info.MaxQPs, info.MaxQueueDepth = pick(1, 2, 8, 100), pick(1, 2, 4, 64, 64)
+		info.MaxSpans, info.MaxReadDepth = pick(1, 2, 4), pick(1, 2, 3, 16)
+		info.Latency = protocol.Uint64(pick(0, 100_000))
+		info.Fixed.Values = verbs.QPAttr{
+			Access: verbs.Access(pick(0, int(verbs.RemoteWrite), int(FullAccess&^verbs.LocalWrite))), QKey: 0x11, MTU: pick(256, 1024, 4096), DestQPN: 17,
+			SendPSN: wire.PSN(pick(0, int(wire.MaxPSN))), RecvPSN: wire.PSN(pick(0, int(wire.MaxPSN))),
+			Timeout: uint8(pick(0, 24)), RetryCount: uint8(pick(0, 1, 3, 7)), RNRRetry: uint8(pick(0, 1, 3, 7)), MinRNRTimer: uint8(pick(0, 1)),
+			ReadDepth: uint8(pick(1, info.MaxReadDepth)), PeerReadDepth: uint8(pick(1, info.MaxReadDepth)),
+		}
+		for _, attr := range []verbs.AttrMask{
+			verbs.AttrAccess, verbs.AttrQKey, verbs.AttrMTU, verbs.AttrDestQPN, verbs.AttrSendPSN, verbs.AttrRecvPSN, verbs.AttrTimeout,
+			verbs.AttrRetryCount, verbs.AttrRNRRetry, verbs.AttrMinRNRTimer, verbs.AttrReadDepth, verbs.AttrPeerReadDepth,
+		} {
+			if random.IntN(100) < lost {
+				info.Fixed.Mask |= attr
+			}
+		}
+	}
+}
+
+var devices = flag.Uint64("devices", 16, "try this many random devices")
+
+func TestAnyDeclaredDeviceSkipsAndNeverFails(t *testing.T) {
+	count := *devices
+	if testing.Short() {
+		count = 2
+	}
+	for seed := range count {
+		t.Run(fmt.Sprint(seed), func(t *testing.T) {
+			t.Parallel()
+			target := newBench(t, 1, drawn(rand.New(rand.NewPCG(seed, 0))))
+			if noneFail(t, run(t, target, nil, Cases()...), 0); t.Failed() {
+				info, _ := json.Marshal(target.info)
+				t.Logf("the device is %s", info)
+			}
 		})
 	}
 }
@@ -150,14 +117,14 @@ func TestASlowClock(t *testing.T) {
 	same := func(*protocol.Info) {}
 	t.Run("with a time scale", func(t *testing.T) {
 		t.Parallel()
-		allPass(t, run(t, newBench(t, nil, slowdown, same), &Options{TimeScale: slowdown}, Cases()...))
+		allPass(t, run(t, newBench(t, slowdown, same), &Options{TimeScale: slowdown}, Cases()...))
 	})
 	t.Run("supplied by the agent", func(t *testing.T) {
 		t.Parallel()
 		clocked := func(info *protocol.Info) { info.Abilities = append(info.Abilities, protocol.Clock) }
-		allPass(t, run(t, newBench(t, nil, slowdown, clocked), nil, Cases()...))
+		allPass(t, run(t, newBench(t, slowdown, clocked), nil, Cases()...))
 	})
-	if r := run(t, newBench(t, nil, slowdown, same), nil, matching("timeout/duration")...).Cases[0]; r.Verdict != Fail {
+	if r := run(t, newBench(t, slowdown, same), nil, matching("timeout/duration")...).Cases[0]; r.Verdict != Fail {
 		t.Errorf("with neither, got %v", r)
 	}
 }
@@ -178,30 +145,6 @@ func (a stoppedClock) Call(c *protocol.Call) (*protocol.Reply, error) {
 		return new(protocol.Reply), nil
 	}
 	return a.Agent.Call(c)
-}
-
-func TestEveryProfilePasses(t *testing.T) {
-	for _, profile := range verbs.Profiles() {
-		t.Run(profile, func(t *testing.T) {
-			t.Parallel()
-			noneFail(t, run(t, self(t, &verbs.Options{Profile: profile}), nil, Cases()...), 350)
-		})
-	}
-}
-
-func TestOnlyAChoiceHasAnOptionalPart(t *testing.T) {
-	target := self(t, nil)
-	run(t, target, nil)
-	for _, c := range Cases() {
-		played := target.newT(t.Context(), c)
-		if _, err := played.run(c); err != nil || played.chose != (c.Level() == Choice) {
-			t.Errorf("%s is %s, and has an optional part: %v (%v)", c.Name, c.Level(), played.chose, err)
-		}
-	}
-	declined := Case{Run: func(t *T) { t.Optional(func() { t.Failf("saw less") }) }}
-	if r := run(t, target, nil, declined).Cases[0]; r.Verdict != Skip || !strings.Contains(r.Message, "permitted choice: saw less") {
-		t.Errorf("got %v", r)
-	}
 }
 
 func TestTheReleasedAgentIsRefusedByItsVersion(t *testing.T) {

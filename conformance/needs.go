@@ -13,7 +13,24 @@ import (
 // call that it makes is held against the device's abilities and limits first.
 
 func (t *Target) has(a protocol.Ability) bool {
-	return t.info.Has(a) && !slices.Contains(t.options.Without, a)
+	return t.info.Has(a) && !slices.Contains(t.options.Without, a) && !t.rulesOut(a)
+}
+
+func (t *Target) isFixed(attr verbs.AttrMask) bool { return t.info.Fixed.Mask&attr != 0 }
+
+// rightToServe gives the right that a QP needs for an ability of its responder.
+var rightToServe = map[protocol.Ability]verbs.Access{
+	protocol.ServeWrite: verbs.RemoteWrite, protocol.ServeAtomicWrite: verbs.RemoteWrite,
+	protocol.ServeRead: verbs.RemoteRead, protocol.ServeAtomic: verbs.RemoteAtomic,
+}
+
+// rulesOut reports whether a fixed attribute keeps the device from using an ability that it declares.
+func (t *Target) rulesOut(a protocol.Ability) bool {
+	fixed := &t.info.Fixed.Values
+	if a == protocol.Retry {
+		return t.isFixed(verbs.AttrRetryCount) && fixed.RetryCount == 0
+	}
+	return t.isFixed(verbs.AttrAccess) && rightToServe[a]&^fixed.Access != 0
 }
 
 func (t *T) has(abilities ...protocol.Ability) bool {
@@ -45,6 +62,9 @@ func (t *T) needsQP(transport wire.Transport) {
 	if most := t.target.info.MaxQPs; most > 0 && len(t.qps) >= most {
 		t.Skipf("the case needs more QPs than the device's %d", most)
 	}
+	if len(t.qps) > 0 && t.target.isFixed(verbs.AttrDestQPN) {
+		t.Skipf("the case needs two QPs, and with a fixed dest_qpn the peer cannot tell their packets apart")
+	}
 }
 
 func (t *T) needsState(state verbs.State) {
@@ -68,14 +88,13 @@ func (t *T) change(s *Setup, changes ...func(*Setup)) {
 
 // possible leaves out the rights to operations that the device does not serve.
 func (t *T) possible(access verbs.Access) verbs.Access {
-	for ability, right := range map[protocol.Ability]verbs.Access{
-		protocol.ServeWrite: verbs.RemoteWrite, protocol.ServeRead: verbs.RemoteRead, protocol.ServeAtomic: verbs.RemoteAtomic,
-	} {
-		if !t.has(ability) {
-			access &^= right
+	unused := FullAccess &^ verbs.LocalWrite
+	for ability, right := range rightToServe {
+		if t.has(ability) {
+			unused &^= right
 		}
 	}
-	return access
+	return access &^ unused
 }
 
 func (t *T) takesReceives() bool {
@@ -91,6 +110,9 @@ func (qp *QP) needsToTake(p *wire.Packet) {
 		t.Needs(protocol.Acks)
 		t.needsIf(syndrome == wire.NakSequence || syndrome.IsRNR(), protocol.Retry)
 		t.needsIf(syndrome.IsRNR(), protocol.Send)
+		if syndrome.IsRNR() && t.target.isFixed(verbs.AttrRNRRetry) && qp.setup.RNRRetry == 0 {
+			t.Skipf("the QP's fixed rnr_retry of 0 allows no retry after an RNR NAK")
+		}
 	default:
 		t.needsIf(op.Has(wire.IsSend), protocol.ServeSend)
 		t.needsIf(op.Has(wire.IsWrite) || !op.Known(), protocol.ServeWrite)

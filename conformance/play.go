@@ -108,7 +108,7 @@ func (t *T) cleanUp() {
 		_ = t.target.link.Leave(group) // no later case listens
 	}
 	t.call(protocol.Call{Verb: protocol.Reset})
-	if used && !t.concluded && t.target.info.Fixed.Mask&verbs.AttrDestQPN != 0 {
+	if used && !t.concluded && t.target.isFixed(verbs.AttrDestQPN) {
 		t.Settle() // the next case has the same number, and would take late packets for its own
 	}
 }

@@ -169,8 +169,10 @@ func (qp *QP) moveTo(state verbs.State) {
 
 func (qp *QP) step(state verbs.State, mask verbs.AttrMask) protocol.Attr {
 	values := qp.setup.QPAttr
-	values.State, values.Access = state, qp.t.possible(values.Access)
-	values.NotifyDrained = state == verbs.StateSQD
+	values.State, values.NotifyDrained = state, state == verbs.StateSQD
+	if !qp.t.target.isFixed(verbs.AttrAccess) {
+		values.Access = qp.t.possible(values.Access)
+	}
 	return protocol.Attr{Values: values, Mask: mask | verbs.AttrState}
 }
 
