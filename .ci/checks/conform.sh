@@ -1,20 +1,27 @@
 # The conformance suite through the Python agent, and against a static QP.
 # packages: python3-pyverbs ibverbs-providers
-beside+=(conform_python conform_static)
+beside+=(conform_python conform_python_strict conform_static)
 
-prepare_conform_python() { cp -r "$(dirname "$0")/../examples/agent" "$work/python-agent" && chmod -R a+rX "$work/python-agent"; }
+copy_agent() { cp -r "$(dirname "$0")/../examples/agent" "$work/$1" && chmod -R a+rX "$work/$1"; }
+prepare_conform_python() { copy_agent python-agent; }
+prepare_conform_python_strict() { copy_agent python-agent-strict; }
 
-# verdicts LEAST: pass a report on, and fail unless that many cases passed and none failed.
-verdicts() { awk -v least="$1" '{ print } / passed, 0 failed, / { for (i = 1; i < NF; i++) if ($(i + 1) == "passed,") n = $i } END { exit !(n >= least) }'; }
+# verdicts LEAST: pass a report on, and fail unless the run was whole, that many cases passed, and none failed or was excused.
+verdicts() { awk -v least="$1" '{ print } / passed, 0 failed, 0 known deviations, [0-9]+ skipped$/ { for (i = 1; i < NF; i++) if ($(i + 1) == "passed,") n = $i } END { exit !(n >= least) }'; }
 
-# The agent and the suite are both inside the run, so the agent ends with the shell.
-check_conform_python() {
-  user softrdma run -q --addr 127.0.0.1 -- bash -c '
+# through_python FOLDER RUN-FLAG...: the agent and the suite are both inside the run, so the agent ends with the shell.
+through_python() {
+  user softrdma run -q --addr 127.0.0.1 "${@:2}" -- bash -c '
     coproc { exec /usr/bin/python3 -B "$0/pyverbs_agent.py"; }
     trap "kill $COPROC_PID" EXIT
     read -r <&"${COPROC[0]}"
-    softrdma conform --target 127.0.0.1 --addr 127.0.0.2 --addr 127.0.0.3' "$work/python-agent" | verdicts 350
+    softrdma conform --target 127.0.0.1 --addr 127.0.0.2 --addr 127.0.0.3' "$work/$1"
 }
+
+check_conform_python() { through_python python-agent | verdicts 390; }
+
+# An adapter without UC, atomics or SRQs.
+check_conform_python_strict() { through_python python-agent-strict --profile strict | verdicts 310; }
 
 check_conform_static() {
   user bash -c '

@@ -15,12 +15,12 @@ import socket
 import sys
 from pathlib import Path as File
 
-import pyverbs.enums as e
 from pyverbs.addr import AH, GID, AHAttr, GlobalRoute
 from pyverbs.cq import CQ, WC
 from pyverbs.device import Context, get_device_list
 from pyverbs.mr import MR
 from pyverbs.pd import PD
+from pyverbs.pyverbs_error import PyverbsRDMAError
 from pyverbs.qp import QP, QPAttr, QPCap, QPInitAttr
 from pyverbs.srq import SRQ, SrqAttr, SrqInitAttr
 from pyverbs.wr import SGE, RecvWR, SendWR
@@ -28,11 +28,18 @@ from pyverbs.wr import SGE, RecvWR, SendWR
 import agent
 from driver import Attr, Completion, Driver, Info, Path, Unsupported, Work
 
+try:
+    from pyverbs import libibverbs_enums as enums
+except ImportError:  # its name in older releases, such as 44
+    from pyverbs import enums
+
+Mask, Opcode, SendFlag, Type = enums.ibv_qp_attr_mask, enums.ibv_wr_opcode, enums.ibv_send_flags, enums.ibv_qp_type
+
 PORT, DEPTH, SPANS, INLINE, ROCE_V2 = 1, 64, 3, 48, 2
 
 # pyverbs cannot look for an event without blocking, so "events" and "solicited" are missing.
 ABILITIES = [
-    *("rc", "uc", "ud", "send", "write", "read", "inline", "fence", "acks", "retry", "ack-timer"),
+    *("send", "write", "read", "inline", "fence", "acks", "retry", "ack-timer"),
     *("serve-send", "serve-write", "serve-read", "immediate", "empty-rdma", "query", "states", "regions"),
 ]
 
@@ -45,31 +52,31 @@ STATUSES = [
     *("retry-exceeded", "rnr-retry-exceeded"),
 ]
 COMPLETED = {0: "send", 1: "write", 2: "read", 3: "compare-swap", 4: "fetch-add", 128: "receive", 129: "receive-write"}
-TRANSPORTS = {"rc": e.IBV_QPT_RC, "uc": e.IBV_QPT_UC, "ud": e.IBV_QPT_UD}
+TRANSPORTS = {"rc": Type.IBV_QPT_RC, "uc": Type.IBV_QPT_UC, "ud": Type.IBV_QPT_UD}
 OPCODES = {  # by the operation, and whether it has immediate data
-    ("send", False): e.IBV_WR_SEND,
-    ("send", True): e.IBV_WR_SEND_WITH_IMM,
-    ("write", False): e.IBV_WR_RDMA_WRITE,
-    ("write", True): e.IBV_WR_RDMA_WRITE_WITH_IMM,
-    ("read", False): e.IBV_WR_RDMA_READ,
-    ("compare-swap", False): e.IBV_WR_ATOMIC_CMP_AND_SWP,
-    ("fetch-add", False): e.IBV_WR_ATOMIC_FETCH_AND_ADD,
+    ("send", False): Opcode.IBV_WR_SEND,
+    ("send", True): Opcode.IBV_WR_SEND_WITH_IMM,
+    ("write", False): Opcode.IBV_WR_RDMA_WRITE,
+    ("write", True): Opcode.IBV_WR_RDMA_WRITE_WITH_IMM,
+    ("read", False): Opcode.IBV_WR_RDMA_READ,
+    ("compare-swap", False): Opcode.IBV_WR_ATOMIC_CMP_AND_SWP,
+    ("fetch-add", False): Opcode.IBV_WR_ATOMIC_FETCH_AND_ADD,
 }
 ATTRIBUTES = {
-    "state": ("qp_state", e.IBV_QP_STATE),
-    "access": ("qp_access_flags", e.IBV_QP_ACCESS_FLAGS),
-    "qkey": ("qkey", e.IBV_QP_QKEY),
-    "path": ("ah_attr", e.IBV_QP_AV),
-    "mtu": ("path_mtu", e.IBV_QP_PATH_MTU),
-    "dest_qpn": ("dest_qp_num", e.IBV_QP_DEST_QPN),
-    "send_psn": ("sq_psn", e.IBV_QP_SQ_PSN),
-    "receive_psn": ("rq_psn", e.IBV_QP_RQ_PSN),
-    "timeout": ("timeout", e.IBV_QP_TIMEOUT),
-    "retry_count": ("retry_cnt", e.IBV_QP_RETRY_CNT),
-    "rnr_retry": ("rnr_retry", e.IBV_QP_RNR_RETRY),
-    "min_rnr_timer": ("min_rnr_timer", e.IBV_QP_MIN_RNR_TIMER),
-    "read_depth": ("max_rd_atomic", e.IBV_QP_MAX_QP_RD_ATOMIC),
-    "peer_read_depth": ("max_dest_rd_atomic", e.IBV_QP_MAX_DEST_RD_ATOMIC),
+    "state": ("qp_state", Mask.IBV_QP_STATE),
+    "access": ("qp_access_flags", Mask.IBV_QP_ACCESS_FLAGS),
+    "qkey": ("qkey", Mask.IBV_QP_QKEY),
+    "path": ("ah_attr", Mask.IBV_QP_AV),
+    "mtu": ("path_mtu", Mask.IBV_QP_PATH_MTU),
+    "dest_qpn": ("dest_qp_num", Mask.IBV_QP_DEST_QPN),
+    "send_psn": ("sq_psn", Mask.IBV_QP_SQ_PSN),
+    "receive_psn": ("rq_psn", Mask.IBV_QP_RQ_PSN),
+    "timeout": ("timeout", Mask.IBV_QP_TIMEOUT),
+    "retry_count": ("retry_cnt", Mask.IBV_QP_RETRY_CNT),
+    "rnr_retry": ("rnr_retry", Mask.IBV_QP_RNR_RETRY),
+    "min_rnr_timer": ("min_rnr_timer", Mask.IBV_QP_MIN_RNR_TIMER),
+    "read_depth": ("max_rd_atomic", Mask.IBV_QP_MAX_QP_RD_ATOMIC),
+    "peer_read_depth": ("max_dest_rd_atomic", Mask.IBV_QP_MAX_DEST_RD_ATOMIC),
 }
 
 
@@ -82,7 +89,7 @@ def completion(wc: WC) -> Completion:
     done = Completion(id=wc.wr_id, status=status, qpn=wc.qp_num)
     if status == "success":
         done.update({"op": COMPLETED[wc.opcode], "length": wc.byte_len, "source_qpn": wc.src_qp})
-        if wc.wc_flags & e.IBV_WC_WITH_IMM:
+        if wc.wc_flags & enums.ibv_wc_flags.IBV_WC_WITH_IMM:
             done["imm"] = socket.ntohl(wc.imm_data)
     return done
 
@@ -123,10 +130,20 @@ class PyverbsDriver(Driver):
             thing.close()
         self.begin()
 
+    def has_transport(self, transport: str) -> bool:
+        """Verbs has no query for this, so make a QP."""
+        try:
+            self.create_qp(1, transport, srq=None)
+        except PyverbsRDMAError:
+            return False
+        self.reset()
+        return True
+
     def info(self) -> Info:
         device = self.context.query_device()
         description = File("/sys/class/infiniband", self.context.name, "node_desc").read_text().strip()
         atomics = ["atomic", "serve-atomic"] if device.atomic_caps else []
+        transports = [transport for transport in TRANSPORTS if self.has_transport(transport)]
         return Info(
             name=self.context.name,
             driver=description,
@@ -134,7 +151,7 @@ class PyverbsDriver(Driver):
             addresses=list(self.gids),
             mtu=128 << self.context.query_port(PORT).active_mtu,
             big_endian=sys.byteorder == "big",
-            abilities=ABILITIES + atomics + (["srq"] if device.max_srq else []),
+            abilities=transports + ABILITIES + atomics + (["srq"] if device.max_srq else []),
             max_spans=SPANS,
             max_read_depth=device.max_qp_rd_atom,
         )
@@ -179,7 +196,7 @@ class PyverbsDriver(Driver):
         if "mtu" in attr:
             values["mtu"] = attr["mtu"].bit_length() - 8
         native = QPAttr(port_num=PORT)
-        mask = e.IBV_QP_PKEY_INDEX | e.IBV_QP_PORT if attr["state"] == "init" else 0
+        mask = Mask.IBV_QP_PKEY_INDEX | Mask.IBV_QP_PORT if attr["state"] == "init" else 0
         for name, value in values.items():
             member, bit = ATTRIBUTES[name]
             setattr(native, member, value)
@@ -187,7 +204,7 @@ class PyverbsDriver(Driver):
         self.queues[qp].modify(native, mask)
 
     def query(self, qp: int) -> Attr:
-        return Attr(state=STATES[self.queues[qp].query(e.IBV_QP_STATE)[0].qp_state])
+        return Attr(state=STATES[self.queues[qp].query(Mask.IBV_QP_STATE)[0].qp_state])
 
     def elements(self, work: Work) -> list[SGE]:
         spans = [(self.regions[span.region], span) for span in work.spans if span.length]
@@ -201,8 +218,8 @@ class PyverbsDriver(Driver):
     def post_send(self, qp: int, work: Work) -> None:
         inline = ctypes.create_string_buffer(work.inline)
         elements = [SGE(ctypes.addressof(inline), len(work.inline), 0)] if work.inline else self.elements(work)
-        flags = e.IBV_SEND_FENCE * work.fenced | e.IBV_SEND_INLINE * bool(work.inline)
-        flags |= e.IBV_SEND_SIGNALED * (not work.unsignaled)
+        flags = SendFlag.IBV_SEND_FENCE * work.fenced | SendFlag.IBV_SEND_INLINE * bool(work.inline)
+        flags |= SendFlag.IBV_SEND_SIGNALED * (not work.unsignaled)
         opcode, imm = OPCODES[work.op, work.imm is not None], socket.htonl(work.imm or 0)
         wr = SendWR(work.id, opcode, num_sge=len(elements), imm_data=imm, sg=elements, send_flags=flags)
         wr.imm_data = imm
