@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"regexp"
 	"strings"
 
 	"github.com/softrdma/softrdma/internal/base/printable"
@@ -42,6 +43,7 @@ func ReadReport(r io.Reader) (*Report, error) {
 
 // Compare sets [Report.Baseline]. These are changes for the worse: a case that passed and
 // no longer does, unless it is skipped; a case that fails and did not; and a new warning of the kernel.
+// A known deviation that has only lost its excuse, as on a kernel that its record does not cover, is no worse.
 func (r *Report) Compare(earlier *Report) {
 	b := &Baseline{Target: earlier.Target, Worse: []Change{}, Mended: []Change{}, Other: []Change{}}
 	before := map[string]Result{}
@@ -53,7 +55,7 @@ func (r *Report) Compare(earlier *Report) {
 		// An excused warning is printed only once, in whichever of its cases runs first.
 		c := Change{now.Name, then.Verdict, now.Verdict, now.Verdict == Fail && len(now.Warnings) > 0 && len(then.Warnings) == 0}
 		switch {
-		case c.Warning, c.After == Fail && c.Before != Fail && c.Before != "", c.After == Known && c.Before == Pass:
+		case c.Warning, c.After == Fail && c.Before != Fail && c.Before != "" && !now.repeats(&then), c.After == Known && c.Before == Pass:
 			b.Worse = append(b.Worse, c)
 		case c.After == Pass && (c.Before == Fail || c.Before == Known):
 			b.Mended = append(b.Mended, c)
@@ -65,6 +67,15 @@ func (r *Report) Compare(earlier *Report) {
 		b.Worse = append(b.Worse, Change{Name: "outside any case", After: Fail, Warning: true})
 	}
 	r.Baseline = b
+}
+
+// addressOrKey matches what differs between two runs that fail alike.
+var addressOrKey = regexp.MustCompile(`0x[0-9a-f]+`)
+
+// repeats reports whether a failure is the one that an earlier run has excused.
+func (r *Result) repeats(earlier *Result) bool {
+	return earlier.Verdict == Known && r.Message != "" && len(r.Warnings) == 0 &&
+		addressOrKey.ReplaceAllString(r.Message, "") == addressOrKey.ReplaceAllString(earlier.Message, "")
 }
 
 func (b *Baseline) writeText(s *strings.Builder) {

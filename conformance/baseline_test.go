@@ -50,6 +50,16 @@ func TestOnlyAChangeForTheWorseFailsAgainstABaseline(t *testing.T) {
 	}
 }
 
+func TestADeviationThatLosesItsExcuseIsNoWorse(t *testing.T) {
+	for message, worse := range map[string]bool{"expected addr=0x2f, saw nothing": false, "expected addr=0x2f, saw a NAK": true} {
+		report := &Report{Cases: []Result{{Name: "a", Verdict: Fail, Message: message}}}
+		report.Compare(&Report{Cases: []Result{{Name: "a", Verdict: Known, Message: "expected addr=0x1e, saw nothing"}}})
+		if report.Failed() != worse {
+			t.Errorf("%s: got %+v", message, report.Baseline)
+		}
+	}
+}
+
 func TestBadBaselines(t *testing.T) {
 	for text, want := range map[string]string{
 		"": "not a report", `{"format": 2}`: "format 2", `{"format": 1, "cases": [{"name": "a", "rule": "A list."}]}`: "no verdicts",

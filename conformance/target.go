@@ -12,7 +12,6 @@ import (
 	"time"
 
 	"github.com/softrdma/softrdma/conformance/protocol"
-
 	"github.com/softrdma/softrdma/emu"
 	"github.com/softrdma/softrdma/internal/agent"
 	"github.com/softrdma/softrdma/internal/base/printable"
@@ -180,7 +179,11 @@ type TargetInfo struct {
 
 // String gives the three in one line.
 func (i TargetInfo) String() string {
-	return printable.Text(fmt.Sprintf("%s (%s)", i.Device, strings.TrimSpace(i.Driver+" "+i.Kernel)))
+	text := i.Device
+	if software := strings.TrimSpace(i.Driver + " " + i.Kernel); software != "" {
+		text += " (" + software + ")"
+	}
+	return printable.Text(text)
 }
 
 // Info says what the target is.

@@ -10,11 +10,10 @@ import (
 	"strings"
 	"time"
 
-	"github.com/softrdma/softrdma/verbs"
-
 	"github.com/spf13/cobra"
 
 	"github.com/softrdma/softrdma/conformance"
+	"github.com/softrdma/softrdma/verbs"
 )
 
 func init() { commands = append(commands, conformCommand) }

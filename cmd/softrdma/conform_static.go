@@ -33,12 +33,12 @@ var staticFlagNames = []string{"qpn", "psn", "rkey", "va", "length", "remote-qpn
 
 func (f *staticFlags) register(cmd *cobra.Command) {
 	flags, qp := cmd.Flags(), &f.qp
-	flags.Var(peerNumber{&f.qpn, wire.MulticastQPN}, "qpn", "for static:IP, the QP's number `N`")
-	flags.Var(peerNumber{&f.psn, uint64(wire.MaxPSN)}, "psn", "for static:IP, the PSN `N` that the QP expects")
-	flags.Var(peerNumber{&f.rkey, math.MaxUint32}, "rkey", "for static:IP, the key `N` of the region")
-	flags.Var(peerNumber{&qp.Region.Addr, math.MaxUint64}, "va", "for static:IP, the address `N` of the region")
-	flags.Var(peerNumber{&qp.Length, math.MaxUint64}, "length", "for static:IP, the region has `N` bytes, which the cases overwrite")
-	flags.Var(peerNumber{&f.remoteQPN, wire.MulticastQPN}, "remote-qpn", "for static:IP, the number `N` of the QP that it answers to")
+	flags.Var(numberFlag{&f.qpn, wire.MulticastQPN}, "qpn", "for static:IP, the QP's number `N`")
+	flags.Var(numberFlag{&f.psn, uint64(wire.MaxPSN)}, "psn", "for static:IP, the PSN `N` that the QP expects")
+	flags.Var(numberFlag{&f.rkey, math.MaxUint32}, "rkey", "for static:IP, the key `N` of the region")
+	flags.Var(numberFlag{&qp.Region.Addr, math.MaxUint64}, "va", "for static:IP, the address `N` of the region")
+	flags.Var(numberFlag{&qp.Length, math.MaxUint64}, "length", "for static:IP, the region has `N` bytes, which the cases overwrite")
+	flags.Var(numberFlag{&f.remoteQPN, wire.MulticastQPN}, "remote-qpn", "for static:IP, the number `N` of the QP that it answers to")
 	flags.IntVar(&qp.MTU, "mtu", 0, "for static:IP, the QP's path MTU is `N` bytes (default: found with a READ)")
 	flags.IntVar(&qp.ReadDepth, "read-depth", 1, "for static:IP, the QP takes `N` READs and atomics at a time")
 	flags.BoolVar(&qp.Atomics, "atomics", false, "for static:IP, the QP serves atomics (default: tried only with --reset)")

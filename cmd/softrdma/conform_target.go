@@ -68,12 +68,13 @@ func (o *conformOptions) openHost(cmd *cobra.Command) (*conformance.Target, fini
 	return target, func(error) error { return target.Close() }, err
 }
 
-// dial reaches an agent. Unless the flags say otherwise, the peer takes the address that leads there.
+// dial reaches an agent, and hangs up when the context ends. Unless the flags say otherwise, the peer takes the address that leads there.
 func (o *conformOptions) dial(ctx context.Context, address, token string) (*conformance.Target, error) {
 	conn, err := (&net.Dialer{Timeout: 30 * time.Second}).DialContext(ctx, "tcp", address)
 	if err != nil {
 		return nil, fmt.Errorf("%w: is 'softrdma agent' running there?", err)
 	}
+	context.AfterFunc(ctx, func() { conn.Close() })
 	if local := conn.LocalAddr().(*net.TCPAddr).IP; len(o.device.addrs) == 0 && !o.device.isEthernet() && !local.IsLoopback() {
 		o.device.addrs = []string{local.String()}
 	}
@@ -111,9 +112,10 @@ func (o *conformOptions) openRxe(cmd *cobra.Command) (*conformance.Target, finis
 	o.options.Warnings = l.Warnings
 	token := rand.Text()
 	var target *conformance.Target
-	if err = startGuestAgent(ctx, l, token); err == nil {
+	running, err := startGuestAgent(ctx, l, token)
+	if err == nil {
 		o.device = deviceFlags{tap: lab.TAP, addrs: []string{lab.DeviceIP, spareIP, lab.DeviceIP6}}
-		target, err = o.dial(ctx, withAgentPort(lab.GuestIP), token)
+		target, err = o.dial(running, withAgentPort(lab.GuestIP), token)
 	}
 	if err != nil {
 		return nil, nil, errors.Join(err, l.Close())
@@ -126,16 +128,17 @@ func (o *conformOptions) openRxe(cmd *cobra.Command) (*conformance.Target, finis
 	}, nil
 }
 
-func startGuestAgent(ctx context.Context, l *lab.Lab, token string) error {
+// startGuestAgent returns a context that ends with the agent. A guest that crashes closes no connection.
+func startGuestAgent(ctx context.Context, l *lab.Lab, token string) (context.Context, error) {
 	program, err := os.Executable()
 	if err != nil {
-		return err
+		return nil, err
 	}
 	var complaint strings.Builder
 	agent := l.Command(ctx, program, "agent", "--device", lab.GuestDevice, "--listen", lab.GuestIP)
 	agent.Env, agent.Stderr = []string{tokenVariable + "=" + token}, &complaint
 	if err := agent.Start(); err != nil {
-		return err
+		return nil, err
 	}
 	running, ended := context.WithCancelCause(ctx)
 	go func() {
@@ -144,7 +147,7 @@ func startGuestAgent(ctx context.Context, l *lab.Lab, token string) error {
 	}()
 	port, _ := strconv.Atoi(agentPort)
 	if err := l.AwaitListener(running, port); err != nil {
-		return cmp.Or(context.Cause(running), err)
+		return nil, cmp.Or(context.Cause(running), err)
 	}
-	return nil
+	return running, nil
 }

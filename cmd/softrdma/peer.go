@@ -54,13 +54,13 @@ Requests, for --do and --script. OFFSET and LENGTH are in the peer's own region:
 	}
 	flags := cmd.Flags()
 	flags.StringVar(&o.remote, "remote", "", "talk to the device at `IP`")
-	flags.Var(peerNumber{&o.qpn, wire.MulticastQPN}, "qpn", "give the QP the number `N`")
-	flags.Var(peerNumber{&o.remoteQPN, wire.MulticastQPN}, "remote-qpn", "send to the device's QP `N`")
-	flags.Var(peerNumber{&o.psn, uint64(wire.MaxPSN)}, "psn", "expect the PSN `N` first")
-	flags.Var(peerNumber{&o.sendPSN, uint64(wire.MaxPSN)}, "send-psn", "send the PSN `N` first (default: as --psn)")
-	flags.Var(peerNumber{&o.rkey, math.MaxUint32}, "rkey", "give the region the key `N`")
-	flags.Var(peerNumber{&o.va, math.MaxUint64}, "va", "start the region at the address `N`")
-	flags.Var(peerNumber{&o.length, peer.MaxLength}, "length", "make the region `N` bytes long, or as long as the --load file")
+	flags.Var(numberFlag{&o.qpn, wire.MulticastQPN}, "qpn", "give the QP the number `N`")
+	flags.Var(numberFlag{&o.remoteQPN, wire.MulticastQPN}, "remote-qpn", "send to the device's QP `N`")
+	flags.Var(numberFlag{&o.psn, uint64(wire.MaxPSN)}, "psn", "expect the PSN `N` first")
+	flags.Var(numberFlag{&o.sendPSN, uint64(wire.MaxPSN)}, "send-psn", "send the PSN `N` first (default: as --psn)")
+	flags.Var(numberFlag{&o.rkey, math.MaxUint32}, "rkey", "give the region the key `N`")
+	flags.Var(numberFlag{&o.va, math.MaxUint64}, "va", "start the region at the address `N`")
+	flags.Var(numberFlag{&o.length, peer.MaxLength}, "length", "make the region `N` bytes long, or as long as the --load file")
 	flags.StringVar(&o.transport, "type", "rc", "use the `TRANSPORT` rc or uc")
 	flags.IntVar(&o.config.MTU, "mtu", 1024, "use this path `MTU`, as the device must")
 	flags.DurationVar(&o.config.Timeout, "timeout", 250*time.Millisecond, "wait this `TIME` for an ACK before a retry, or with 0 for ever")
@@ -71,20 +71,6 @@ Requests, for --do and --script. OFFSET and LENGTH are in the peer's own region:
 	flags.StringVar(&o.script, "script", "", "then carry out the requests in `FILE`, or with - those of standard input")
 	o.device.register(cmd)
 	return cmd
-}
-
-// A peerNumber is a flag in decimal or hexadecimal.
-type peerNumber struct {
-	value *uint64
-	most  uint64
-}
-
-func (n peerNumber) Type() string   { return "number" }
-func (n peerNumber) String() string { return fmt.Sprint(*n.value) }
-
-func (n peerNumber) Set(text string) (err error) {
-	*n.value, err = peer.ParseNumber(text, n.most)
-	return err
 }
 
 // configure checks the flags, and completes the configuration.

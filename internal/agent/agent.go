@@ -9,7 +9,6 @@ import (
 	"slices"
 
 	"github.com/softrdma/softrdma/conformance/protocol"
-
 	"github.com/softrdma/softrdma/verbs"
 )
 

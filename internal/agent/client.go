@@ -72,4 +72,9 @@ func (c *Client) Call(call *protocol.Call) (*protocol.Reply, error) {
 }
 
 // Close ends the connection, and with it a call in progress. The agent then closes the case's objects.
-func (c *Client) Close() error { return c.conn.Close() }
+func (c *Client) Close() error {
+	if err := c.conn.Close(); !errors.Is(err, net.ErrClosed) {
+		return err
+	}
+	return nil
+}

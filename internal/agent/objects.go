@@ -7,7 +7,6 @@ import (
 	"unsafe"
 
 	"github.com/softrdma/softrdma/conformance/protocol"
-
 	"github.com/softrdma/softrdma/verbs"
 )
 

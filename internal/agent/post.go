@@ -7,7 +7,6 @@ import (
 
 	"github.com/softrdma/softrdma/conformance/protocol"
 	"github.com/softrdma/softrdma/internal/base/inside"
-
 	"github.com/softrdma/softrdma/verbs"
 )
 
