@@ -56,10 +56,13 @@ func (t *Table) Add(returns []uint64, maps string) uint32 {
 
 // fromEntry drops what lies beneath the RDMA call that the program made.
 func fromEntry(frames []diag.Frame) []diag.Frame {
-	hooks, libraries := []string{"libsoftrdma.", "librxe-", "libasan.", "libtsan."}, []string{"libibverbs.", "librdmacm."}
+	libraries, sanitizers := []string{"libibverbs.", "librdmacm."}, []string{"libasan.", "libtsan."}
 	beneath := 0
-	for beneath < len(frames) && (InModule(frames[beneath], hooks...) || InModule(frames[beneath], libraries...)) {
-		beneath++
+	for i, f := range frames {
+		// A sanitizer's own frames also lie at the far end, where it starts a thread.
+		if InModule(f, "libsoftrdma.", "librxe-") || InModule(f, libraries...) || i == beneath && InModule(f, sanitizers...) {
+			beneath = i + 1
+		}
 	}
 	if beneath > 0 && InModule(frames[beneath-1], libraries...) {
 		beneath--

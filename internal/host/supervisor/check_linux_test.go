@@ -46,7 +46,7 @@ func (u *user) judge(subcommand string, args ...string) (v verdict) {
 		Findings []diag.Finding
 	}
 	if data, err := os.ReadFile(path); err != nil || json.Unmarshal(data, &report) != nil || report.Format != 1 || stdout.Len() > 0 {
-		u.t.Fatalf("%v: the report is %q (%v)\n%s%s", args, data, err, &stdout, v.stderr)
+		u.t.Fatalf("%v: the report is %.200q (%v)\n%s%s", args, data, err, &stdout, v.stderr)
 	}
 	v.status, v.findings = cmd.ProcessState.ExitCode(), report.Findings
 	return v

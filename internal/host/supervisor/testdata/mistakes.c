@@ -82,7 +82,7 @@ static void stale_region__shrunk(void) {
 // No one block is most of the region, but together they take the top of the heap with them.
 static void stale_region__heap_given_back(void) {
     start();
-    char *blocks[64], *volatile hole = malloc(8000);
+    char *volatile blocks[64], *volatile hole = malloc(8000);
     for (int i = 0; i < 64; i++)
         blocks[i] = malloc(16384);
     free(hole); // so that the library's own blocks do not hold the top
