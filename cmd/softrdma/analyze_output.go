@@ -16,6 +16,7 @@ import (
 	"github.com/softrdma/softrdma/internal/tool/analyze"
 	"github.com/softrdma/softrdma/internal/tool/analyze/lineup"
 	"github.com/softrdma/softrdma/internal/tool/analyze/render"
+	"github.com/softrdma/softrdma/internal/tool/analyze/replay"
 	"github.com/softrdma/softrdma/wire/capture"
 )
 
@@ -39,14 +40,14 @@ func (f *analyzeFlags) show(out, stderr io.Writer, report *analyze.Report, style
 
 // showRules keeps standard output to the rules, so that a shell can put it into a command line.
 func showRules(out, stderr io.Writer, rules []string) {
-	for _, rule := range rules[:min(len(rules), analyze.MaxRules)] {
+	for _, rule := range rules[:min(len(rules), replay.MaxRules)] {
 		fmt.Fprintln(out, "--fault", rule)
 	}
 	if len(rules) == 0 {
 		fmt.Fprintln(stderr, "softrdma: the capture shows no loss, so there are no rules")
-	} else if len(rules) > analyze.MaxRules {
+	} else if len(rules) > replay.MaxRules {
 		fmt.Fprintf(stderr, "softrdma: these are the first %d of %s, since a device takes no more; --json gives them all\n",
-			analyze.MaxRules, analyze.Count(int64(len(rules)), "rule"))
+			replay.MaxRules, analyze.Count(int64(len(rules)), "rule"))
 	}
 }
 

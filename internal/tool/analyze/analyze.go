@@ -6,6 +6,10 @@
 // each direction's requests and their responses as a stream. With captures from
 // several points, a matcher ahead of both stages makes one packet of its sightings.
 // Memory grows with the lanes, not the packets.
+//
+// What needs no lane is in packages of its own: dissect reads frames, lineup
+// orders several files, nvme decodes capsules, pause follows flow control,
+// replay writes fault rules, and render shows the report.
 package analyze
 
 import (
@@ -14,6 +18,9 @@ import (
 	"github.com/softrdma/softrdma/internal/base/ring"
 	"github.com/softrdma/softrdma/internal/tool/analyze/dissect"
 	"github.com/softrdma/softrdma/internal/tool/analyze/lineup"
+	"github.com/softrdma/softrdma/internal/tool/analyze/nvme"
+	"github.com/softrdma/softrdma/internal/tool/analyze/pause"
+	"github.com/softrdma/softrdma/internal/tool/analyze/replay"
 	"github.com/softrdma/softrdma/wire"
 )
 
@@ -68,11 +75,11 @@ type Analyzer struct {
 	requests    []*handshake // those whose first message was seen, in order
 	copies      copyFilter
 	twins       twins
-	pauses      pauses
-	ledger      *ledger  // nil unless rules are wanted
-	matcher     *matcher // nil unless there are several points
-	network     *network // the same
-	findings    findings // those of no one path
+	pauses      pause.Ports
+	ledger      *replay.Ledger // nil unless rules are wanted
+	matcher     *matcher       // nil unless there are several points
+	network     *network       // the same
+	findings    findings       // those of no one path
 	tracer      tracer
 	line        Line
 }
@@ -99,7 +106,7 @@ type sighting struct {
 	cm      *wire.CMMessage
 	asks    *handshake // if it is a REQ
 	note    ring.Place // among the twins
-	capsule capsule
+	capsule nvme.Capsule
 
 	// The second stage's verdict.
 	stream  *stream
@@ -112,9 +119,8 @@ type sighting struct {
 // New returns an Analyzer.
 func New(options Options) *Analyzer {
 	a := &Analyzer{options: options, paths: map[hosts]*path{}, handshakes: map[handshakeKey]*handshake{}}
-	a.pauses.ports = map[portKey]*port{}
 	if options.Rules {
-		a.ledger = newLedger()
+		a.ledger = replay.NewLedger()
 	}
 	if options.Profile {
 		a.report.profile = profile{}
@@ -174,7 +180,7 @@ func (a *Analyzer) followNext() {
 	p := &a.window[a.taken%lookahead]
 	a.taken++
 	if p.pause != nil {
-		a.pauses.add(p)
+		a.pauses.Add(p.pause, p.frame, p.at)
 		return
 	}
 	if p.path != nil {
@@ -182,7 +188,7 @@ func (a *Analyzer) followNext() {
 			p.mark = Stopped
 		}
 		if a.ledger != nil {
-			a.ledger.add(p)
+			a.enter(p)
 		}
 		if a.options.Remarks && p.mark != Plain && p.mark != Copy && len(a.report.remarks) < maxRemarks {
 			a.report.remarks = append(a.report.remarks, remark{p.frame, p.mark})

@@ -180,7 +180,7 @@ func (s *stream) timeout(before *request, p *sighting) {
 	s.stalled(s.event(TimeoutRetransmit, where.variant(variant), p, before, func(f *finding) {
 		f.say("%s timed out after %s and sent %s again", s.path.from(), Duration(waited), s.name(p.pos)).because("%s", s.lossCause(variant))
 		if f.at(where, word(isResponse, "the answer", "the request"), variant); variant == byPause {
-			f.because("%s had paused %s for most of that time", pt.name(), pt.what())
+			f.because("%s for most of that time", pt.Action())
 		}
 	}), p.pos, p.at)
 }

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/softrdma/softrdma/internal/tool/analyze/dissect"
+	"github.com/softrdma/softrdma/internal/tool/analyze/pause"
 	"github.com/softrdma/softrdma/wire"
 )
 
@@ -63,7 +64,7 @@ func (a *Analyzer) finish() *Report {
 		}
 	}
 	if a.ledger != nil {
-		r.Rules = a.ledger.rules()
+		r.Rules = a.ledger.Rules()
 	}
 	if r.profile != nil {
 		a.finishProfile()
@@ -100,10 +101,10 @@ func (a *Analyzer) concludeCapture() {
 			because("it could not keep up: give it a larger buffer (-B) or a shorter snap length (-s 400)")
 		f.Count = int64(min(n, 1<<53))
 	}
-	if n := a.report.Packets.Unfollowed + a.pauses.unfollowed; n > 0 {
+	if n := a.report.Packets.Unfollowed + a.pauses.Unfollowed; n > 0 {
 		f := a.findings.add(Limit, "", &sighting{})
 		f.say("Some packets were counted but not followed").
-			because("the capture has more than %s QPs, %s pairs of hosts or %s pausing ports: filter it first", Number(maxLanes), Number(maxPaths/2), Number(maxPorts))
+			because("the capture has more than %s QPs, %s pairs of hosts or %s pausing ports: filter it first", Number(maxLanes), Number(maxPaths/2), Number(pause.MaxPorts))
 		f.Count = n
 	}
 }

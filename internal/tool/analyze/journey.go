@@ -5,6 +5,7 @@ import (
 
 	"github.com/softrdma/softrdma/internal/base/ring"
 	"github.com/softrdma/softrdma/internal/tool/analyze/lineup"
+	"github.com/softrdma/softrdma/internal/tool/analyze/nvme"
 	"github.com/softrdma/softrdma/wire"
 )
 
@@ -48,7 +49,7 @@ func (m *matcher) hold() {
 	if p.next, p.taken = 0, false; p.pause != nil {
 		return
 	}
-	keep := nvmeCommandLen
+	keep := nvme.CommandLen
 	if p.DestQP == wire.ManagementQPN {
 		keep = wire.MADLen
 	}

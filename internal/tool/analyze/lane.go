@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/softrdma/softrdma/internal/base/ring"
+	"github.com/softrdma/softrdma/internal/tool/analyze/nvme"
 	"github.com/softrdma/softrdma/wire"
 )
 
@@ -168,7 +169,7 @@ func (l *lane) answersAnother(p *sighting) (found bool) {
 
 func (a *Analyzer) sortRequest(l *lane, p *sighting) {
 	if mayBeCapsule(p.Opcode) {
-		p.capsule = capsuleOf(p)
+		p.capsule = nvme.Decode(p.Payload, p.PayloadLen)
 	}
 	first := !l.hasRequests
 	if first {

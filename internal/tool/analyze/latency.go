@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/softrdma/softrdma/internal/tool/analyze/pause"
 	"github.com/softrdma/softrdma/wire"
 )
 
@@ -82,8 +83,8 @@ func (s *stream) waited(from time.Duration, frame int64, p *sighting, inMessage 
 	if d := cmp.Or(s.path.delayed.during(from, p.arrival), s.path.reverse.delayed.during(from, p.arrival)); d != nil {
 		q.cause = fmt.Sprintf("a packet took %s %s", Duration(d.length), d.between())
 		q.hop = d.hop
-	} else if port, paused := s.path.pauses.longest(from, p.arrival, anyPriority); 2*paused >= length {
-		q.cause = fmt.Sprintf("%s paused %s meanwhile: if the switch maps this traffic to that priority, the pause is the cause", port.name(), port.what())
+	} else if port, paused := s.path.pauses.Longest(from, p.arrival, pause.AnyPriority); 2*paused >= length {
+		q.cause = fmt.Sprintf("%s meanwhile: if the switch maps this traffic to that priority, the pause is the cause", port.Action())
 	}
 	if s.silences = append(s.silences, q); len(s.silences) > maxSilences {
 		shortest := slices.MinFunc(s.silences, func(x, y silence) int { return cmp.Compare(x.length, y.length) })

@@ -1,16 +1,55 @@
 package analyze
 
-import "github.com/softrdma/softrdma/wire"
+import (
+	"github.com/softrdma/softrdma/internal/tool/analyze/dissect"
+	"github.com/softrdma/softrdma/internal/tool/analyze/replay"
+	"github.com/softrdma/softrdma/wire"
+)
 
-// The second stage tells the ledger which packets a finding implies to have been lost.
+// The second stage tells the ledger of every packet, and of those that a finding implies to have been lost.
 
-func (s *stream) requestFlow() *flow {
-	return s.path.ledger.flowOf(flowKey{s.path, s.lane.qp, false}, 0)
+// enter takes a packet after the second stage has followed it.
+func (a *Analyzer) enter(p *sighting) {
+	fate := replay.Passed
+	switch {
+	case p.mark == Damaged && p.ICRC == dissect.Wrong:
+		fate = replay.Corrupted
+	case p.lost():
+		fate = replay.Dropped
+	}
+	if p.cm != nil {
+		if p.mark != Copy {
+			a.ledger.SentCM(p.cm, p.frame, p.mark == Timeout, fate)
+		}
+		return
+	}
+	datagram := p.Opcode.Transport() == wire.UD && p.Opcode.Known() && p.DestQP != wire.ManagementQPN
+	if p.stream == nil && !datagram || p.mark == Duplicate && p.stream.isMirrored() {
+		return
+	}
+	f, pos := a.ledger.Flow(replay.Key{Path: p.path.number, QP: p.DestQP, Response: p.Opcode.Has(wire.IsResponse)}, p.PSN), p.pos
+	if f == nil {
+		return
+	}
+	if datagram {
+		pos = int64(p.PSN.Sub(f.Zero))
+	}
+	if p.mark == AfterGap && p.Opcode.Transport() == wire.UC {
+		f.Lose(pos-p.missing, pos-1, true)
+	}
+	if p.mark != Copy {
+		f.Sent(pos, p.frame)
+	}
+	f.Suffered(pos, fate)
 }
 
-func (s *stream) responseFlow() *flow {
+func (s *stream) requestFlow() *replay.Flow {
+	return s.path.ledger.Flow(replay.Key{Path: s.path.number, QP: s.lane.qp}, 0)
+}
+
+func (s *stream) responseFlow() *replay.Flow {
 	if peer := s.lane.peer; peer != nil {
-		return s.path.ledger.flowOf(flowKey{peer.path, peer.qp, true}, 0)
+		return s.path.ledger.Flow(replay.Key{Path: peer.path.number, QP: peer.qp, Response: true}, 0)
 	}
 	return nil
 }
@@ -21,9 +60,9 @@ func (s *stream) lostRequest(pos int64) {
 		return
 	}
 	if i, missing := s.unseen.index(pos); missing {
-		s.path.ledger.lose(s.requestFlow(), pos, s.unseen[i].to-1, true)
+		s.requestFlow().Lose(pos, s.unseen[i].to-1, true)
 	} else {
-		s.path.ledger.lose(s.requestFlow(), pos, pos, false)
+		s.requestFlow().Lose(pos, pos, false)
 	}
 }
 
@@ -33,37 +72,36 @@ func (s *stream) lostResponse(pos int64) {
 		return
 	}
 	if i, missing := s.owed.index(pos); missing {
-		s.path.ledger.lose(s.responseFlow(), pos, max(min(s.owed[i].to, s.answeredTo)-1, pos), true)
+		s.responseFlow().Lose(pos, max(min(s.owed[i].to, s.answeredTo)-1, pos), true)
 	} else {
-		s.path.ledger.lose(s.responseFlow(), pos, pos, false)
+		s.responseFlow().Lose(pos, pos, false)
 	}
 }
 
 // lostBeforeTimeout takes all that would have spared the sender its wait: the responses since it
 // last sent the position, or failing those the requests from the first that asks for a response.
 func (s *stream) lostBeforeTimeout(pos int64, answered bool) {
-	g := s.path.ledger
-	if g == nil {
+	if s.path.ledger == nil {
 		return
 	}
 	requests, responses := s.requestFlow(), s.responseFlow()
 	if requests == nil {
 		return
 	}
-	sent, known := requests.recent[pos]
+	sent, known := requests.LastSent(pos)
 	if !known {
-		g.lose(requests, pos, pos, true)
+		requests.Lose(pos, pos, true)
 		return
 	}
-	for at := pos; answered && responses != nil && at <= min(responses.high, pos+recentPositions); at++ {
-		if responses.recent[at].frame > sent.frame {
-			g.lose(responses, at, at, false)
+	for at := pos; answered && responses != nil && at <= min(responses.Furthest, pos+replay.Remembered); at++ {
+		if frame, _ := responses.LastSent(at); frame > sent {
+			responses.Lose(at, at, false)
 		}
 	}
 	asked := false
 	for _, r := range s.history.from(max(pos, s.acked)) {
-		if asked = asked || r.ackReq || r.op.Has(wire.IsLast); asked && r.frame >= sent.frame && (!answered || s.lastResponse.syndrome.IsAck()) {
-			g.lose(requests, r.pos, r.pos, false)
+		if asked = asked || r.ackReq || r.op.Has(wire.IsLast); asked && r.frame >= sent && (!answered || s.lastResponse.syndrome.IsAck()) {
+			requests.Lose(r.pos, r.pos, false)
 		}
 	}
 }

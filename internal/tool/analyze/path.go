@@ -9,6 +9,8 @@ import (
 	"github.com/softrdma/softrdma/internal/base/ring"
 	"github.com/softrdma/softrdma/internal/link/icrc"
 	"github.com/softrdma/softrdma/internal/tool/analyze/dissect"
+	"github.com/softrdma/softrdma/internal/tool/analyze/pause"
+	"github.com/softrdma/softrdma/internal/tool/analyze/replay"
 	"github.com/softrdma/softrdma/wire"
 )
 
@@ -22,8 +24,8 @@ type path struct {
 	number  uint64 // in the order of their first packets
 	newest  []*lane
 	shelves shelves
-	pauses  *pauses
-	ledger  *ledger
+	pauses  *pause.Ports
+	ledger  *replay.Ledger
 
 	lastRefuser *lane // it carried the latest NAK, of the lanes that have clues
 	lastNakAt   time.Duration

@@ -130,6 +130,6 @@ func (a *Analyzer) observeFabric(p *sighting) {
 		}
 	}
 	if p.Content != dissect.InfiniBand {
-		a.pauses.carry(p, p.Opcode.Has(wire.IsResponse))
+		a.pauses.Carry(p.Priority(), p.Opcode.Has(wire.IsResponse), p.at)
 	}
 }

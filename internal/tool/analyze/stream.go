@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/softrdma/softrdma/internal/tool/analyze/pause"
 	"github.com/softrdma/softrdma/wire"
 )
 
@@ -78,6 +79,7 @@ type stream struct {
 	moreStalls       int64 // than silences has room for
 	moreStalled      time.Duration
 	paused, pausedTo time.Duration // how long pause frames held it up, and until when
+	heldBy           map[*pause.Port]time.Duration
 }
 
 // A response is what a stream remembers of one. Its frame is 0 if there was none.
@@ -172,7 +174,7 @@ func (s *stream) countNew(p *sighting) {
 	if p.Opcode.Has(wire.IsLast) {
 		s.stats.Messages++
 	}
-	if p.capsule.isCommand || p.capsule.isCompletion {
+	if p.capsule.IsCommand || p.capsule.IsCompletion {
 		s.followCapsule(p)
 	}
 }

@@ -1,4 +1,4 @@
-package analyze
+package replay
 
 import (
 	"cmp"
@@ -10,17 +10,17 @@ import (
 // MaxRules is how many fault rules a device takes.
 const MaxRules = 64
 
-// rules returns the rules that repeat the losses, in the order of the losses. If those
+// Rules returns the rules that repeat the losses, in the order of the losses. If those
 // are more than a device takes, it names the QPs, so that runs of positions can be joined.
-func (g *ledger) rules() []string {
+func (g *Ledger) Rules() []string {
 	var losses []loss
 	for l := range g.losses {
-		if l.action != inferredDrop || !g.exact {
+		if l.fate != inferred || !g.exact {
 			losses = append(losses, l)
 		}
 	}
 	slices.SortFunc(losses, func(x, y loss) int {
-		return cmp.Or(cmp.Compare(g.losses[x], g.losses[y]), cmp.Compare(x.pos, y.pos), cmp.Compare(x.kind, y.kind), cmp.Compare(x.rank, y.rank), cmp.Compare(x.action, y.action))
+		return cmp.Or(cmp.Compare(g.losses[x], g.losses[y]), cmp.Compare(x.pos, y.pos), cmp.Compare(x.kind, y.kind), cmp.Compare(x.rank, y.rank), cmp.Compare(x.fate, y.fate))
 	})
 	rules := g.spell(losses, false)
 	if len(rules) > MaxRules {
@@ -31,10 +31,10 @@ func (g *ledger) rules() []string {
 	return rules
 }
 
-func (g *ledger) spell(losses []loss, byQP bool) []string {
+func (g *Ledger) spell(losses []loss, byQP bool) []string {
 	flows := map[bool]int{}
 	for key := range g.flows {
-		flows[key.response]++
+		flows[key.Response]++
 	}
 	var runs []loss
 	ends := map[loss]int{} // the run that a loss would continue
@@ -54,14 +54,17 @@ func (g *ledger) spell(losses []loss, byQP bool) []string {
 	rules := make([]string, len(runs))
 	for i, l := range runs {
 		if rules[i] = l.String(); byQP && l.flow != nil {
-			rules[i] += fmt.Sprintf(",qp=%#06x", l.flow.qp)
+			rules[i] += fmt.Sprintf(",qp=%#06x", l.flow.QP)
 		}
 	}
 	return rules
 }
 
 func (l loss) String() string {
-	rule := strings.TrimSuffix(l.action, "?")
+	rule := "drop"
+	if l.fate == Corrupted {
+		rule = "corrupt"
+	}
 	switch {
 	case l.flow == nil:
 		return fmt.Sprintf("%s,op=cm-%s,nth=%d", rule, strings.ReplaceAll(strings.ToLower(l.kind.String()), "_", "-"), l.rank)
