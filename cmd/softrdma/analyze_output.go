@@ -1,8 +1,6 @@
 package main
 
 import (
-	"bufio"
-	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
@@ -77,8 +75,10 @@ func (f *analyzeFlags) writeFiles(ctx context.Context, plan *lineup.Plan, report
 // "--html a.pcap b.pcap" from destroying a capture.
 func checkPagePath(path string) error {
 	info, err := statOutput(path)
-	if info != nil && isCaptureFile(path) {
-		err = fmt.Errorf("%s is a capture, which the page would replace", path)
+	if info != nil {
+		if _, isCapture := writerOf(path); isCapture {
+			err = fmt.Errorf("%s is a capture, which the page would replace", path)
+		}
 	}
 	if err != nil {
 		return fmt.Errorf("cannot write the page: %w", err)
@@ -89,8 +89,11 @@ func checkPagePath(path string) error {
 // checkAnnotatedPath does the same for "--annotate a.pcap b.pcap". It lets an earlier annotated capture be replaced.
 func checkAnnotatedPath(path string, inputs []string) error {
 	info, err := statOutput(path)
-	if info != nil && (slices.ContainsFunc(inputs, func(name string) bool { return isFile(name, info) }) || isCaptureFile(path) && !isAnnotated(path)) {
-		err = fmt.Errorf("%s is a capture, which would be lost: name a new file", path)
+	if info != nil {
+		writer, isCapture := writerOf(path)
+		if isCapture && writer != analyze.Annotator || slices.ContainsFunc(inputs, func(name string) bool { return isFile(name, info) }) {
+			err = fmt.Errorf("%s is a capture, which would be lost: name a new file", path)
+		}
 	}
 	if err != nil {
 		return fmt.Errorf("cannot write the annotated capture: %w", err)
@@ -120,23 +123,17 @@ func isFile(name string, info os.FileInfo) bool {
 	return err == nil && os.SameFile(info, other)
 }
 
-func isCaptureFile(path string) bool {
+// writerOf reports whether the file is a capture, and names the application that wrote it.
+func writerOf(path string) (application string, isCapture bool) {
 	file, err := os.Open(path)
 	if err != nil {
-		return false
+		return "", false
 	}
 	defer file.Close()
-	_, err = capture.NewReader(file)
-	return err == nil
-}
-
-func isAnnotated(path string) bool {
-	file, err := os.Open(path)
+	reader, err := capture.NewReader(file)
 	if err != nil {
-		return false
+		return "", false
 	}
-	defer file.Close()
-	const sectionHeader = 64
-	start, _ := bufio.NewReader(file).Peek(sectionHeader)
-	return bytes.Contains(start, []byte(analyze.Annotator))
+	_, _ = reader.Next() // an empty or a damaged capture is a capture all the same
+	return reader.Application(), true
 }

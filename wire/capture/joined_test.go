@@ -68,3 +68,23 @@ func TestRewriterKeepsTheRecords(t *testing.T) {
 		t.Errorf("the records differ, or: %v", err)
 	}
 }
+
+func TestEachSectionNamesItsApplication(t *testing.T) {
+	var file bytes.Buffer
+	applications := []string{"first", "the second"}
+	for _, name := range applications {
+		w := capture.NewRewriter(&file, name)
+		if w.Write("", &capture.Record{LinkType: 1, Data: []byte{1}, Length: 1}); w.Flush() != nil {
+			t.Fatal("cannot write")
+		}
+	}
+	r, err := capture.NewReader(&file)
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, want := range applications {
+		if _, err := r.Next(); err != nil || r.Application() != want {
+			t.Errorf("got %q and %v, want %q", r.Application(), err, want)
+		}
+	}
+}

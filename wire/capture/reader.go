@@ -68,6 +68,7 @@ type Reader struct {
 	tick      time.Duration
 
 	// Of a pcapng file.
+	application  string
 	interfaces   []pcapngInterface
 	droppedSoFar uint64 // in earlier sections
 }
@@ -105,6 +106,10 @@ func NewReader(in io.Reader) (*Reader, error) {
 
 // Format names the kind of file, as in "pcap" or "pcapng, gzip".
 func (r *Reader) Format() string { return r.format }
+
+// Application names the program that wrote the section of a pcapng file that
+// [Reader.Next] has reached. It is empty if the file does not say.
+func (r *Reader) Application() string { return r.application }
 
 // Next returns the next record, which with its Data is valid until the next
 // call. The error is [io.EOF] at the end, and otherwise a [*DamageError].

@@ -135,7 +135,12 @@ func (r *Reader) readSection(body []byte) error {
 	if major := r.order.Uint16(body[4:]); major != 1 {
 		return fmt.Errorf("the section is pcapng version %d, and only version 1 is known", major)
 	}
-	r.droppedSoFar, r.interfaces = r.Dropped(), r.interfaces[:0]
+	r.droppedSoFar, r.interfaces, r.application = r.Dropped(), r.interfaces[:0], ""
+	for code, value := range r.options(body[16:]) {
+		if code == sectionApplication {
+			r.application = string(value)
+		}
+	}
 	return nil
 }
 

@@ -10,11 +10,12 @@ import (
 
 // A census is what the packets ahead show about the two paths between two hosts.
 type census struct {
-	packets, seconds int        // all, and those that may be second sightings
-	alternations     int        // how often a first sighting follows a second
-	from, to         ring.Place // the first sightings of the seconds
+	views           uint8      // how often most packets come
+	packets, copies int        // all up to the last copy, and those that may be copies
+	alternations    int        // how often a first sighting follows a copy
+	from, to        ring.Place // the sightings that the copies follow
 
-	// Of the packets that come exactly twice.
+	// Of the packets that come exactly once for each view.
 	lags                      [2][]time.Duration // on each path
 	requests, responses, acks int
 	matched, inTime           int // responses whose requests were found, and those that follow the request's second sighting
@@ -30,7 +31,8 @@ func (t *twins) judge(pa *path, from ring.Place) bool {
 	pa.judgedTo = from + (t.notes.Tail()-from)/8
 	pa.reverse.judgedTo = pa.judgedTo
 	const few, many, hundreds, manyLags = 3, 16, 200, 8
-	if min(c.requests, c.responses, len(c.lags[0]), len(c.lags[1])) < few || 10*c.seconds < 3*c.packets || 5*(c.requests+c.responses) < c.seconds {
+	copied := c.copies / int(c.views-1)
+	if min(c.requests, c.responses, len(c.lags[0]), len(c.lags[1])) < few || 10*c.copies < 3*c.packets || 5*(c.requests+c.responses) < copied {
 		return false
 	}
 	var lag, spread [2]time.Duration
@@ -39,12 +41,12 @@ func (t *twins) judge(pa *path, from ring.Place) bool {
 		lag[i], spread[i] = lags[len(lags)/2], lags[len(lags)*3/4]-lags[len(lags)/4]
 	}
 	longest, difference, widest := max(lag[0].Abs(), lag[1].Abs()), (lag[0] - lag[1]).Abs(), max(spread[0], spread[1])
-	skewed, span := 2*c.inTime <= c.matched, t.notes.At(c.to).at-t.notes.At(c.from).at
+	skewed, span := c.views == 2 && 2*c.inTime <= c.matched, t.notes.At(c.to).at-t.notes.At(c.from).at
 
 	// Nearly all that the hosts have sent must come twice, or all for a long time. Going back repeats one lag's worth.
-	covers := func(firsts int) bool { return 20*c.seconds >= 17*firsts }
-	whole := covers(int(pa.packets+pa.reverse.packets)-c.seconds) || c.acks >= hundreds && covers(t.firsts(pa, t.notes.Head(), c.to))
-	lasting := c.seconds >= 4*many && span > manyLags*longest && covers(t.firsts(pa, c.from, c.to))
+	covers := func(firsts int) bool { return 20*copied >= 17*firsts }
+	whole := covers(int(pa.packets+pa.reverse.packets)-c.copies) || c.acks >= hundreds && covers(t.firsts(pa, c.views, t.notes.Head(), c.to))
+	lasting := copied >= 4*many && span > manyLags*longest && covers(t.firsts(pa, c.views, c.from, c.to))
 
 	// The two ends take turns, or their lags differ by the round trip between them, or the copies keep their spacing.
 	takeTurns := c.alternations >= few && longest < patience
@@ -54,7 +56,7 @@ func (t *twins) judge(pa *path, from ring.Place) bool {
 		return false
 	}
 	for i, each := range [...]*path{pa, pa.reverse} {
-		d := &doubling{lag: lag[i], slack: lag[i].Abs() / 2, skewed: skewed, senderBehind: skewed && lag[i] < lag[1-i]}
+		d := &doubling{views: c.views, lag: lag[i], slack: lag[i].Abs() / 2, skewed: skewed, senderBehind: skewed && lag[i] < lag[1-i]}
 		if each.doubling = d; skewed {
 			d.slack = max(difference/4, 4*spread[i], time.Microsecond)
 		}
@@ -64,32 +66,59 @@ func (t *twins) judge(pa *path, from ring.Place) bool {
 }
 
 // firsts counts the first sightings between the two hosts, from one place to another.
-func (t *twins) firsts(pa *path, from, to ring.Place) (count int) {
+func (t *twins) firsts(pa *path, views uint8, from, to ring.Place) (count int) {
 	for i := from; i <= to; i++ {
-		if n := t.notes.At(i); !n.second && (n.path == pa || n.path == pa.reverse) {
+		if n := t.notes.At(i); n.depth%views == 0 && n.isBetween(pa) {
 			count++
 		}
 	}
 	return count
 }
 
+func (n *twinNote) isBetween(pa *path) bool { return n.path == pa || n.path == pa.reverse }
+
+// views returns how often most of the repeated ACKs and other positive responses come, from a place on.
+func (t *twins) views(pa *path, from ring.Place) uint8 {
+	var chains [maxViews + 1]int
+	views := uint8(2)
+	for i := from; i < t.notes.Tail(); i++ {
+		if n := t.notes.At(i); n.positive && n.next == 0 && n.depth > 0 && n.depth < maxViews && n.isBetween(pa) {
+			if chains[n.depth+1]++; chains[n.depth+1] > chains[views] {
+				views = n.depth + 1
+			}
+		}
+	}
+	return views
+}
+
+// firstOf returns the earliest lookalike of a note, or nil if that is forgotten.
+func (t *twins) firstOf(n *twinNote) *twinNote {
+	for n != nil && n.prev != 0 {
+		n = t.at(n.prev)
+	}
+	return n
+}
+
 func (t *twins) count(pa *path, from ring.Place) (c census) {
-	c.from = from
-	inSeconds := false
+	c.views, c.from = t.views(pa, from), from
+	packets, isCopy := 0, false
 	for i := from; i < t.notes.Tail(); i++ {
 		n := t.notes.At(i)
-		if n.path != pa && n.path != pa.reverse {
+		if !n.isBetween(pa) {
 			continue
 		}
-		first := t.at(n.prev)
-		if c.packets++; inSeconds && !n.second {
+		if packets++; isCopy && n.depth%c.views == 0 {
 			c.alternations++
 		}
-		if inSeconds = n.second; !n.second || first == nil {
+		if isCopy = n.depth%c.views != 0; !isCopy || t.at(n.prev) == nil {
 			continue
 		}
-		c.seconds, c.from, c.to = c.seconds+1, min(c.from, n.prev), max(c.to, n.prev)
-		if first.prev != 0 || n.next != 0 {
+		c.packets, c.copies, c.from, c.to = packets, c.copies+1, min(c.from, n.prev), max(c.to, n.prev)
+		if n.depth != c.views-1 || n.next != 0 {
+			continue
+		}
+		first := t.firstOf(n)
+		if first == nil {
 			continue
 		}
 		if n.op.Has(wire.IsResponse) {
@@ -106,7 +135,7 @@ func (t *twins) count(pa *path, from ring.Place) (c census) {
 	return c
 }
 
-// addResponse counts the second sighting of a response.
+// addResponse counts the last sighting of a response.
 func (c *census) addResponse(t *twins, n *twinNote) {
 	if c.responses++; n.op == wire.RCAck {
 		c.acks++

@@ -52,13 +52,13 @@ func (r *request) variant(otherwise string) string {
 func (s *stream) lossCause(variant string) string {
 	switch variant {
 	case byRule:
-		return "a fault rule dropped or damaged it, as its comment says"
+		return s.culprit + word(s.culprit == faultRule, " dropped or damaged it", " dropped it") + ", as its comment says"
 	case answerByRule:
-		return fmt.Sprintf("a fault rule dropped the answer, as the comment on frame %d says", s.lastDropped.frame)
+		return fmt.Sprintf("%s dropped the answer, as the comment on frame %d says", s.culprit, s.lastDropped.frame)
 	case answerDamaged:
 		return fmt.Sprintf("the answer in frame %d was damaged: its ICRC is wrong", s.lastDropped.frame)
 	case tailByRule:
-		return "a fault rule dropped the last packet sent, so nothing drew an ACK or a NAK"
+		return s.culprit + " dropped the last packet sent, so nothing drew an ACK or a NAK"
 	case byDamage:
 		return "it was damaged: its ICRC is wrong"
 	case afterRNR:

@@ -61,7 +61,7 @@ func TestPauses(t *testing.T) {
 		{"another priority", "", 0, "", func(s *script) { s.pause(0, 65535, 5) }},
 		{"another priority during a stall", "stall=1", 30 * time.Millisecond, "paused priority 5 meanwhile", func(s *script) { s.pause(5, 65535, 100) }},
 		{"no pause", "stall=1", 30 * time.Millisecond, "nothing was lost", func(s *script) { s.wait(30 * time.Millisecond) }},
-		{"a timeout in a storm", "congestion=200 timeout-retransmit=1", 60 * time.Millisecond, "had paused priority 3", func(s *script) {
+		{"a timeout in a storm", "congestion=200 timeout-retransmit=1", 60 * time.Millisecond, "paused priority 3", func(s *script) {
 			s.pause(3, 65535, 200)
 			s.a(wire.RCSendOnly, 10, dscp(26))
 		}},
@@ -240,5 +240,45 @@ func TestCompare(t *testing.T) {
 	}
 	if want := []string{"CM retry count 1>4", "DSCP 0>26", "path MTU 1024>4096", "MigReq bit clear>set harmless"}; !slices.Equal(got, want) {
 		t.Errorf("%q, want %q", got, want)
+	}
+}
+
+func TestHalfOfTheConnectionsAreNoOutliers(t *testing.T) {
+	var tapes []tape
+	for i := range 8 {
+		var s script
+		s.rounds(i, 100_000*i, time.Duration(i%2)*time.Millisecond)
+		tapes = append(tapes, s.tape)
+	}
+	if got := kinds(merge(tapes...).analyze(t)); got != "" {
+		t.Errorf("found %q", got)
+	}
+}
+
+func TestAShortStallOfSoftrdmaItselfIsANote(t *testing.T) {
+	stalled := func(silence time.Duration, comment string) tape {
+		var s script
+		s.exchange(0, 1, 2, 3, 4)
+		s.a(wire.RCSendOnly, 5).comment = comment
+		s.wait(silence)
+		s.ack(5)
+		return s.tape
+	}
+	const short = 40 * time.Millisecond
+	for _, test := range []struct {
+		name string
+		file []byte
+		want analyze.Severity
+	}{
+		{"softrdma's capture", stalled(short, "").file(), analyze.Note},
+		{"a sniffer's capture", stalled(short, "").ethernet(), analyze.Warning},
+		{"a long stall", stalled(2*time.Second, "").file(), analyze.Warning},
+		{"under a fault rule", stalled(short, "fault: delay (delay=40ms)").file(), analyze.Warning},
+		{"in virtual time", stalled(short, "").clock(-1e9*time.Second, 0).file(), analyze.Warning},
+	} {
+		findings := analyzeFile(t, test.file).Findings
+		if !slices.ContainsFunc(findings, func(f analyze.Finding) bool { return f.Kind == analyze.Stall && f.Severity == test.want }) {
+			t.Errorf("%s: want a stall as a %s in %+v", test.name, test.want, findings)
+		}
 	}
 }

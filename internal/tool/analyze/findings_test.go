@@ -198,6 +198,16 @@ var diagnoses = []struct {
 		s.retry(2, func() { s.packet(hostA, hostA, qpA, wire.RCSendOnly, 0) })
 		s.packet(hostA, hostA, qpA, wire.RCAck, 0)
 	}},
+	{"a full queue, and a sender that waits", "injected-fault=1 sequence-nak=1", "a full queue in softrdma's switch dropped it", func(s *script) {
+		s.exchange(0, 1, 2, 3)
+		s.a(wire.RCSendFirst, 4, size(256)).comment = "fault: drop (queue full)"
+		s.wait(timeout)
+		s.a(wire.RCSendLast, 5, size(8))
+		s.nak(4, wire.NakSequence)
+		s.a(wire.RCSendFirst, 4, size(256))
+		s.a(wire.RCSendLast, 5, size(8))
+		s.ack(5)
+	}},
 	{"a refusal with its comment", "no-response=1 refused=3 timeout-retransmit=2", "refused packets as no-qp", func(s *script) {
 		s.retry(3, func() { s.a(wire.RCSendOnly, 0).comment = "refused: no-qp" })
 	}},

@@ -7,11 +7,12 @@ import (
 	"time"
 
 	"github.com/softrdma/softrdma/internal/tool/analyze/dissect"
+	"github.com/softrdma/softrdma/internal/tool/analyze/lineup"
 	"github.com/softrdma/softrdma/internal/tool/analyze/pause"
 	"github.com/softrdma/softrdma/wire"
 )
 
-func (a *Analyzer) finish() *Report {
+func (a *Analyzer) finish(plan *lineup.Plan) *Report {
 	r := &a.report
 	r.Format, r.Findings = FormatVersion, []Finding{}
 	if r.Packets.Total > 0 {
@@ -35,6 +36,9 @@ func (a *Analyzer) finish() *Report {
 		s.conclude(a.now)
 		s.concludeStalls(usual)
 		unanswered[s.path] = unanswered[s.path] || s.silentTimeouts > 0
+	}
+	if isOwnLive(plan, a.start) {
+		excuseScheduling(streams)
 	}
 	numberEpochs(a.connections)
 	findMixedPriorities(a.connections)

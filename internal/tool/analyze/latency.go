@@ -133,7 +133,7 @@ func (s *stream) concludeStalls(usual time.Duration) {
 		}
 		f = s.event(Stall, "", &sighting{frame: q.frames[1], at: q.from}, nil, func(f *finding) { s.explainStall(f, &q, usual) })
 		f.cite(q.frames[0])
-		f.cost += q.length
+		f.cost, f.longest = f.cost+q.length, max(f.longest, q.length)
 		s.stats.Stalls.add(q.length)
 	}
 	if f != nil {

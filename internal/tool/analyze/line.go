@@ -39,7 +39,7 @@ var markWords = [NumMarks]string{
 	Resent: "sent again", Duplicate: "duplicate", Copy: "seen before",
 	Late: "out of order", Early: "its request is not in the capture yet", AfterGap: "after a gap",
 	Timeout: "sent again after a timeout", Retry: "asked for again",
-	Nak: "sequence NAK", NotReady: "receiver not ready", Congested: "congestion", Dropped: "dropped by a fault rule",
+	Nak: "sequence NAK", NotReady: "receiver not ready", Congested: "congestion", Dropped: "dropped, as its comment says",
 	Stopped: "missing at the next point", Damaged: "wrong ICRC", Reused: "PSN already used", Fatal: "fatal NAK", Rejected: "rejected", Failed: "NVMe command failed",
 }
 

@@ -3,11 +3,9 @@ package analyze
 import (
 	"fmt"
 	"net/netip"
-	"strings"
 	"time"
 
 	"github.com/softrdma/softrdma/internal/base/ring"
-	"github.com/softrdma/softrdma/internal/link/icrc"
 	"github.com/softrdma/softrdma/internal/tool/analyze/dissect"
 	"github.com/softrdma/softrdma/internal/tool/analyze/pause"
 	"github.com/softrdma/softrdma/internal/tool/analyze/replay"
@@ -129,41 +127,6 @@ func (pa *path) observe(p *sighting) {
 				because(whyMarked)
 		}
 	}
-}
-
-// What softrdma's own captures say about a packet.
-const (
-	faultPrefix   = "fault: "
-	refusedICRC   = "bad-icrc"
-	refusedPrefix = "refused: "
-)
-
-func (pa *path) observeComment(p *sighting) {
-	if rule, ok := strings.CutPrefix(p.comment, faultPrefix); ok {
-		if f := pa.findings.add(InjectedFault, p.comment, p); f != nil {
-			f.say("A fault rule acted on a packet from %s to %s: %s", pa.from(), pa.to(), Printable(rule))
-		}
-	} else if cause, ok := strings.CutPrefix(p.comment, refusedPrefix); ok && !isAftermath(p, cause) {
-		if f := pa.findings.add(Refused, p.comment, p); f != nil {
-			f.say("%s refused a packet from %s, and counted it as %s", pa.to(), pa.from(), Printable(cause))
-			pa.refusal = Printable(cause)
-		}
-	}
-}
-
-// isAftermath reports whether a refusal is only part of what another finding tells.
-func isAftermath(p *sighting, cause string) bool {
-	switch cause {
-	case "out-of-sequence", "no-receive", "stale-request", "stale-response", "invalid-request", "access-denied", "receive-failed":
-		return p.Opcode.Transport() == wire.RC
-	}
-	return p.ICRC >= dissect.Miscomputed || cause == refusedICRC && (p.MayFragment || p.Fault == icrc.OtherDF)
-}
-
-// lost reports whether the packet's comment says that it never arrived.
-func (p *sighting) lost() bool {
-	action, ok := strings.CutPrefix(p.comment, faultPrefix)
-	return ok && (strings.HasPrefix(action, "drop") || strings.HasPrefix(action, "down") || strings.HasPrefix(action, "corrupt"))
 }
 
 func (pa *path) complaintText() string {

@@ -6,6 +6,7 @@ import (
 	"io"
 	"maps"
 	"math/rand/v2"
+	"net/netip"
 	"slices"
 	"strings"
 	"testing"
@@ -255,4 +256,57 @@ func TestMergedEndsMatchTheSwitch(t *testing.T) {
 		}
 	})
 	t.Logf("%d timeouts, and %d at the switch", got, want)
+}
+
+func TestMergedViewsInventNothing(t *testing.T) {
+	l := new(line)
+	l.exchanges(0, 400)
+	for name, merged := range map[string]tape{
+		"three points":             merge(l.taps[:]...),
+		"a short capture at B":     merge(l.taps[0], l.taps[2][200:400]),
+		"B's capture starts later": merge(l.taps[0], l.taps[2][500:]),
+		"B's capture ends sooner":  merge(l.taps[0], l.taps[2][:300]),
+	} {
+		if report := merged.analyze(t); kinds(report) != "" || report.Connections[0].AToB.Messages != 400 {
+			t.Errorf("%s: %q in %d messages", name, kinds(report), report.Connections[0].AToB.Messages)
+		}
+	}
+	if got := kinds(merge(twoLosses().taps[:]...).analyze(t)); got != "sequence-nak=1 timeout-retransmit=1" {
+		t.Errorf("three points with two losses: %q", got)
+	}
+}
+
+// A server's capture shows next to no latency, and a client's shows the whole round trip.
+func TestAConnectionSeenFromAfarIsNotSlow(t *testing.T) {
+	l := new(line)
+	l.exchanges(0, 100)
+	var others script
+	for i := range 6 {
+		others.rounds(i, 100_000*(i+1), 0)
+	}
+	server := merge(l.taps[2], others.tape.from(netip.MustParseAddr("198.18.0.3")))
+	if got := kinds(analyzeAll(t, input("client", l.taps[0].file()), input("server", server.file()))); got != "" {
+		t.Errorf("two files: %q", got)
+	}
+	if got := kinds(merge(l.taps[0], server).analyze(t)); got != "" {
+		t.Errorf("one file: %q", got)
+	}
+}
+
+// from puts another host in the place of A.
+func (t tape) from(host netip.Addr) tape {
+	t = slices.Clone(t)
+	for i := range t {
+		var p wire.Packet
+		if err := p.Decode(t[i].packet); err != nil {
+			panic(err)
+		}
+		if p.Src == hostA {
+			p.Src = host
+		} else {
+			p.Dst = host
+		}
+		t[i].packet = p.Append(nil)
+	}
+	return t
 }

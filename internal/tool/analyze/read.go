@@ -43,7 +43,7 @@ func (a *Analyzer) Read(ctx context.Context, plan *lineup.Plan) (*Report, error)
 	}
 	a.twins.ended = true
 	a.CatchUp()
-	report := a.finish()
+	report := a.finish(plan)
 	if a.several && !report.Capture.Interrupted {
 		return report, report.placeFrames(ctx, plan)
 	}

@@ -10,7 +10,7 @@ import (
 )
 
 const (
-	// A connection is slow if its median latency is slowFactor times its peers', and slowMargin more.
+	// A connection is slow if its median latency is slowFactor times that of two thirds of its class, and slowMargin more.
 	slowFactor = 5
 	slowMargin = 50 * time.Microsecond
 	// Latencies are compared if there are so many messages, and so many other connections.
@@ -27,19 +27,53 @@ type contender struct {
 }
 
 // A class is the contenders that can be compared. The sniffer's distance from the hosts shows in
-// every latency, so connections that share a host are compared first, and all the others only failing that.
+// every latency. So only connections that are seen alike are compared: first those that share a host, and failing that all.
 type class struct {
 	operation            string
 	size, epoch          int
+	sight                sight
 	local                bool // within one device
+	fromHub              bool // the requester takes part in every connection, and so probably holds the sniffer
 	requester, responder netip.Addr
+}
+
+// A sight is where a connection is seen: at how many points, and at which if that is one of several.
+type sight struct {
+	points int
+	only   points
+}
+
+func (s *stream) sight() sight {
+	r := s.lane.route
+	switch {
+	case r == nil && s.path.doubling != nil:
+		return sight{points: int(s.path.doubling.views)}
+	case r == nil:
+		return sight{points: 1}
+	case bits.OnesCount64(uint64(r.seen)) == 1:
+		return sight{points: 1, only: r.seen}
+	}
+	return sight{points: bits.OnesCount64(uint64(r.seen))}
+}
+
+// hubOf returns a host that takes part in all the streams, or the zero address.
+func hubOf(streams []*stream) netip.Addr {
+	for _, s := range streams[:min(len(streams), 1)] {
+		for _, host := range [...]netip.Addr{s.path.src, s.path.dst} {
+			if !slices.ContainsFunc(streams, func(other *stream) bool { return other.path.src != host && other.path.dst != host }) {
+				return host
+			}
+		}
+	}
+	return netip.Addr{}
 }
 
 // A standard is what is usual in a class.
 type standard struct {
-	members             int
-	median, high, least time.Duration // high is the upper quartile of the medians
-	perByte             float64
+	members       int
+	median, least time.Duration
+	most, high    time.Duration // that two thirds of the medians do not exceed, and three quarters
+	perByte       float64
 }
 
 // findSlow reports the connections that are far slower than comparable ones.
@@ -66,7 +100,7 @@ func findSlow(streams []*stream) {
 				continue
 			}
 			if compared = true; general {
-				st.median = st.high
+				st.most = max(st.most, st.high)
 			}
 			if c.isSlow(&st) {
 				c.reportSlow(&st, key)
@@ -77,6 +111,7 @@ func findSlow(streams []*stream) {
 }
 
 func contendersOf(streams []*stream) (all []contender) {
+	hub := hubOf(streams)
 	for _, s := range streams {
 		if len(s.latencies) == 0 || s.lane.isGuess() {
 			continue
@@ -92,7 +127,10 @@ func contendersOf(streams []*stream) (all []contender) {
 			size := max(l.bytes/l.samples, small)
 			all = append(all, contender{
 				stream: s, latency: l, median: l.median(), perByte: float64(l.busy) / float64(l.samples*size),
-				class: class{operation: l.operation, size: bits.Len64(uint64(size - 1)), epoch: s.lane.conn.epoch, local: s.path == s.path.reverse},
+				class: class{
+					operation: l.operation, size: bits.Len64(uint64(size - 1)), epoch: s.lane.conn.epoch,
+					sight: s.sight(), local: s.path == s.path.reverse, fromHub: s.path.src == hub,
+				},
 			})
 		}
 	}
@@ -108,7 +146,7 @@ func (c *contender) classes() [3]class {
 func standardOf(members []*contender) standard {
 	st, middle := standard{members: len(members)}, (len(members)-1)/2
 	slices.SortFunc(members, func(x, y *contender) int { return cmp.Compare(x.median, y.median) })
-	st.median, st.high = members[middle].median, members[(len(members)-1)*3/4].median
+	st.median, st.most, st.high = members[middle].median, members[(2*len(members)-1)/3].median, members[(len(members)-1)*3/4].median
 	slices.SortFunc(members, func(x, y *contender) int { return cmp.Compare(x.min, y.min) })
 	st.least = members[middle].min
 	slices.SortFunc(members, func(x, y *contender) int { return cmp.Compare(x.perByte, y.perByte) })
@@ -121,7 +159,7 @@ func standardOf(members []*contender) standard {
 // one burst of messages that all waited for the same thing.
 func (c *contender) isSlow(st *standard) bool {
 	const clearly = 3
-	return c.median >= slowFactor*st.median && c.median >= st.median+slowMargin && 2*c.busy > 3*c.median &&
+	return c.median >= slowFactor*st.most && c.median >= st.most+slowMargin && 2*c.busy > 3*c.median &&
 		(c.min > clearly*st.least || c.perByte > clearly*st.perByte)
 }
 

@@ -66,7 +66,8 @@ type stream struct {
 	naks           []pendingNak
 	silentTimeouts int // since the last response
 
-	failed   bool // an error has been reported
+	culprit  string // of the latest loss that a comment tells of
+	failed   bool   // an error has been reported
 	stall    stall
 	stats    Direction
 	rttSum   time.Duration
@@ -126,6 +127,9 @@ func (s *stream) patience() time.Duration {
 
 func (s *stream) follow(p *sighting) {
 	p.stream, p.pos = s, s.position(p.PSN)
+	if p.lost() {
+		s.culprit = culpritOf(p.comment)
+	}
 	switch {
 	case p.mark == Copy:
 		if r := s.history.at(p.pos); r != nil && p.lost() && p.Opcode.Has(wire.IsRequest) {
@@ -202,6 +206,8 @@ func (s *stream) stalled(f *finding, pos int64, now time.Duration) {
 		if s.stats.Stalls.Count > 0 {
 			since = max(since, st.charged) // the last stall has had the time until then
 		}
+		// A sender whose window is full falls silent until it learns of the loss.
+		s.silences = slices.DeleteFunc(s.silences, func(q silence) bool { return q.inMessage && q.from >= since })
 		*st = stall{blame: f, since: since, charged: since}
 	}
 	if f.Kind == TimeoutRetransmit {

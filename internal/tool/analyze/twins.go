@@ -11,11 +11,13 @@ import (
 // A file into which two ends' captures were merged holds nearly every packet
 // twice, and often nothing in the frames says so. The first stage notes each
 // packet. Once responses come twice it links the notes that look alike, and the
-// second stage judges from the packets ahead whether a path is doubled.
+// second stage judges from the packets ahead whether a path is doubled. With
+// more points of capture merged, a doubled path has as many views of each packet.
 
 const (
 	twinMemory = 1 << 16 // packets
 	maxAlike   = 16      // that one search walks through
+	maxViews   = 8
 	// lateTwin is how much longer than usual a packet may take to its second sighting.
 	lateTwin = 10 * time.Millisecond
 )
@@ -29,8 +31,10 @@ type twinNote struct {
 	vantage    uint32
 	id         uint16
 	op         wire.Opcode
-	second     bool // an odd number of lookalikes precede it
-	spent      bool // it is a copy, or has had its copy
+	depth      uint8 // how many lookalikes precede it
+	copies     uint8 // that it has had
+	spent      bool  // it is a copy, or has had all its copies
+	positive   bool  // it is a response, and no NAK
 }
 
 type twins struct {
@@ -42,9 +46,10 @@ type twins struct {
 	ended    bool
 }
 
-// A doubling describes a path whose packets the file holds twice.
+// A doubling describes a path whose packets the file holds twice, or more often.
 type doubling struct {
-	lag, slack time.Duration // between the two sightings
+	views      uint8
+	lag, slack time.Duration // between the first sighting and the last
 	// The clocks differ by more than the time on the way, so one end's view runs behind the other's.
 	skewed bool
 	// The view that runs behind is the sender's, and so has packets that the other lacks.
@@ -60,6 +65,7 @@ func (t *twins) note(p *sighting, stale bool) {
 	*t.notes.Push() = twinNote{
 		hash: lineup.Hash(&p.Packet) + uint64(p.AETH.Syndrome)<<32 + p.path.number*0x9e3779b97f4a7c15,
 		at:   p.at, path: p.path, psn: p.PSN, vantage: p.Vantage, id: p.ID, op: p.Opcode,
+		positive: p.Opcode.Has(wire.IsResponse) && !p.isNak(),
 	}
 	if stale {
 		t.suspect += 2
@@ -96,7 +102,7 @@ func (t *twins) link(place ring.Place) {
 	n := t.notes.At(place)
 	// A sender that numbers its IP packets gives a second sending a new ID.
 	if before := t.at(t.latest[n.hash]); before != nil && (before.id == n.id || before.vantage != n.vantage) {
-		n.prev, n.second, before.next = t.latest[n.hash], !before.second, place
+		n.prev, n.depth, before.next = t.latest[n.hash], before.depth+1, place
 	}
 	t.latest[n.hash] = place
 }
@@ -109,7 +115,7 @@ func (t *twins) at(place ring.Place) *twinNote {
 	return t.notes.At(place)
 }
 
-// isCopy reports, in the second stage, whether the packet is the second sighting on a doubled path.
+// isCopy reports, in the second stage, whether the packet is a later sighting on a doubled path.
 func (t *twins) isCopy(p *sighting) bool {
 	n, pa := t.at(p.note), p.path
 	if n == nil || pa.doubling == nil && (n.prev == 0 || !t.judge(pa, p.note)) {
@@ -121,7 +127,7 @@ func (t *twins) isCopy(p *sighting) bool {
 	for place, i := n.prev, 0; t.at(place) != nil && i < maxAlike; place, i = t.at(place).prev, i+1 {
 		first := t.at(place)
 		late := n.at - first.at - d.lag
-		inTurn := l == nil || place > l.twinned
+		inTurn := l == nil || place > l.twinned || d.views > 2
 		if !first.spent && (late.Abs() <= d.slack || inTurn && late < lateTwin && (late > 0 || !d.skewed)) &&
 			(best == nil || late.Abs() < (n.at-best.at-d.lag).Abs()) {
 			best, bestPlace = first, place
@@ -131,7 +137,10 @@ func (t *twins) isCopy(p *sighting) bool {
 		n.spent = d.senderBehind && l != nil && t.isBehind(p, n)
 		return n.spent
 	}
-	best.spent, n.spent = true, true
+	best.copies, n.spent = best.copies+1, true
+	if best.spent = best.copies == d.views-1; !best.spent {
+		return true
+	}
 	if d.lag += min(max(n.at-best.at-d.lag, -d.slack), d.slack) / 8; l != nil {
 		l.twinned, l.twinnedPSN = max(l.twinned, bestPlace), p.PSN
 	}

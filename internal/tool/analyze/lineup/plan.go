@@ -30,6 +30,7 @@ type Input struct {
 type File struct {
 	Input
 	Format      string
+	Application string // that wrote it
 	Frames      int64
 	Dropped     uint64    // by its sniffer
 	Damage      error     // why it could not be read to its end

@@ -107,6 +107,7 @@ func (c *cursor) open() error {
 func (c *cursor) close() {
 	if c.reader != nil {
 		c.File.Frames, c.File.Dropped = max(c.File.Frames, c.Number), max(c.File.Dropped, c.reader.Dropped())
+		c.File.Application = c.reader.Application()
 		c.input.Close()
 		c.reader = nil
 	}

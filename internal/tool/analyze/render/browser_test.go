@@ -3,24 +3,21 @@ package render_test
 import (
 	"bytes"
 	"context"
-	"flag"
 	"io"
 	"os"
 	"path/filepath"
 	"strconv"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/chromedp/chromedp"
 
+	"github.com/softrdma/softrdma/internal/dev/browser"
 	"github.com/softrdma/softrdma/internal/dev/testenv"
 	"github.com/softrdma/softrdma/internal/tool/analyze"
 	"github.com/softrdma/softrdma/internal/tool/analyze/analyzetest"
 	"github.com/softrdma/softrdma/internal/tool/analyze/render"
 )
-
-var screenshots = flag.String("screenshots", "", "a folder for pictures of the pages")
 
 // A tab is a page in Chromium. Its methods end the test if they fail.
 type tab struct {
@@ -30,18 +27,8 @@ type tab struct {
 
 func startBrowser(t *testing.T) context.Context {
 	testenv.Long(t)
-	testenv.Programs(t, "chromium")
-	options := append(chromedp.DefaultExecAllocatorOptions[:], chromedp.ExecPath("chromium"), chromedp.DisableGPU,
-		chromedp.Flag("disable-component-update", true), chromedp.Flag("disable-quic", true),
-		chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND"), chromedp.WSURLReadTimeout(2*time.Minute))
-	if os.Geteuid() == 0 {
-		options = append(options, chromedp.NoSandbox)
-	}
-	ctx, stop := context.WithTimeout(context.Background(), 5*time.Minute)
-	t.Cleanup(stop)
-	ctx, stop = chromedp.NewExecAllocator(ctx, options...)
-	t.Cleanup(stop)
-	ctx, stop = chromedp.NewContext(ctx)
+	testenv.Programs(t, browser.Program)
+	ctx, stop := browser.Start(context.Background())
 	t.Cleanup(stop)
 	tab{t, ctx}.do(chromedp.EmulateViewport(1500, 900))
 	return ctx
@@ -65,14 +52,10 @@ func open(ctx context.Context, t *testing.T, name string, in io.Reader) tab {
 		t.Fatal(err)
 	}
 	b := tab{t, ctx}
-	b.do(chromedp.Navigate("file://" + path))
-	b.text(`new Promise((done) => {
-		window.problems = [];
-		addEventListener("error", (e) => problems.push(e.message));
-		const poll = () => (byId("status").hidden || byId("status").textContent != "Loading…" ? done("") : setTimeout(poll, 10));
-		poll();
-	})`)
-	b.expect(`byId("status").hidden ? "shown" : byId("status").textContent`, "shown")
+	if err := browser.Show(ctx, path); err != nil {
+		t.Fatal(err)
+	}
+	b.text(`(window.problems = [], addEventListener("error", (e) => problems.push(e.message)))`)
 	t.Cleanup(func() { b.expect(`"problems: " + problems.length + problems`, "problems: 0") })
 	return b
 }
@@ -112,7 +95,12 @@ func (b tab) expect(script string, parts ...string) {
 	}
 }
 
-func (b tab) click(selector string) { b.do(chromedp.Click(chromedp.CSS(selector))) }
+// click first checks that the element is there, since chromedp would wait for it.
+func (b tab) click(selector string) {
+	b.Helper()
+	b.text("document.querySelector(" + strconv.Quote(selector) + ").tagName")
+	b.do(chromedp.Click(chromedp.CSS(selector)))
+}
 
 // at returns where the first chart has drawn something.
 func (b tab) at(look string) (x, y float64) {
@@ -120,20 +108,6 @@ func (b tab) at(look string) (x, y float64) {
 	point := "shown.charts.plots[0].drawn.find((d) => d.look === looks." + look + ")"
 	const box = "shown.charts.plots[0].canvas.getBoundingClientRect()"
 	return b.number(point + ".x + " + box + ".left"), b.number(point + ".y + " + box + ".top")
-}
-
-func (b tab) picture(name string) {
-	b.Helper()
-	if *screenshots == "" {
-		return
-	}
-	png, err := chromedp.Run(b.ctx, chromedp.CaptureScreenshot())
-	if err == nil {
-		err = os.WriteFile(filepath.Join(*screenshots, name+".png"), png, 0o600)
-	}
-	if err != nil {
-		b.Fatal(err)
-	}
 }
 
 const ladderText = `byId("ladder").textContent`
@@ -152,7 +126,6 @@ func TestPage(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			b := open(ctx, t, name+".pcap", bytes.NewReader(rxeCapture(t, name)))
 			b.expect(ladderText, ladder...)
-			b.picture(name)
 		})
 	}
 
@@ -164,15 +137,14 @@ func TestPage(t *testing.T) {
 		b.expect(`"images: " + document.images.length`, "images: 0")
 	})
 
-	t.Run("a million packets", func(t *testing.T) {
+	t.Run("more packets than the page keeps", func(t *testing.T) {
 		in, out := io.Pipe()
 		go func() {
-			_, err := analyzetest.Traffic{Packets: 1_000_000, Connections: 2, MTU: 256, LossEvery: 1500}.Write(out)
+			_, err := analyzetest.Traffic{Packets: 2 * analyze.MaxPoints, Connections: 2, MTU: 256, LossEvery: 1500}.Write(out)
 			out.CloseWithError(err)
 		}()
-		b := open(ctx, t, "million.pcapng", in)
+		b := open(ctx, t, "long.pcapng", in)
 		b.expect(`byId("thinned").textContent`, "packets are kept")
-		b.picture("million")
 
 		const span = "shown.charts.to - shown.charts.from"
 		whole := b.number(span)
@@ -184,7 +156,6 @@ func TestPage(t *testing.T) {
 			t.Errorf("dragging shows %v s of %v", zoomed, whole)
 		}
 		b.click("#zoom-ladder")
-		b.picture("million-zoomed")
 		b.click("#zoom-all")
 		b.click("#later")
 		if again := b.number(span); again != whole {
@@ -212,7 +183,6 @@ func TestPage(t *testing.T) {
 		if n := b.number("shown.table.items.length"); n < 41 || n > 42 {
 			t.Errorf("one of 12 clients has %v connections", n)
 		}
-		b.picture("crowd")
 	})
 
 	t.Run("a phone", func(t *testing.T) {
@@ -221,6 +191,5 @@ func TestPage(t *testing.T) {
 		if width := b.number("document.documentElement.scrollWidth"); width > 400 {
 			t.Errorf("the page is %v pixels wide", width)
 		}
-		b.picture("phone")
 	})
 }

@@ -39,7 +39,7 @@ function findingItem(f) {
 function fillLists() {
   const words = byId("filter").value.toLowerCase().split(/\s+/);
   const matching = (name, items) => {
-    const found = items.filter((item) => words.every((word) => item.search.includes(word)));
+    const found = items.filter((item) => words.every((word) => item.search.includes(word) || item.qps?.includes(Number(word))));
     byId(`${name}-count`).textContent = found.length < items.length ? `${number(found.length)} of ${number(items.length)}` : number(items.length);
     return found;
   };
@@ -152,6 +152,7 @@ function indexReport() {
   data.worst = (data.worst ?? []).map((id, rank) => Object.assign(data.connections.get(id), { rank, pauses: [] }));
   for (const c of connections) {
     c.search = `#${c.id} ${c.transport} ${endName(c.a)} ${endName(c.b)} ${c.service ?? ""} ${c.protocol ?? ""}`.toLowerCase();
+    c.qps = [c.a.qp, c.b.qp]; // so that 17 and 0x11 find 0x000011
     c.slowest = slowest(c);
   }
   data.report.pauses?.forEach((p, i) => {
@@ -160,6 +161,7 @@ function indexReport() {
   });
   for (const f of findings) {
     const c = data.connections.get(f.connection);
+    f.qps = c?.qps;
     f.search = `${f.kind} ${f.severity} ${f.message} ${f.from ?? ""}/ ${f.to ?? ""}/ ${c?.search.split("\n")[0] ?? ""}`.toLowerCase();
     for (const each of [c, ...(f.connections ?? []).map((id) => data.connections.get(id))]) {
       if (each) Object.assign(each, { worst: each.worst ?? f, search: `${each.search}\n${f.kind}` });
