@@ -28,7 +28,7 @@ import (
 	"` + module + `internal/lab"; "` + module + `internal/dev/labtest"
 )
 var (
-	ctx context.Context; t *testing.T; link wire.Link; dev *verbs.Device; conn *cm.Conn
+	ctx context.Context; t *testing.T; link wire.Link; dev *verbs.Device; conn *cm.Conn; pd *verbs.PD; cq *verbs.CQ
 	remote verbs.Remote; buf, data, frame []byte
 )
 `
@@ -63,10 +63,12 @@ func TestTheManualsGoCompiles(t *testing.T) {
 	}
 }
 
-// A console block is a transcript: its commands must succeed and print its other lines, but for the numbers in them.
+// A console block is a transcript: its commands must succeed and print its other lines, but for the numbers in them
+// and for what follows " ...".
 func TestTheManualsTranscriptsAreTrue(t *testing.T) {
 	testenv.Long(t)
-	testenv.Programs(t, "bash", "ibv_rc_pingpong")
+	testenv.Programs(t, "bash", "cc", "ibv_rc_pingpong")
+	testenv.File(t, "/usr/include/infiniband/verbs.h", "libibverbs-dev")
 	if !testenv.InNamespace(t) {
 		return
 	}
@@ -76,19 +78,22 @@ func TestTheManualsTranscriptsAreTrue(t *testing.T) {
 	}
 	// A loaded machine needs longer than the manual's pause for a server to start.
 	const preamble = `sleep() { until grep -q ':4853 0*:0000 0A' /proc/net/tcp /proc/net/tcp6; do command sleep 0.05; done; }` + "\n"
-	figures := regexp.MustCompile(`[\d.,]*\d( ?(µs|ms|s)\b)?( \d+)*`)
+	figures := regexp.MustCompile(`0x[\da-f]+|[\d.,]*\d( ?(µs|ms|s)\b)?( \d+)*`)
 	for _, block := range manual.Blocks(t, moduleRoot, "console") {
 		script, shown := preamble, []string(nil)
 		for line := range strings.Lines(block.Text) {
 			if command, ok := strings.CutPrefix(line, "$ "); ok {
 				script += command
 			} else {
-				shown = append(shown, line)
+				shown = append(shown, strings.TrimSuffix(line, "...\n"))
 			}
 		}
 		ctx, cancel := context.WithTimeout(t.Context(), 2*time.Minute)
 		cmd := exec.CommandContext(ctx, "bash", "-e", "-c", script)
 		cmd.Dir, cmd.WaitDelay = t.TempDir(), 5*time.Second
+		if err := os.CopyFS(filepath.Join(cmd.Dir, "examples"), os.DirFS(filepath.Join(moduleRoot, "examples"))); err != nil {
+			t.Fatal(err)
+		}
 		cmd.Env = append(os.Environ(), "PATH="+bin+":"+os.Getenv("PATH"))
 		out, err := cmd.CombinedOutput()
 		if cancel(); err != nil {
