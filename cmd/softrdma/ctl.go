@@ -86,7 +86,7 @@ func ctlRequest(args []string, on string, hasOn bool) (request control.Request, 
 	switch {
 	case hasOn && !strings.HasPrefix(a.words(), "fault"):
 		return request, fmt.Errorf("--on goes only with fault: write 'softrdma ctl %s'", a.usage())
-	case hasOn && on == "" || slices.Contains(operands, ""):
+	case hasOn && on == "" || slices.ContainsFunc(operands, func(word string) bool { return strings.Trim(word, ", ") == "" }):
 		return request, fmt.Errorf("%s was given an empty word: is a variable not set?", a.words())
 	case a.operand == "NODE..." && len(operands) > 0:
 		request.Nodes = strings.FieldsFunc(strings.Join(operands, ","), func(r rune) bool { return r == ',' || r == ' ' }) // as mpirun lists them
@@ -128,7 +128,7 @@ func writeResponse(out io.Writer, response control.Response) {
 	}
 	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
 	for _, f := range response.Faults {
-		fmt.Fprintf(table, "%s\t%s\tfired %d\n", printable.Text(f.Rule), cmp.Or(printable.Text(f.On), "everywhere"), f.Fired)
+		fmt.Fprintf(table, "%s\t%s\tfired %d\n", printable.Text(f.Rule), cmp.Or(printable.Text(f.Target), "everywhere"), f.Fired)
 	}
 	table.Flush()
 }

@@ -22,6 +22,7 @@ func TestCtlWords(t *testing.T) {
 		{[]string{"heal", "node2"}, "", "write 'softrdma ctl heal'"},
 		{[]string{"partition"}, "", "write 'softrdma ctl partition NODE...'"},
 		{[]string{"down", ""}, "", "an empty word"},
+		{[]string{"partition", ","}, "", "an empty word"},
 		{[]string{"down"}, "node2", "--on goes only with fault"},
 	} {
 		request, err := ctlRequest(c.args, c.on, c.on != "")

@@ -18,7 +18,7 @@ type Cluster struct {
 type Node struct {
 	Name      string   `json:"name"`
 	Alive     bool     `json:"alive"`
-	Side      int      `json:"side"` // nodes reach each other if they are on the same side of the partitions
+	Partition int      `json:"partition"` // the latest that named the node, or 0; nodes with the same number reach each other
 	Unplugged []string `json:"unplugged,omitempty"`
 }
 

@@ -95,9 +95,9 @@ type Counts struct {
 
 // A Fault says how often a rule has fired.
 type Fault struct {
-	Rule  string `json:"rule"`
-	On    string `json:"on,omitempty"` // the target, in a list of all the rules of a run or a cluster
-	Fired uint64 `json:"fired"`
+	Rule   string `json:"rule"`
+	Target string `json:"target,omitempty"` // in a list of all the rules of a run or a cluster
+	Fired  uint64 `json:"fired"`
 }
 
 // Resources says what a supervisor holds.

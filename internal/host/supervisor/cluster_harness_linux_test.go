@@ -12,6 +12,7 @@ import (
 	"testing"
 
 	"github.com/softrdma/softrdma/internal/dev/testenv"
+	"github.com/softrdma/softrdma/internal/host/control"
 	"github.com/softrdma/softrdma/internal/host/status"
 )
 
@@ -68,6 +69,13 @@ func (u *user) drive(j *job) *rig {
 	return r
 }
 
+// softrdma prepares a command for which the rig is the default, since the user may have other runs in /tmp.
+func (r *rig) softrdma(args ...string) *exec.Cmd {
+	cmd := r.user.softrdma(args...)
+	cmd.Env = append(cmd.Env, control.Variable+"="+r.in)
+	return cmd
+}
+
 // ctl runs an action that must succeed, and returns its output.
 func (r *rig) ctl(words ...string) string {
 	r.t.Helper()
@@ -89,12 +97,11 @@ func (u *user) succeed(cmd *exec.Cmd) string {
 }
 
 // refused runs a command that must end with status 2, and returns what it said.
-func (u *user) refused(args ...string) string {
+func (u *user) refused(cmd *exec.Cmd) string {
 	u.t.Helper()
-	cmd := u.softrdma(args...)
 	out, _ := cmd.CombinedOutput()
 	if cmd.ProcessState.ExitCode() != 2 {
-		u.t.Errorf("%q: %v, want status 2\n%s", args, cmd.ProcessState, out)
+		u.t.Errorf("%q: %v, want status 2\n%s", cmd.Args[1:], cmd.ProcessState, out)
 	}
 	return string(out)
 }

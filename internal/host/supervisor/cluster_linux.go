@@ -34,7 +34,7 @@ type cluster struct {
 	rails  [][]*rail // for each node
 	// sides gives each node's side of the partitions. Side 0 holds the nodes that no partition has named.
 	sides      []int
-	partitions int
+	partitions int // since the last heal
 }
 
 // RunCluster runs a command on the first node of a new cluster until it ends. With no command, it waits
@@ -135,7 +135,7 @@ func (s *supervisor) makeSite() error {
 	var hosts strings.Builder
 	for i := range c.Nodes {
 		for number := range s.config.Devices {
-			names := nodeName(i) + "-" + interfaceName(number)
+			names := railName(i, number)
 			if number == 0 {
 				names = nodeName(i) + " " + names
 			}

@@ -125,7 +125,7 @@ func TestWhatStartsOnANode(t *testing.T) {
 	u := userWithNamespaces(t)
 	onNode := []string{"cluster", "--nodes", "1", u.binary}
 	contains(t, u.succeed(u.softrdma(append(onNode, "cluster", "--nodes", "1", "--device", "inner", "ibv_devinfo")...)), "inner", "PORT_ACTIVE")
-	contains(t, u.refused(append(onNode, "run", "true")...), "cannot work on a cluster's node")
+	contains(t, u.refused(u.softrdma(append(onNode, "run", "true")...)), "cannot work on a cluster's node")
 }
 
 func TestForbiddenNamespacesCostOneLine(t *testing.T) {
@@ -178,7 +178,7 @@ func TestEightClustersAtOnce(t *testing.T) {
 		if len(flags) > 0 && len(addresses) != 8 {
 			t.Errorf("clusters that share the machine's network share addresses: %v", addresses)
 		}
-		contains(t, u.refused("ctl", "heal"), "--in", clusters[7].in)
+		contains(t, u.refused(u.softrdma("ctl", "heal")), "--in", clusters[7].in)
 		clusters[0].ctl("kill", "node2")
 		clusters[1].ctl("partition", "node2")
 		clusters[2].ctl("fault", "add", "drop")
@@ -202,6 +202,25 @@ func TestIdleNodesAreCheap(t *testing.T) {
 		if _, err := fmt.Sscan(line, &kilobytes); err != nil || kilobytes > limit {
 			t.Errorf("process %d holds %d KB (%v), want at most %d", pid, kilobytes, err, limit)
 		}
+	}
+}
+
+func TestIdleNodesNeedNoThreads(t *testing.T) {
+	testenv.Long(t)
+	out, err := limited(t, "--nproc=100", "cluster", "--nodes", "128", "sh", "-c",
+		`for n in $(seq 128); do "$SOFTRDMA" exec node$n true || exit 0; done`)
+	if contains(t, out, "no room for the threads that would serve node"); err != nil {
+		t.Errorf("%v\n%.2000s", err, out)
+	}
+}
+
+// The user has no other process here, and so no other cluster or run.
+func TestTheOnlyClusterIsTheDefault(t *testing.T) {
+	t.Parallel()
+	const script = `"$SOFTRDMA" cluster -q --nodes 2 & until "$SOFTRDMA" ctl heal 2>/dev/null; do kill -0 $! || exit; done
+		"$SOFTRDMA" exec node2 printenv SOFTRDMA_NODE; kill $!; wait $!`
+	if out, err := alone(t, "sh", "-c", script).CombinedOutput(); err != nil || string(out) != "node2\n" {
+		t.Errorf("%v\n%s", err, out)
 	}
 }
 

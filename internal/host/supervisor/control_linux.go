@@ -88,7 +88,7 @@ func (s *supervisor) obeyOnNodes(request control.Request) error {
 	if s.cluster == nil {
 		return fmt.Errorf("%s needs a cluster, and this is a run: try 'down DEVICE' or 'fault add drop'", request.Op)
 	}
-	if request.Target != "" {
+	if request.Target != "" { // kill and start name their one node so
 		request.Nodes = []string{request.Target}
 	}
 	nodes := make([]*host, len(request.Nodes))

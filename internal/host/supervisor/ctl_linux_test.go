@@ -44,6 +44,12 @@ func TestRulesComeAndGoAndKeepTheirCounts(t *testing.T) {
 	c.ctl("fault", "clear", "--on", "node3")
 	listed("dup,op=cm-req,nth=1 everywhere fired 1")
 
+	// One remove undoes one add on each target, as RemoveFault does in Go.
+	c.ctl("fault", "add", "dup,op=cm-req,nth=1")
+	c.ctl("fault", "add", "dup,op=cm-req,nth=1", "--on", "node2")
+	c.ctl("fault", "remove", "dup,op=cm-req,nth=1")
+	listed("dup,op=cm-req,nth=1 everywhere fired 1")
+
 	c.ctl("fault", "add", "drop")
 	c.ctl("fault", "add", "drop", "--on", "node2")
 	c.ctl("fault", "clear")
@@ -54,7 +60,8 @@ func TestRulesComeAndGoAndKeepTheirCounts(t *testing.T) {
 func TestMistakesGetTheNearestName(t *testing.T) {
 	t.Parallel()
 	u := newUser(t)
-	u.drive(startJob(t, u.softrdma("cluster", "--nodes", "12", "--devices", "2", "--name", "lab", "cat"))).ctl("fault", "add", "drop=2%")
+	c := u.drive(startJob(t, u.softrdma("cluster", "--nodes", "12", "--devices", "2", "--name", "lab", "cat")))
+	c.ctl("fault", "add", "drop=2%")
 	for line, want := range map[string]string{
 		"exec ndoe2 true":                 `did you mean "node2"?`,
 		"exec node40 true":                `did you mean "node12"?`,
@@ -66,12 +73,30 @@ func TestMistakesGetTheNearestName(t *testing.T) {
 		"ctl fault add dorp":              `did you mean "drop"?`,
 		"ctl fault add drop --on nod3":    `did you mean "node3"?`,
 		"ctl fault remove drop=3%":        `did you mean "drop=2%"?`,
+		"ctl kill node2/rxe1":             `takes a whole node: did you mean "node2"?`,
+		"stat --in /no/such/socket":       "has ended",
 		"ctl kill node1":                  "runs the cluster's command",
 		"cluster --nodes 251":             "1 to 250",
 		"cluster --nodes 200 --devices 6": "at most 1024",
 	} {
-		contains(t, u.refused(strings.Fields(line)...), want)
+		contains(t, c.refused(c.softrdma(strings.Fields(line)...)), want)
 	}
+}
+
+func TestAnAddressStandsForItsDevice(t *testing.T) {
+	t.Parallel()
+	c := newUser(t).cluster("--nodes", "2", "--devices", "2")
+	address := c.ctl("address", "node2/rxe1")
+	if got := c.ctl("address", "node2-eth1"); got != address {
+		t.Errorf("node2-eth1 has the address %s, want %s", got, address)
+	}
+	c.ctl("down", address)
+	for _, d := range c.report().Devices {
+		if d.Up == (d.Node == "node2" && d.Name == "rxe1") {
+			t.Errorf("%s/%s is up: %v", d.Node, d.Name, d.Up)
+		}
+	}
+	contains(t, c.succeed(c.on(address, "echo $SOFTRDMA_NODE")), "node2")
 }
 
 func TestAKilledNodeSaysNoGoodbye(t *testing.T) {
@@ -88,8 +113,8 @@ func TestAKilledNodeSaysNoGoodbye(t *testing.T) {
 		if _ = server.wait(); running(pid) || server.ProcessState.ExitCode() != 137 {
 			t.Errorf("the daemon is running: %v; the server gave %v", running(pid), server.ProcessState)
 		}
-		contains(t, u.refused("exec", "node2", "true"), "ctl start node2")
-		contains(t, c.succeed(c.softrdma("stat")), "KILLED")
+		contains(t, c.refused(c.softrdma("exec", "node2", "true")), "ctl start node2")
+		contains(t, c.succeed(c.softrdma("stat", "--in", c.in)), "KILLED")
 		victim := c.ctl("address", "node2")
 		for _, p := range captured(t, file) {
 			if p.Src.String() == victim && p.DestQP == 1 && len(p.Payload) > 17 && p.Payload[17] == 0x15 { // the attribute of a DREQ
@@ -151,7 +176,7 @@ func TestAPartitionCutsTCP(t *testing.T) {
 	knock("node2", "node3").expect("refused")
 	across := knock("node1", "node3")
 	eventually(t, "a packet to be cut", func() bool { return c.report().Devices[2].Port.Cut > 0 })
-	if report := c.report(); report.Devices[0].Port.Delivered > 0 || report.Clusters[0].Nodes[2].Side != 1 {
+	if report := c.report(); report.Devices[0].Port.Delivered > 0 || report.Clusters[0].Nodes[2].Partition != 1 {
 		t.Errorf("%+v, and node1's port: %+v", report.Clusters, report.Devices[0].Port)
 	}
 	c.ctl("heal")
@@ -198,7 +223,7 @@ func TestTheProtocolByHand(t *testing.T) {
 		{`{"version": 1, "op": "fault-list"}`, `{"version":1,"faults":[]}`},
 		{`{"version": 1, "op": "fault-add", "rule": "drop=2%", "target": "node2"}`, `{"version":1}`},
 		{`{"version": 1, "op": "kill", "target": "node3"}`, `{"version":1,"error":"there is no node \"node3\"`},
-		{`{"version": 1, "op": "fault-list"}`, `{"version":1,"faults":[{"rule":"drop=2%","on":"node2","fired":0}]}`},
+		{`{"version": 1, "op": "fault-list"}`, `{"version":1,"faults":[{"rule":"drop=2%","target":"node2","fired":0}]}`},
 	} {
 		_, err := io.WriteString(conn, exchange[0]+"\n")
 		must(t, err)

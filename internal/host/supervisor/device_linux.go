@@ -138,7 +138,4 @@ func (d *device) close() {
 	if d.verbs != nil {
 		_ = d.verbs.Close() // the programs have ended, and their status matters more
 	}
-	if d.rail != nil {
-		d.rail.disconnect(false)
-	}
 }

@@ -3,18 +3,15 @@ package supervisor
 import (
 	"errors"
 	"fmt"
-	"io"
-	"maps"
 	"os"
-	"path/filepath"
 	"slices"
-	"strings"
 	"syscall"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/softrdma/softrdma/internal/host/control"
 	"github.com/softrdma/softrdma/internal/host/launch"
+	"github.com/softrdma/softrdma/internal/host/threads"
 )
 
 // admit starts a shepherd on a host, for the client at the other end of a connection. It needs the supervisor's lock.
@@ -22,8 +19,15 @@ func (s *supervisor) admit(h *host, program string, client *os.File) (*control.E
 	if err := h.alive(); err != nil {
 		return nil, err
 	}
-	if err := h.sysfs.wake(); err != nil {
-		return nil, fmt.Errorf("preparing %s: %w", h.folder.path, err)
+	// The Go runtime dies if it cannot start a thread, and a host needs some for its first command.
+	if h.calls == nil {
+		if !threads.Take() {
+			return nil, fmt.Errorf("there is no room for the threads that would serve %s: raise ulimit -u, or the container's limit of processes", h.name)
+		}
+		threads.Give()
+	}
+	if err := h.wake(); err != nil {
+		return nil, err
 	}
 	if file := new(unix.Stat_t); unix.Stat(program, file) == nil {
 		if line := judge(program, program, file, true, h.space != nil); line != "" {
@@ -83,48 +87,6 @@ func (s *supervisor) runOn(h *host, signals <-chan os.Signal) (Result, error) {
 	return result, err
 }
 
-// Exec runs a command on a node or in a run, and waits for it. In says which cluster or run, as for [Control].
-func Exec(in, place string, command []string, log io.Writer) (Result, error) {
-	socket, target, err := findPlace(in, place)
-	if err != nil {
-		return Result{}, err
-	}
-	path, err := findCommand(command[0])
-	if err != nil {
-		return Result{}, err
-	}
-	conn, env, err := requestShepherd(socket, target, path)
-	if err != nil {
-		return Result{}, err
-	}
-	defer conn.Close()
-	result, err := runThrough(conn, path, command, env, catchSignals())
-	if errors.Is(err, launch.ErrKilled) {
-		fmt.Fprintf(log, "softrdma: %q was killed, because %s has ended\n", command[0], place)
-		return Result{Status: result.Status}, nil
-	}
-	return result, err
-}
-
-// requestShepherd returns a connection to a new shepherd on a host.
-func requestShepherd(socket, target, path string) (*os.File, *control.Environment, error) {
-	conn, err := dial(socket)
-	if err != nil {
-		return nil, nil, err
-	}
-	defer conn.Close()
-	program, err := filepath.Abs(path)
-	if err != nil {
-		return nil, nil, err
-	}
-	response, err := call(conn, control.Request{Op: control.Exec, Target: target, Program: program}, callTime)
-	if err != nil {
-		return nil, nil, err
-	}
-	fd, err := conn.File()
-	return fd, response.Environment, err
-}
-
 // runThrough has the shepherd at the other end of a connection run a program.
 func runThrough(conn *os.File, path string, args []string, env *control.Environment, signals <-chan os.Signal) (Result, error) {
 	command := launch.Command{Path: path, Args: args, Env: applied(env)}
@@ -138,25 +100,6 @@ func runThrough(conn *os.File, path string, args []string, env *control.Environm
 		return Result{}, &StartError{args[0], errno}
 	}
 	return resultOf(status), err
-}
-
-// applied returns this process's environment, changed to suit a host.
-func applied(e *control.Environment) []string {
-	changes := maps.Clone(e.Set)
-	for name, value := range e.Defaults {
-		if _, given := os.LookupEnv(name); !given {
-			changes[name] = value
-		}
-	}
-	env := slices.DeleteFunc(environment(e.Preload), func(variable string) bool {
-		name, _, _ := strings.Cut(variable, "=")
-		_, changed := changes[name]
-		return changed
-	})
-	for _, name := range slices.Sorted(maps.Keys(changes)) {
-		env = append(env, name+"="+changes[name])
-	}
-	return env
 }
 
 func resultOf(status syscall.WaitStatus) Result {

@@ -11,17 +11,13 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"time"
 
 	"github.com/softrdma/softrdma/internal/base/spelling"
 	"github.com/softrdma/softrdma/internal/host/control"
 	"github.com/softrdma/softrdma/internal/host/launch"
 )
 
-const (
-	identityName = "identity"
-	callTime     = 30 * time.Second // for a supervisor to answer; one that is stopped never does
-)
+const identityName = "identity"
 
 // An identity is the file by which a supervisor is found. It is a file so that nobody waits for a
 // supervisor that is stopped, unless it is the one meant.
@@ -136,33 +132,4 @@ func findPlace(in, place string) (socket, target string, err error) {
 	}
 	socket, err = findSocket(in, all)
 	return socket, place, err
-}
-
-func dial(socket string) (*net.UnixConn, error) {
-	conn, err := net.DialUnix("unix", nil, &net.UnixAddr{Name: socket})
-	if err != nil {
-		return nil, fmt.Errorf("the cluster or run has ended, or is not yours: %w", err)
-	}
-	return conn, nil
-}
-
-func call(conn *net.UnixConn, request control.Request, limit time.Duration) (control.Response, error) {
-	_ = conn.SetDeadline(time.Now().Add(limit)) // the connection is open
-	defer conn.SetDeadline(time.Time{})         //nolint:errcheck // as above
-	return control.Call(conn, request)
-}
-
-// Control sends one request to a cluster or run. In is its name, its process ID or the path of its socket. If
-// in is empty, the request goes to the one that this process is inside, or else to the user's only one.
-func Control(in string, request control.Request) (control.Response, error) {
-	socket, err := findSocket(in, identities())
-	if err != nil {
-		return control.Response{}, err
-	}
-	conn, err := dial(socket)
-	if err != nil {
-		return control.Response{}, err
-	}
-	defer conn.Close()
-	return call(conn, request, callTime)
 }

@@ -59,7 +59,7 @@ func newHost(s *supervisor, name string, f *folder, devices []Device) *host {
 	return h
 }
 
-// start plugs the devices in, and begins to answer the shim.
+// start plugs the devices in.
 func (h *host) start() error {
 	service := ucma.Config{Explain: h.explain}
 	if h.name == "" { // the supervisor's network is not a node's
@@ -74,12 +74,17 @@ func (h *host) start() error {
 	if addr := h.devices[0].verbs.Addr(); addr.IsLoopback() && h.name == "" {
 		h.cm.Neighbours = newNeighbours(h.folder, addr)
 	}
+	return nil
+}
 
-	err := h.sysfs.start()
-	if err == nil {
+// wake readies the host for a command: it writes sysfs, and begins to answer the shim. A node that has
+// run no command thus costs no files and no threads.
+func (h *host) wake() error {
+	err := h.sysfs.wake()
+	if err == nil && h.calls == nil {
 		h.calls, err = listen(h.folder.join(shim.SocketName), unix.SOCK_SEQPACKET, h.log, h.answer)
 	}
-	if err == nil {
+	if err == nil && h.netlink == nil {
 		h.netlink, err = listen(h.folder.join(shim.NetlinkSocket), unix.SOCK_SEQPACKET, h.log, h.answerNetlink)
 	}
 	if err != nil {
@@ -104,6 +109,11 @@ func (h *host) close() {
 	}
 	closing.Wait()
 	h.sysfs.stop()
+	for _, d := range h.devices {
+		if d.rail != nil {
+			d.rail.disconnect(false)
+		}
+	}
 	if h.space != nil {
 		h.space.Close()
 	}

@@ -13,28 +13,34 @@ import (
 	"github.com/softrdma/softrdma/internal/dev/testenv"
 )
 
-// limited runs softrdma under prlimit, as a user that no other process has, and returns its output.
-func limited(t *testing.T, limit string, args ...string) (string, error) {
+// alone prepares a program to run as a user that no other process has.
+func alone(t *testing.T, program string, args ...string) *exec.Cmd {
 	testenv.Root(t)
-	testenv.Programs(t, "prlimit")
+	testenv.Programs(t, program)
 	u := newUser(t)
 	softrdma := u.binary
-	u.binary, u.privileged = "prlimit", true
-	cmd := u.softrdma(append([]string{limit, softrdma, "run"}, args...)...)
+	u.binary, u.privileged = program, true
+	cmd := u.softrdma(args...)
+	cmd.Env = append(cmd.Env, "SOFTRDMA="+softrdma)
 	loner := 1<<30 + rand.Uint32N(1<<29)
 	cmd.SysProcAttr.Credential = &syscall.Credential{Uid: loner, Gid: loner}
-	out, err := cmd.CombinedOutput()
+	return cmd
+}
+
+// limited runs softrdma alone under prlimit, and returns its output.
+func limited(t *testing.T, limit string, args ...string) (string, error) {
+	out, err := alone(t, "prlimit", append([]string{limit, testenv.Binary(t)}, args...)...).CombinedOutput()
 	return string(out), err
 }
 
 func TestLimitsOfAddressesAndThreads(t *testing.T) {
 	program := compileFile(t, "process.c")
 	for limit, env := range map[string]string{"--as=8000000000": "TWELVE=1", "--nproc=40": "ALL=1"} {
-		if out, err := limited(t, limit, "env", env, program, "crowd"); err != nil {
+		if out, err := limited(t, limit, "run", "env", env, program, "crowd"); err != nil {
 			t.Errorf("%s: %v\n%.2000s", limit, err, out)
 		}
 	}
-	out, _ := limited(t, "--nproc=15", "true")
+	out, _ := limited(t, "--nproc=15", "run", "true")
 	contains(t, out, "raise ulimit -u")
 }
 

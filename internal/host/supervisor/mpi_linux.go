@@ -42,25 +42,17 @@ var mpiDefaults = map[string]string{
 	"HYDRA_ENV": "none",
 }
 
-// environment returns what a command needs in its environment to be on a host.
-func (s *supervisor) environment(h *host) *control.Environment {
-	e := &control.Environment{Preload: h.library, Set: map[string]string{control.Variable: s.folder.join(controlSocket)}}
-	if s.cluster == nil {
-		return e
-	}
+// suitMPI adds what MPI's launchers and UCX need on a node.
+func (s *supervisor) suitMPI(e *control.Environment) {
 	rsh := s.folder.join(remoteShellName)
-	e.Defaults = maps.Clone(mpiDefaults)
 	maps.Copy(e.Set, map[string]string{
-		"SOFTRDMA_NODE":          h.name,
 		"OMPI_MCA_plm_rsh_agent": rsh, // Open MPI 4
 		"PRTE_MCA_plm_ssh_agent": rsh, // Open MPI 5
 		"HYDRA_LAUNCHER":         "rsh",
 		"HYDRA_LAUNCHER_EXEC":    rsh,
 	})
-	if h.space != nil {
-		e.Set["HOSTNAME"] = h.name
-	} else { // UCX would find that the nodes are one machine, and use shared memory
+	e.Defaults = maps.Clone(mpiDefaults)
+	if s.cluster.site == nil { // UCX would find that the nodes are one machine, and use shared memory
 		e.Defaults["UCX_TLS"] = "^sm"
 	}
-	return e
 }

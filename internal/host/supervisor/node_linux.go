@@ -11,7 +11,6 @@ func (s *supervisor) newNode(index int) *host {
 	name := nodeName(index)
 	h := newHost(s, name, &folder{path: s.folder.join(name)}, s.config.Devices)
 	h.index = index
-	h.sysfs.dormant = true
 	for i, d := range h.devices {
 		d.rail = s.cluster.rails[index][i]
 	}

@@ -15,19 +15,22 @@ const railBits = 24
 // A rail is the cable from one device of a node to the fabric. It stays when the device is unplugged or the
 // node is killed. With namespaces the device and the node's kernel share the rail, as they share an adapter.
 type rail struct {
-	port *live.Port
-	addr netip.Addr
-	eth  atomic.Pointer[node.Interface] // nil while the kernel has none
+	port     *live.Port
+	addr     netip.Addr
+	hostName string                         // of the address
+	eth      atomic.Pointer[node.Interface] // nil while the kernel has none
 }
 
 func interfaceName(number int) string { return fmt.Sprint("eth", number) }
+
+func railName(nodeIndex, number int) string { return nodeName(nodeIndex) + "-" + interfaceName(number) }
 
 // layRails gives each device of each node its port.
 func (c *cluster) layRails(devices int) (err error) {
 	c.rails = make([][]*rail, c.Nodes)
 	for i := range c.rails {
 		for number := range devices {
-			r := &rail{addr: c.address(i, number)}
+			r := &rail{addr: c.address(i, number), hostName: railName(i, number)}
 			if c.site == nil {
 				r.port, err = c.fabric.Plug("lo", nil, r.addr)
 			} else if r.port, err = c.fabric.Plug(interfaceName(number), nil, r.addr); err == nil {

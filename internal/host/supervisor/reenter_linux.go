@@ -1,7 +1,6 @@
 package supervisor
 
 import (
-	"errors"
 	"os"
 	"runtime"
 	"strconv"
@@ -46,12 +45,8 @@ func Reenter(hasCommand bool) (result Result, done bool) {
 	ended := make(chan syscall.WaitStatus)
 	go func() {
 		var status syscall.WaitStatus
-		for {
-			if _, err := syscall.Wait4(pid, &status, 0, nil); !errors.Is(err, syscall.EINTR) {
-				ended <- status
-				return
-			}
-		}
+		_ = uninterrupted(func() error { _, err := syscall.Wait4(pid, &status, 0, nil); return err }) // it is our child
+		ended <- status
 	}()
 	for {
 		select {

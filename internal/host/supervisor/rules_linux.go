@@ -82,16 +82,21 @@ func (r *rule) onEach(devices []*device, do func(*nic.NIC)) {
 	}
 }
 
-// remove takes out every rule with the same terms that is within a target.
+// remove undoes one add for each target that is within a target: it takes out the newest rule with the same terms.
 func (set *ruleSet) remove(text string, on target, devices []*device) error {
+	parsed, err := fault.ParseOne(text)
 	var texts []string
+	newest := map[string]*rule{}
 	for _, r := range set.rules {
 		if within(r.on, on.name) {
 			texts = append(texts, r.String())
+			if err == nil && r.Same(&parsed) {
+				newest[r.on] = r
+			}
 		}
 	}
-	parsed, err := fault.ParseOne(text)
-	if err == nil && set.drop(devices, func(r *rule) bool { return within(r.on, on.name) && r.Same(&parsed) }) {
+	if len(newest) > 0 {
+		set.drop(devices, func(r *rule) bool { return newest[r.on] == r })
 		return nil
 	}
 	where := ""
@@ -108,9 +113,8 @@ func (set *ruleSet) clear(on target, devices []*device) {
 	set.drop(devices, func(r *rule) bool { return within(r.on, on.name) })
 }
 
-// drop removes the rules that match, and reports whether there were any.
-func (set *ruleSet) drop(devices []*device, matches func(*rule) bool) bool {
-	before := len(set.rules)
+// drop removes the rules that match.
+func (set *ruleSet) drop(devices []*device, matches func(*rule) bool) {
 	set.rules = slices.DeleteFunc(set.rules, func(r *rule) bool {
 		if !matches(r) {
 			return false
@@ -122,7 +126,6 @@ func (set *ruleSet) drop(devices []*device, matches func(*rule) bool) bool {
 		r.onEach(devices, func(n *nic.NIC) { _ = n.RemoveFault(r.String()) })
 		return true
 	})
-	return len(set.rules) < before
 }
 
 // tally adds the counts of one holder of rules to each rule's total.
@@ -166,7 +169,7 @@ func (set *ruleSet) list(on target, devices []*device) []status.Fault {
 	list := []status.Fault{}
 	for _, r := range set.rules {
 		if within(r.on, on.name) {
-			list = append(list, status.Fault{Rule: r.String(), On: r.on, Fired: r.retired + totals[r]})
+			list = append(list, status.Fault{Rule: r.String(), Target: r.on, Fired: r.retired + totals[r]})
 		}
 	}
 	return list

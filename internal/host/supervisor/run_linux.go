@@ -50,10 +50,14 @@ func (s *supervisor) finish(result *Result) {
 	defer s.mu.Unlock()
 	s.finished = true
 	killProcesses(s.hosts...)
-	var closing sync.WaitGroup // each host may wait for its last packets
+	var closing sync.WaitGroup // each host may wait for its last packets, and in the kernel for its interfaces
 	for _, h := range s.hosts {
-		if !h.dead.Load() {
-			closing.Go(h.close)
+		switch {
+		case h.dead.Load():
+		case threads.Take():
+			closing.Go(func() { h.close(); threads.Give() })
+		default:
+			h.close()
 		}
 	}
 	closing.Wait()
@@ -113,6 +117,9 @@ func (s *supervisor) startRun() error {
 	h := newHost(s, "", s.folder, s.config.Devices)
 	s.hosts = []*host{h}
 	if err := h.start(); err != nil {
+		return err
+	}
+	if err := h.wake(); err != nil {
 		return err
 	}
 	return s.open()

@@ -1,20 +1,14 @@
 package supervisor
 
 import (
-	"cmp"
-	"errors"
-	"os"
 	"slices"
 	"time"
 
 	"github.com/softrdma/softrdma/internal/base/diag"
-	"github.com/softrdma/softrdma/internal/host/control"
 	"github.com/softrdma/softrdma/internal/host/status"
 	"github.com/softrdma/softrdma/internal/host/uverbs"
 	"github.com/softrdma/softrdma/roce"
 )
-
-const statusTime = 2 * time.Second // for a run to answer; one that is stopped never does
 
 // status describes the devices that are plugged in, and the cluster if there is one.
 func (s *supervisor) status() *status.Report {
@@ -43,7 +37,7 @@ func (s *supervisor) status() *status.Report {
 			Lossless: !c.Lossy, Rate: c.Rate, Latency: c.Latency.Seconds(), Faults: s.rules.list(target{}, s.devices()),
 		}
 		for _, h := range s.hosts {
-			n := status.Node{Name: h.name, Alive: !h.dead.Load(), Side: c.sides[h.index]}
+			n := status.Node{Name: h.name, Alive: !h.dead.Load(), Partition: c.sides[h.index]}
 			for _, d := range h.devices {
 				if n.Alive && d.current() == nil {
 					n.Unplugged = append(n.Unplugged, d.Name)
@@ -102,36 +96,4 @@ func counts(counters roce.Counters) status.Counts {
 		}
 	}
 	return c
-}
-
-// Report describes this user's runs and clusters, oldest first. If in is not empty, it describes only the
-// one that in names, as for [Control].
-func Report(in string) (status.Report, error) {
-	report := status.Report{Format: status.Format, Devices: []status.Device{}}
-	asked := identities()
-	if in != "" {
-		socket, err := findSocket(in, asked)
-		if err != nil {
-			return report, err
-		}
-		asked = []identity{{socket: socket}}
-	}
-	for _, i := range asked {
-		conn, err := dial(i.socket)
-		if err != nil {
-			continue // it is ending
-		}
-		response, err := call(conn, control.Request{Op: control.Status}, statusTime)
-		conn.Close()
-		switch {
-		case err == nil && response.Status != nil:
-			report.Devices = append(report.Devices, response.Status.Devices...)
-			report.Clusters = append(report.Clusters, response.Status.Clusters...)
-		case errors.Is(err, os.ErrDeadlineExceeded):
-			report.Silent++
-		}
-	}
-	slices.SortStableFunc(report.Devices, func(a, b status.Device) int { return cmp.Compare(b.Seconds, a.Seconds) })
-	slices.SortStableFunc(report.Clusters, func(a, b status.Cluster) int { return cmp.Compare(b.Seconds, a.Seconds) })
-	return report, nil
 }

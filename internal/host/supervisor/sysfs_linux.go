@@ -22,7 +22,7 @@ type sysfs struct {
 	due    atomic.Bool // refreshSoon has set a timer
 
 	mu sync.Mutex
-	// dormant puts off the writing until wake, so that a node costs no files until it runs a program.
+	// dormant puts off the writing until wake.
 	dormant bool
 	// devices is nil after stop, so that a process that outlives the host cannot bring the folder back.
 	devices map[*uverbs.Device]*shown
@@ -34,13 +34,12 @@ type shown struct {
 	live   map[string]string // the files that change, as they were last written
 }
 
-func newSysfs(f *folder) *sysfs { return &sysfs{folder: f, devices: map[*uverbs.Device]*shown{}} }
+func newSysfs(f *folder) *sysfs {
+	return &sysfs{folder: f, dormant: true, devices: map[*uverbs.Device]*shown{}}
+}
 
-// start writes the files that belong to no device.
-func (s *sysfs) start() error {
-	if s.dormant {
-		return nil
-	}
+// showCommon writes the files that belong to no device.
+func (s *sysfs) showCommon() error {
 	return cmp.Or(
 		s.folder.write("dev/infiniband/rdma_cm", nil, shim.ModeCM),
 		s.write(map[string]string{
@@ -59,7 +58,7 @@ func (s *sysfs) wake() error {
 	var err error
 	if s.dormant {
 		s.dormant = false
-		err = s.start()
+		err = s.showCommon()
 		for d, entry := range s.devices {
 			err = cmp.Or(err, s.show(d, entry))
 		}

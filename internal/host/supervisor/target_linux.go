@@ -36,6 +36,16 @@ func (s *supervisor) devices() []*device {
 	return all
 }
 
+// deviceAt returns the device of a node that has an address, given as a number or a host name, or nil.
+func (h *host) deviceAt(address string) *device {
+	for _, d := range h.devices {
+		if address == d.rail.addr.String() || address == d.rail.hostName {
+			return d
+		}
+	}
+	return nil
+}
+
 // findHost returns a run's one host, or the node that has a name. A node also goes by its addresses and
 // their host names, which is how MPI may name it.
 func (s *supervisor) findHost(name string) (*host, error) {
@@ -48,12 +58,13 @@ func (s *supervisor) findHost(name string) (*host, error) {
 	}
 	var names []string
 	for _, h := range s.hosts {
-		if name == h.name || slices.ContainsFunc(h.devices, func(d *device) bool {
-			return name == d.rail.addr.String() || name == h.name+"-"+interfaceName(d.number)
-		}) {
+		if name == h.name || h.deviceAt(name) != nil {
 			return h, nil
 		}
 		names = append(names, h.name)
+	}
+	if node, _, isDevice := strings.Cut(name, "/"); isDevice && slices.Contains(names, node) {
+		return nil, fmt.Errorf("%q names a device, and this takes a whole node: did you mean %q? For one device, use down or unplug", name, node)
 	}
 	meant, all := spelling.Nearest(strings.ToLower(name), names), "The nodes are node1 to "+names[len(names)-1]
 	if len(names) == 1 {
@@ -79,6 +90,9 @@ func (s *supervisor) findTarget(name string) (target, error) {
 				err = fmt.Errorf("every node has a device %q: say which, as in %q", name, "node1/"+name)
 			}
 			return target{}, err
+		}
+		if d := h.deviceAt(name); d != nil {
+			return target{d.label(), []*device{d}}, nil
 		}
 		if deviceName = rest; !hasDevice {
 			return target{h.name, h.devices}, nil

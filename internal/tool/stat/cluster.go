@@ -38,8 +38,8 @@ func clusterText(c status.Cluster, devices []status.Device) string {
 		}
 		for _, d := range byNode[n.Name] {
 			state, p := portState(d), d.Port
-			if n.Side != 0 {
-				state += fmt.Sprint(", partition ", n.Side)
+			if n.Partition != 0 {
+				state += fmt.Sprint(", partition ", n.Partition)
 			}
 			fmt.Fprintf(table, "  %s\t%s\t%s\t%s\t%d\t%s\t%s\t%s\t%s\t%v\t%d\t%d\t%d\n", text(n.Name), text(d.Name), addresses(d), state, len(d.QPs),
 				size(d.SendRate), size(d.RecvRate), size(float64(p.Queued)), size(float64(p.Peak)), seconds(p.Paused), p.Marked, p.Dropped, p.Cut)

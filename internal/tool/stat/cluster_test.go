@@ -22,8 +22,8 @@ func TestClusterText(t *testing.T) {
 			Devices: []status.Device{busy, device("node2", "198.18.0.2", status.Port{Cut: 12})},
 			Clusters: []status.Cluster{{
 				PID: 7, Name: "big", Seconds: seconds, Namespaces: true, Lossless: true, Rate: 1e9, Latency: 50e-6,
-				Faults: []status.Fault{{Rule: "drop=2%", On: "node2", Fired: 3}},
-				Nodes:  []status.Node{{Name: "node1", Alive: true}, {Name: "node2", Alive: true, Side: 1, Unplugged: []string{"rxe1"}}, {Name: "node3"}},
+				Faults: []status.Fault{{Rule: "drop=2%", Target: "node2", Fired: 3}},
+				Nodes:  []status.Node{{Name: "node1", Alive: true}, {Name: "node2", Alive: true, Partition: 1, Unplugged: []string{"rxe1"}}, {Name: "node3"}},
 			}},
 		}
 	}

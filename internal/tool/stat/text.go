@@ -94,8 +94,8 @@ func command(pid int, words []string) string {
 }
 
 func faultText(f status.Fault) string {
-	if f.On != "" {
-		return fmt.Sprintf("%s on %s: fired %d", text(f.Rule), text(f.On), f.Fired)
+	if f.Target != "" {
+		return fmt.Sprintf("%s on %s: fired %d", text(f.Rule), text(f.Target), f.Fired)
 	}
 	return fmt.Sprintf("%s: fired %d", text(f.Rule), f.Fired)
 }
