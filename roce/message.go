@@ -85,6 +85,9 @@ func (r *responder) placeSend(data []byte) rejection {
 		pd = srq.pd
 	}
 	extents, problem := pd.locate(r.receive.Spans, r.offset, n, LocalWrite)
+	if problem != "" && r.qp.config.Lenient {
+		extents, problem = r.locateTrimmed(pd, n, problem)
+	}
 	if problem != "" {
 		return rejection{DropReceiveFailed, LocalProtectionError, "its receive names " + problem}
 	}

@@ -51,25 +51,6 @@ func (qp *QP) PostSend(r *SendRequest) error {
 	return nil
 }
 
-// trimAtomic returns the request with only the 8 bytes of its buffer that take the result.
-func (qp *QP) trimAtomic(r *SendRequest) *SendRequest {
-	if !qp.toldOfAtomic {
-		qp.toldOfAtomic = true
-		qp.explain(fmt.Sprintf("has a %v with a buffer of %d bytes, which is probably a mistake: the result takes the first %d",
-			r.Op, totalLength(r.Spans), atomicLen))
-	}
-	trimmed := &qp.device.trimmed
-	spans := trimmed.Spans[:0]
-	for i, left := 0, uint32(atomicLen); left > 0; i++ {
-		s := r.Spans[i]
-		s.Length = min(s.Length, left)
-		spans, left = append(spans, s), left-s.Length
-	}
-	*trimmed = *r
-	trimmed.Spans = spans
-	return trimmed
-}
-
 // PostBroken queues a request that can only fail, with [LocalQPError], when its turn comes. It
 // is for a request that PostSend refused where the application cannot be told at once.
 func (qp *QP) PostBroken(id uint64, why string) error {

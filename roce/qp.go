@@ -59,9 +59,9 @@ type QP struct {
 	groups    int
 	waitsAt   *peer // in whose line the requester stands
 
-	closed       bool
-	overran      bool
-	toldOfAtomic bool
+	closed                      bool
+	overran                     bool
+	toldOfAtomic, toldOfReceive bool
 	// Membership of the device's lists, which outlasts a reset.
 	touched, unready, responding bool
 }

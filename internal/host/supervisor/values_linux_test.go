@@ -67,6 +67,7 @@ func TestValuesMeanWhatTheyMeanOnLinux(t *testing.T) {
 		"pkey_index_1":                      "probably a mistake: PKEY_INDEX is 1",
 		"qpn_above_24_bits":                 "probably a mistake: DEST_QPN",
 		"atomic_with_a_long_buffer":         "a buffer of 64 bytes, which is probably a mistake",
+		"receive_longer_than_its_region":    "longer than its region, which is probably a mistake",
 		"datagram_too_long_for_its_receive": "needs 40 more for its GRH",
 	} {
 		contains(t, u.run(values, name), says)

@@ -175,6 +175,8 @@ static void atomic_with_a_long_buffer(void) {
     SAY("%.10s", a.memory);
 }
 
+static void receive_longer_than_its_region(void) { pair(), receive(2 * SIZE), perform(request(IBV_WR_SEND, 5000)), ends(&b); }
+
 static void empty_sge_with_a_bad_key(void) {
     pair();
     struct ibv_send_wr *wr = request(IBV_WR_RDMA_WRITE, 0);
@@ -225,7 +227,7 @@ int main(int argc, char **argv) {
         CASE(unknown_handles), CASE(objects_in_use), CASE(multicast), CASE(queries), CASE(atomic_with_a_long_buffer),
         CASE(empty_sge_with_a_bad_key), CASE(flags_that_mean_nothing), CASE(atomic_with_a_bad_local_key),
         CASE(immediate_with_a_bad_remote_key), CASE(datagram_too_long_for_its_receive), CASE(read_on_uc),
-        CASE(post_before_rts), CASE(post_in_err),
+        CASE(post_before_rts), CASE(post_in_err), CASE(receive_longer_than_its_region),
         {0},
     };
     return run_cases(cases, argv + 1);
