@@ -18,6 +18,7 @@ memlock: ok ok ok ok
 memlock_follows_reregistration: ok ok ok
 privileged_qkey: ok
 purging: 3 12
+reset_after_reregistration: 0
 purged_completions_take_no_room: overrun 15
 junk: a receive
 long_datagram: (success)

@@ -74,12 +74,20 @@ func (x *Context) reclaim(handle uint32) error {
 	})
 }
 
-// leaveCQs ends the QP's holds and, if the device has the habit, purges its completions.
-func (qp *qp) leaveCQs(purges profile.Figure) {
+// resetPurges reports whether a move to RESET removes the QP's completions. Adapters remove them and rxe
+// keeps them, and programs rely on either. With no profile to decide, a process that has used a verb
+// that rxe lacks is taken to be written for adapters.
+func (x *Context) resetPurges() bool {
+	p := x.device.profile
+	return p.Has(profile.ResetPurges) || p.Name() == "" && x.page.beyondRxe
+}
+
+// leaveCQs ends the QP's holds, and purges its completions if asked.
+func (qp *qp) leaveCQs(purge bool) {
 	x := qp.context
 	qp.epoch, qp.holds = qp.epoch+1, 0
 	x.page.shared.Holding.Set(qp.handle, false)
-	if x.device.profile.Has(purges) && !x.closed {
+	if purge && !x.closed {
 		qp.sendCQ.purge(qp.Number())
 		qp.recvCQ.purge(qp.Number())
 	}

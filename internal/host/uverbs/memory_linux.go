@@ -32,6 +32,7 @@ func (x *Context) adviseMR(_ Caller, a attrs) error {
 		return refusal.New(syscall.EOPNOTSUPP, "advise on memory: there is no advice %d", a.number(advice))
 	}
 	return x.locked(func() error {
+		x.page.beyondRxe = true
 		_, err := find(&x.pds, "PD", uint32(a.number(pd)))
 		return err
 	})

@@ -49,6 +49,9 @@ func (c *call) modifyQP(in *modifyQP, _ *none) error {
 	if mask&roce.AttrMTU != 0 && in.Attr.MTU == 0 {
 		c.explain(fmt.Sprintf("QP %#06x took a value that is probably a mistake: %s; rxe accepts 0, and the QP has the port's MTU", qp.Number(), mtuIsACode))
 	}
+	if unknown := attr.Access &^ accessKnown; mask&roce.AttrAccess != 0 && unknown != 0 {
+		c.explain(fmt.Sprintf("QP %#06x took the unknown access flags %#x, which Linux refuses with EINVAL", qp.Number(), uint32(unknown)))
+	}
 	if mask&roce.AttrPath != 0 {
 		qp.path = in.Path
 		c.doubtGID(in.Path.GIDIndex)
@@ -58,7 +61,7 @@ func (c *call) modifyQP(in *modifyQP, _ *none) error {
 	}
 	if qp.State() == roce.StateReset {
 		qp.path, qp.migration = qpPath{}, 0
-		qp.leaveCQs(profile.ResetPurges)
+		qp.leaveCQs(c.resetPurges())
 		qp.dropSends()
 	}
 	qp.showState()

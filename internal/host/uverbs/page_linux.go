@@ -33,6 +33,8 @@ type Page struct {
 	closed atomic.Bool
 
 	inspector *inspector // nil without --check
+
+	beyondRxe bool // see resetPurges
 }
 
 // handles is a table whose handles say which device they belong to, so that the shim can find the page.

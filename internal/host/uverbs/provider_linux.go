@@ -175,6 +175,7 @@ func (x *Context) startTimestamps(caller Caller, note *shim.Note) error {
 		cq, err := x.findCQ(note.Handle)
 		if err == nil {
 			cq.timed, object, ring = true, cq.user, cq.ring.place
+			x.page.beyondRxe = true
 		}
 		return err
 	})

@@ -189,7 +189,7 @@ func (qp *qp) destroy() error {
 	if err := qp.Close(); err != nil {
 		return err
 	}
-	qp.leaveCQs(profile.DestroyPurges)
+	qp.leaveCQs(qp.context.device.profile.Has(profile.DestroyPurges))
 	qp.sendCQ.users--
 	qp.recvCQ.users--
 	qp.context.page.inspector.destroyedQP(qp)

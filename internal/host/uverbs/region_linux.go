@@ -119,7 +119,7 @@ func (c *call) reregMR(in *reregMR, out *reregMRResponse) error {
 		return err
 	}
 	r.pin.release()
-	r.pd, r.spec, r.pin = pd, spec, next
+	r.pd, r.spec, r.pin, c.page.beyondRxe = pd, spec, next, true
 	*out = reregMRResponse{r.Key(), r.Key()}
 	return nil
 }

@@ -63,7 +63,9 @@ static int dealloc_td(struct ibv_td *td) { return remove_domain(td); }
 // The queues lie in the device's memory, so a parent domain's allocator is never called.
 static struct ibv_pd *alloc_parent_domain(struct ibv_context *context,
                                           struct ibv_parent_domain_init_attr *a) {
-    uint32_t known = IBV_PARENT_DOMAIN_INIT_ATTR_ALLOCATORS | IBV_PARENT_DOMAIN_INIT_ATTR_PD_CONTEXT;
+    enum { ALLOW_UNPROTECTED = 1 << 2 }; // rdma-core 65's permission for confidential guests, which needs nothing here
+    uint32_t known =
+        IBV_PARENT_DOMAIN_INIT_ATTR_ALLOCATORS | IBV_PARENT_DOMAIN_INIT_ATTR_PD_CONTEXT | ALLOW_UNPROTECTED;
     if (!a->pd || a->pd->context != context || (a->td && a->td->context != context) || a->comp_mask & ~known)
         return errno = EINVAL, NULL;
     return add_domain((struct domain){*a->pd, NULL, {a->pd, a->td}});

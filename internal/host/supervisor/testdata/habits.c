@@ -102,6 +102,12 @@ static void purging(void) {
     SAY("%d", ibv_poll_cq(cq, 3, wcs)), SAY("%d", ibv_poll_cq(cq, 15, wcs));
 }
 
+static void reset_after_reregistration(void) {
+    struct ibv_wc wcs[15];
+    flush_into(NULL, 3), DO(ibv_rereg_mr(b.mr, IBV_REREG_MR_CHANGE_ACCESS, NULL, NULL, 0, ACCESS));
+    DO(move(&b, IBV_QPS_RESET, 0)), SAY("%d", ibv_poll_cq(b.cq, 15, wcs));
+}
+
 static void purged_completions_take_no_room(void) {
     struct ibv_poll_cq_attr none = {0};
     struct ibv_cq_ex *cq = NEED(ibv_create_cq_ex(context, &(struct ibv_cq_init_attr_ex){.cqe = 15}));
@@ -141,7 +147,7 @@ int main(int argc, char **argv) {
     static const struct test_case cases[] = {
         CASE(identity), CASE(largest_objects), CASE(features), CASE(memlock), CASE(memlock_follows_reregistration),
         CASE(privileged_qkey), CASE(slots), CASE(slots_of_an_extended_qp), CASE(purging),
-        CASE(purged_completions_take_no_room), CASE(junk), CASE(long_datagram), CASE(short_receive),
+        CASE(reset_after_reregistration), CASE(purged_completions_take_no_room), CASE(junk), CASE(long_datagram), CASE(short_receive),
         CASE(doubtful_values), CASE(gid_index_0),
         {0},
     };
