@@ -14,3 +14,4 @@ func bareLatency(context.Context, *session) (float64, error) { return 0, needsLi
 func bareFrames(int) measure                                 { return bareLatency }
 func bareBandwidth(int) measure                              { return bareLatency }
 func (*session) tapLinks() (a, b wire.Link, err error)       { return nil, nil, needsLinux }
+func needsTUN() error                                        { return needsLinux }

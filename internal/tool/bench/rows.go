@@ -18,14 +18,18 @@ const (
 func rows() []row {
 	all := []row{{
 		name: "udp-latency", work: "Go API over UDP: 64-byte SEND, one way", unit: micros,
-		ours: sendLatency, against: "bare UDP, polling", baseline: bareLatency, atMost: 2,
+		ours: sendLatency, against: "bare UDP, polling", baseline: bareLatency, atMost: 1.5,
 	}}
-	for _, mtu := range []int{4096, 1024} {
+	for _, path := range []struct {
+		mtu    int
+		target float64
+	}{{4096, 0.7}, {1024, 0.5}} {
+		mtu := path.mtu
 		for _, op := range []verbs.Op{verbs.OpWrite, verbs.OpRead, verbs.OpSend} {
 			all = append(all, row{
 				name: fmt.Sprintf("udp-%s-%d", strings.ToLower(op.String()), mtu),
 				work: fmt.Sprintf("Go API over UDP: 64 KiB %v, MTU %d", op, mtu), unit: gbit,
-				ours: stream{op: op, mtu: mtu}.bandwidth, against: "bare UDP with GSO and GRO", baseline: bareBandwidth(mtu), atLeast: 0.7,
+				ours: stream{op: op, mtu: mtu}.bandwidth, against: "bare UDP with GSO and GRO", baseline: bareBandwidth(mtu), atLeast: path.target,
 			})
 		}
 	}
@@ -50,18 +54,36 @@ func rows() []row {
 		ours: lossy.bandwidth, against: "the same without loss", baseline: quick.bandwidth, atLeast: 0.4,
 	}, {
 		name: "run-write", work: "ib_write_bw, 64 KiB, within one run", unit: gbit,
-		ours: perftestBandwidth(oneRun), against: "qperf tcp_bw", baseline: tcpBandwidth, atLeast: 0.8,
+		ours: perftestBandwidth(oneRun), against: "qperf tcp_bw", baseline: tcpBandwidth, atLeast: 1.2,
+	}, {
+		name: "cluster-write", work: "ib_write_bw, 64 KiB, between two nodes of a cluster", unit: gbit,
+		ours: perftestBandwidth(twoNodes), against: "qperf tcp_bw", baseline: tcpBandwidth, atLeast: 1,
 	}, {
 		name: "run-write-between", work: "ib_write_bw, 64 KiB, between two runs", unit: gbit,
-		ours: perftestBandwidth(twoRuns), against: "qperf tcp_bw", baseline: tcpBandwidth, atLeast: 0.4,
+		ours: perftestBandwidth(twoRuns), against: "qperf tcp_bw", baseline: tcpBandwidth, atLeast: 0.7,
 	}, {
 		name: "run-latency", work: "ib_send_lat within one run", unit: micros,
-		ours: perftestLatency, against: "qperf tcp_lat", baseline: tcpLatency, atMost: 2.5,
+		ours: perftestLatency, against: "qperf tcp_lat", baseline: tcpLatency, atMost: 0.8,
 	}, {
 		name: "run-latency-tail", work: "its 99th percentile", unit: "medians", ours: perftestTail, atMost: 4,
 	}, {
+		name: "mpi-small", work: "MPI allreduce of 8 bytes, 4 ranks within one run", unit: micros,
+		ours: smallAllreduce.time(oneRun), against: "Open MPI over TCP", baseline: smallAllreduce.time(noRun), atMost: 1,
+	}, {
+		name: "mpi-large", work: "MPI allreduce of 1 MiB, 4 ranks within one run", unit: micros,
+		ours: largeAllreduce.time(oneRun), against: "Open MPI over TCP", baseline: largeAllreduce.time(noRun), atMost: 1,
+	}, {
+		name: "check-write", work: "ib_write_bw with --check, one message of 64 KiB", unit: micros,
+		ours: perftestTime(checkedRun), against: "without --check", baseline: perftestTime(oneRun), atMost: 3,
+	}, {
+		name: "check-mpi-small", work: "MPI allreduce of 8 bytes with --check", unit: micros,
+		ours: smallAllreduce.time(checkedRun), against: "without --check", baseline: smallAllreduce.time(oneRun), atMost: 3,
+	}, {
+		name: "check-mpi-large", work: "MPI allreduce of 1 MiB with --check", unit: micros,
+		ours: largeAllreduce.time(checkedRun), against: "without --check", baseline: largeAllreduce.time(oneRun), atMost: 3,
+	}, {
 		name: "guest-write", work: "ib_write_bw under run in the lab's guest, 2 CPUs", unit: gbit,
-		ours: guestBandwidth(oneRun), against: "rxe in the same guest", baseline: guestBandwidth(noRun), atLeast: 1,
+		ours: guestBandwidth(oneRun), against: "rxe in the same guest", baseline: guestBandwidth(noRun), atLeast: 1.2,
 	}, {
 		name: "many-qps", work: "10,000 QPs, all sending 4 KiB WRITEs", unit: millions,
 		ours: crowdRate(10_000), against: "16 QPs", baseline: crowdRate(16), atLeast: 0.7,

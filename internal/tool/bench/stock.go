@@ -2,62 +2,17 @@ package bench
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"os/exec"
 	"regexp"
 	"strconv"
+	"strings"
 
 	"github.com/softrdma/softrdma/internal/lab"
 )
-
-// The stock programs run as shell scripts, which serve on the host and in the guest alike.
-
-// A placement says how many runs hold a server and its client.
-type placement int
-
-const (
-	noRun placement = iota
-	oneRun
-	twoRuns
-)
-
-const stockPort = 18733
-
-// pairScript starts a server, waits until it listens, and runs its client. Only the client prints its results.
-func pairScript(server, client string, where placement) string {
-	listening := fmt.Sprintf(`grep -q ":%04X 0*:0000 0A" /proc/net/tcp /proc/net/tcp6`, stockPort)
-	return where.whole(fmt.Sprintf(`%s >/dev/null & until %s; do kill -0 $! || exit; sleep 0.05; done; %s && wait`,
-		where.each(server), listening, where.each(client)))
-}
-
-const underRun = `"$SOFTRDMA" run -- `
-
-// each places one command of a script, and whole the script.
-func (p placement) each(command string) string {
-	if p == twoRuns {
-		return underRun + command
-	}
-	return command
-}
-
-func (p placement) whole(script string) string {
-	if p == oneRun {
-		return underRun + "sh -c '" + script + "'"
-	}
-	return script
-}
-
-// checkData makes up for perftest, which never looks at its data. rping moves its largest message
-// along the same path, by READ and WRITE, and compares every byte. Its client tries until the server listens.
-func (s *session) checkData(ctx context.Context, where placement) error {
-	rping := fmt.Sprintf("rping -V -S %d -C 100 -a 127.0.0.1 -p %d", bulkSize-1, stockPort)
-	script := where.whole(fmt.Sprintf(`%s -s & until out=$(%s -c 2>&1); do case $out in *REJECTED*) kill -0 $! || exit; sleep 0.05;; *) echo "$out"; exit 1; esac; done; wait $! && echo intact`,
-		where.each(rping), where.each(rping)))
-	_, err := s.stock(ctx, "rping", "rdmacm-utils", script, "intact")
-	return err
-}
 
 // needs checks that a stock program may and can run. Its server listens on every interface.
 func (s *session) needs(program, pkg string) error {
@@ -111,7 +66,7 @@ func scaled(values []float64, factor float64, err error) (float64, error) {
 func (s *session) qperf(ctx context.Context, test, pattern string) ([]float64, error) {
 	server := fmt.Sprint("qperf -lp ", stockPort)
 	client := fmt.Sprintf("%s 127.0.0.1 -uu -t %d %s quit", server, max(int(s.Time.Seconds()), 1), test)
-	return s.stock(ctx, "qperf", "qperf", pairScript(server, client, noRun), pattern)
+	return s.stock(ctx, "qperf", "qperf", noRun.pair(server, client), pattern)
 }
 
 func tcpBandwidth(ctx context.Context, s *session) (float64, error) {
@@ -130,13 +85,15 @@ func (s *session) iterations(perSecond float64) int { return max(int(s.Time.Seco
 func ucxRate(ctx context.Context, s *session) (float64, error) {
 	server := fmt.Sprint("env UCX_TLS=tcp UCX_NET_DEVICES=lo ucx_perftest -p ", stockPort)
 	client := fmt.Sprintf("%s 127.0.0.1 -t tag_bw -s %d -n %d -w 1000", server, smallSize, s.iterations(200e3))
-	values, err := s.stock(ctx, "ucx_perftest", "ucx-utils", pairScript(server, client, noRun), `(?m)^Final:.* (\d+)\s*$`)
+	values, err := s.stock(ctx, "ucx_perftest", "ucx-utils", noRun.pair(server, client), `(?m)^Final:.* (\d+)\s*$`)
 	return scaled(values, 1e-6, err)
 }
 
-func perftestScript(command string, gid, iterations int, where placement) string {
-	server := fmt.Sprintf("%s -F -m 4096 -x %d -p %d -n %d", command, gid, stockPort, iterations)
-	return pairScript(server, server+" 127.0.0.1", where)
+func (s *session) perftest(ctx context.Context, where placement, command string, perSecond float64, pattern string) ([]float64, error) {
+	if err := s.needs("rping", "rdmacm-utils"); err != nil {
+		return nil, err
+	}
+	return s.stock(ctx, strings.Fields(command)[0], "perftest", where.perftest(command, 1, s.iterations(perSecond)), pattern)
 }
 
 const (
@@ -149,16 +106,26 @@ const (
 
 func perftestBandwidth(where placement) measure {
 	return func(ctx context.Context, s *session) (float64, error) {
-		values, err := s.stock(ctx, "ib_write_bw", "perftest", perftestScript(writeBandwidth, 1, s.iterations(40e3), where), bandwidthLine)
-		if err == nil {
-			err = s.checkData(ctx, where)
+		if where == twoNodes {
+			if err := needsTUN(); err != nil {
+				return 0, err
+			}
 		}
+		values, err := s.perftest(ctx, where, writeBandwidth, 40e3, bandwidthLine)
 		return scaled(values, 1, err)
 	}
 }
 
+// perftestTime is the time that ib_write_bw takes for each message, in microseconds.
+func perftestTime(where placement) measure {
+	return func(ctx context.Context, s *session) (float64, error) {
+		bandwidth, err := perftestBandwidth(where)(ctx, s)
+		return bulkSize * 8e-3 / bandwidth, err
+	}
+}
+
 func (s *session) sendLat(ctx context.Context) ([]float64, error) {
-	return s.stock(ctx, "ib_send_lat", "perftest", perftestScript("ib_send_lat", 1, s.iterations(30e3), oneRun), latencyLine)
+	return s.perftest(ctx, oneRun, "ib_send_lat", 30e3, latencyLine)
 }
 
 func perftestLatency(ctx context.Context, s *session) (float64, error) {
@@ -186,7 +153,7 @@ var GuestConfig = lab.Config{CPUs: 2}
 
 func guestBandwidth(where placement) measure {
 	return func(ctx context.Context, s *session) (float64, error) {
-		if err := s.needs("ib_write_bw", "perftest"); err != nil {
+		if err := cmp.Or(s.needs("ib_write_bw", "perftest"), s.needs("rping", "rdmacm-utils")); err != nil {
 			return 0, err
 		}
 		if s.guest == nil {
@@ -198,9 +165,9 @@ func guestBandwidth(where placement) measure {
 			}
 			s.guest, s.cleanUps = l, append(s.cleanUps, func() { _ = l.Close() })
 		}
-		cmd := s.guest.Shell(ctx, perftestScript(writeBandwidth, s.guest.GIDIndex(), s.iterations(2000), where))
+		cmd := s.guest.Shell(ctx, placement{address: lab.GuestIP}.perftest(writeBandwidth, s.guest.GIDIndex(), s.iterations(2000)))
 		if where != noRun { // rxe holds port 4791 throughout the guest's own namespace
-			cmd = s.guest.Command(ctx, "unshare", "--net", "sh", "-c", "ip link set lo up && "+perftestScript(writeBandwidth, 1, s.iterations(2000), where))
+			cmd = s.guest.Command(ctx, "unshare", "--net", "sh", "-c", "ip link set lo up && "+where.perftest(writeBandwidth, 1, s.iterations(2000)))
 		}
 		cmd.Env = []string{"SOFTRDMA=" + s.Program}
 		out, err := cmd.CombinedOutput()

@@ -18,13 +18,20 @@ const tapMTU = 4200
 
 var tapNames = [2]string{"bench0", "bench1"}
 
+func needsTUN() error {
+	if unix.Access("/dev/net/tun", unix.R_OK|unix.W_OK) != nil {
+		return missing("the right to open /dev/net/tun")
+	}
+	return nil
+}
+
 // bridgeTAPs joins two TAP devices by a bridge, once for the row.
 func (s *session) bridgeTAPs() error {
 	if err := s.needsNamespace(); err != nil || s.bridged {
 		return err
 	}
-	if unix.Access("/dev/net/tun", unix.R_OK|unix.W_OK) != nil {
-		return missing("the right to open /dev/net/tun")
+	if err := needsTUN(); err != nil {
+		return err
 	}
 	add := func(link netlink.Link) error {
 		if err := netlink.LinkAdd(link); err != nil {
