@@ -104,10 +104,12 @@ func (p *pacer) recover(now, period time.Duration) {
 
 // pace accounts for a packet with n bytes of payload.
 func (qp *QP) pace(packet *wire.Packet, n int) {
-	if qp.pacer.share != 0 || qp.device.config.Link.Rate != 0 {
+	if qp.paced() {
 		qp.paceLimited(packet, n)
 	}
 }
+
+func (qp *QP) paced() bool { return qp.pacer.share != 0 || qp.device.config.Link.Rate != 0 }
 
 func (qp *QP) paceLimited(packet *wire.Packet, n int) {
 	p, now, rate := &qp.pacer, qp.device.now, float64(qp.device.config.Link.Rate)

@@ -136,6 +136,15 @@ func (r *requester) findRoom(cost int) (end turnEnd, found bool) {
 	return 0, true
 }
 
+// spareRoom returns the cost that all three levels admit without a doubt.
+func (r *requester) spareRoom() int {
+	if r.timedOut {
+		return 0
+	}
+	b, p := &r.qp.device.budget, r.peer
+	return min(r.window.size-r.charge.amount, b.limit-p.young-p.old-p.abandoned, b.limit-b.young-b.old)
+}
+
 // A timedPacket is the one packet of a QP whose round trip is being measured.
 type timedPacket struct {
 	running    bool

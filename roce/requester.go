@@ -85,15 +85,21 @@ func (r *requester) transmit() (end turnEnd) {
 				break
 			}
 		}
-		if r.send(w, upTo) && reliable {
+		if !r.send(w, upTo) {
+			continue
+		}
+		if reliable {
 			r.noteSent(seq, cost)
+		}
+		if seq > w.first && upTo+1 < w.end {
+			r.sendMiddles(w, start)
 		}
 	}
 	switch {
 	case len(d.batch.packets) == start.packets:
 	case reliable:
 		// The next turn may be long in coming, and some responders acknowledge only when asked.
-		d.batch.askForAck(&qp.ip)
+		d.batch.askForAck(&qp.ip, 0)
 		if r.deadline == wire.Never {
 			r.restartTimer()
 		}

@@ -104,7 +104,7 @@ func (r *responder) transmit() {
 		case b.turnIsOver(start) || qp.paused(asResponder):
 			return
 		default:
-			r.sendAnswer(a)
+			r.sendAnswer(a, start)
 		}
 	}
 	if r.owes {
@@ -136,8 +136,8 @@ func (r *responder) ackPacket() *wire.Packet {
 	return p
 }
 
-// sendAnswer adds an answer's next packet to the batch.
-func (r *responder) sendAnswer(a *answer) {
+// sendAnswer adds an answer's next packet to the batch and, after a middle packet, those like it that fit the turn.
+func (r *responder) sendAnswer(a *answer, start batchSize) {
 	qp, b := r.qp, &r.qp.device.batch
 	n := min(a.source.Length, uint32(qp.attr.MTU))
 	c := readClaim(a.source)
@@ -169,8 +169,13 @@ func (r *responder) sendAnswer(a *answer) {
 	p.AETH, p.AtomicAck = wire.AETH{Syndrome: wire.Ack, MSN: a.msn}, a.found
 	o := origin{qp: qp, fault: &r.fault, seq: a.next, packet: len(b.packets), remote: true}
 	b.reads.add(extents, qp.emit(p, int(n), &r.fault), o)
+	count := 1
+	if code == wire.RCReadResponseMiddle {
+		count += qp.emitMiddles(a.next, int(a.to-a.next)-2, start)
+	}
+	n *= uint32(count)
 	a.source.Addr += uint64(n)
 	a.source.Length -= n
-	a.next++
+	a.next += seqNum(count)
 	a.delivered = a.delivered || a.next == a.end
 }

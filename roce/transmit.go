@@ -129,10 +129,14 @@ func (qp *QP) emit(p *wire.Packet, n int, fault *memoryFault) []byte {
 	return qp.device.batch.add(p, n, fault)
 }
 
-func (b *batch) add(p *wire.Packet, n int, fault *memoryFault) (payload []byte) {
-	if need := n + 2*wire.MaxOverhead; cap(b.buffer)-len(b.buffer) < need {
+func (b *batch) reserve(need int) {
+	if cap(b.buffer)-len(b.buffer) < need {
 		b.buffer = make([]byte, 0, 2*cap(b.buffer)+need) // earlier packets stay in the old one
 	}
+}
+
+func (b *batch) add(p *wire.Packet, n int, fault *memoryFault) (payload []byte) {
+	b.reserve(n + 2*wire.MaxOverhead)
 	start := len(b.buffer)
 	b.buffer, payload = p.Reserve(b.buffer, n)
 	b.packets, b.faults = append(b.packets, b.buffer[start:len(b.buffer):len(b.buffer)]), append(b.faults, fault)
@@ -140,10 +144,12 @@ func (b *batch) add(p *wire.Packet, n int, fault *memoryFault) (payload []byte) 
 	return payload
 }
 
-// askForAck sets AckReq in the newest packet.
-func (b *batch) askForAck(ip *wire.IP) {
-	const offset, bit = 8, 0x80 // within the BTH
-	b.packets[len(b.packets)-1][ip.IPLen()+offset] |= bit
+// The last word of the BTH holds AckReq and the PSN.
+const psnWordAt, ackReqBit = 8, 0x80
+
+// askForAck sets AckReq in the packet that is so many before the newest.
+func (b *batch) askForAck(ip *wire.IP, back int) {
+	b.packets[len(b.packets)-1-back][ip.IPLen()+psnWordAt] |= ackReqBit
 }
 
 // gather reads the payloads. Where that fails, it withdraws the packet and all later ones of its role.

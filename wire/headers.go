@@ -103,6 +103,9 @@ func (h *Headers) DecodeHeaders(b []byte) error {
 	if len(b) < op.HeaderLen() {
 		return ErrShortHeaders
 	}
+	if op.HeaderLen() == BTHLen {
+		return nil
+	}
 	b = b[BTHLen:]
 	if op.Has(HasDETH) {
 		h.DETH, b = DETH{QKey: be.Uint32(b), SrcQP: be.Uint32(b[4:]) & mask24}, b[8:]
@@ -170,21 +173,11 @@ func (h *Headers) AppendHeaders(b []byte) []byte {
 }
 
 func (h *BTH) decode(b []byte) {
-	*h = BTH{
-		Opcode:    Opcode(b[0]),
-		Solicited: b[1]&0x80 != 0,
-		MigReq:    b[1]&0x40 != 0,
-		Pad:       b[1] >> 4 & 3,
-		Version:   b[1] & 0xf,
-		PKey:      be.Uint16(b[2:]),
-		FECN:      b[4]&0x80 != 0,
-		BECN:      b[4]&0x40 != 0,
-		Reserved6: b[4] & 0x3f,
-		DestQP:    be.Uint32(b[4:]) & mask24,
-		AckReq:    b[8]&0x80 != 0,
-		Reserved7: b[8] & 0x7f,
-		PSN:       PSN(be.Uint32(b[8:])) & MaxPSN,
-	}
+	b = b[:BTHLen]
+	h.Opcode, h.PKey = Opcode(b[0]), be.Uint16(b[2:])
+	h.Solicited, h.MigReq, h.Pad, h.Version = b[1]&0x80 != 0, b[1]&0x40 != 0, b[1]>>4&3, b[1]&0xf
+	h.FECN, h.BECN, h.Reserved6, h.DestQP = b[4]&0x80 != 0, b[4]&0x40 != 0, b[4]&0x3f, be.Uint32(b[4:])&mask24
+	h.AckReq, h.Reserved7, h.PSN = b[8]&0x80 != 0, b[8]&0x7f, PSN(be.Uint32(b[8:]))&MaxPSN
 }
 
 func (h *BTH) append(b []byte) []byte {

@@ -1,5 +1,7 @@
 package wire
 
+import "hash/crc32"
+
 // With VPCLMULQDQ, on AVX-512 or on AVX2, the whole ICRC, masks and all, is one pass of carry-less
 // multiplication. hash/crc32 uses those instructions only from 1,024 bytes on,
 // and leaves the masked headers and the last bytes to tables.
@@ -26,6 +28,9 @@ var (
 	lastBlock [blockWords][blockLanes]shift
 	// tailMasks is a block of words that are wanted, and then a block of words that are not.
 	tailMasks [2 * blockWords]uint32
+	// barrett holds x⁹⁵ divided by the CRC's polynomial, and that polynomial. Tables would
+	// reduce as fast, but the payloads push them out of the cache.
+	barrett = [2]uint64{0xb4e5b025f7011641, crc32.IEEE<<1 | 1}
 )
 
 func init() {
@@ -55,13 +60,13 @@ func detectVectors() (bits int) {
 		zmmState     = 0b1110_0000 // XCR0: the mask and ZMM registers
 		avx2         = 1<<5 | 1<<8 // leaf 7, EBX: with BMI2
 		avx512       = 1 << 16     // leaf 7, EBX
-		multiply     = 1 << 10     // leaf 7, ECX: VPCLMULQDQ
+		carryless    = 1 << 10     // leaf 7, ECX: VPCLMULQDQ
 	)
 	if _, c := cpuid(1); c&osSavesState == 0 || savedState()&ymmState != ymmState {
 		return 0
 	}
 	switch b, c := cpuid(7); {
-	case b&avx2 != avx2 || c&multiply == 0:
+	case b&avx2 != avx2 || c&carryless == 0:
 		return 0
 	case b&avx512 == 0 || savedState()&zmmState != zmmState:
 		return 256
@@ -90,22 +95,27 @@ func maskedCRC(b []byte, m *mask) uint32 {
 	}
 	words := len(b) / 4
 	last := &lastBlock[-words&(blockWords-1)]
-	var high uint64
-	var low uint32
 	if vectorBits == 512 {
-		high, low = fold(&b[0], words, &m.ones, afterRouteHeader, &nextBlock, last)
-	} else {
-		high, low = fold256(&b[0], words, &m.ones, afterRouteHeader, &nextBlock, last)
+		return ^fold(&b[0], words, &m.ones, afterRouteHeader, &nextBlock, last)
 	}
-	return ^(addWord(0, high) ^ low)
+	return ^fold256(&b[0], words, &m.ones, afterRouteHeader, &nextBlock, last)
 }
 
-// fold returns a polynomial of 96 terms whose remainder is the CRC.
+func multiply(a, b uint32) uint32 {
+	if vectorBits == 0 {
+		return portableProduct(a, b)
+	}
+	return vectorProduct(a, b)
+}
+
+func vectorProduct(a, b uint32) uint32
+
+// fold advances a CRC over the words.
 //
 //go:noescape
-func fold(data *byte, words int, ones *[64]byte, crc uint32, next *shift, last *[blockLanes]shift) (high uint64, low uint32)
+func fold(data *byte, words int, ones *[64]byte, crc uint32, next *shift, last *[blockLanes]shift) uint32
 
 // fold256 is fold with AVX2.
 //
 //go:noescape
-func fold256(data *byte, words int, ones *[64]byte, crc uint32, next *shift, last *[blockLanes]shift) (high uint64, low uint32)
+func fold256(data *byte, words int, ones *[64]byte, crc uint32, next *shift, last *[blockLanes]shift) uint32

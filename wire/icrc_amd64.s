@@ -1,5 +1,12 @@
 #include "textflag.h"
 
+// REDUCE puts in AX the remainder of the 96 terms in X0, by Barrett's method.
+#define REDUCE \
+	VPCLMULQDQ $0x00, ·barrett(SB), X0, X1; \
+	VPCLMULQDQ $0x10, ·barrett(SB), X1, X1; \
+	VPXOR      X1, X0, X0;                  \
+	VPEXTRD    $2, X0, AX
+
 // LOAD reads the last CX words, or 32 if there are more, into a and b. The rest of those becomes zero.
 #define LOAD(a, b) \
 	MOVL        $32, DX;       \
@@ -19,8 +26,8 @@
 	VPCLMULQDQ $0x11, factors, sum, sum; \
 	VPTERNLOGD $0x96, data, Z5, sum
 
-// func fold(data *byte, words int, ones *[64]byte, crc uint32, next *shift, last *[8]shift) (high uint64, low uint32)
-TEXT ·fold(SB), NOSPLIT, $0-60
+// func fold(data *byte, words int, ones *[64]byte, crc uint32, next *shift, last *[8]shift) uint32
+TEXT ·fold(SB), NOSPLIT, $0-52
 	MOVQ data+0(FP), SI
 	MOVQ words+8(FP), CX
 	MOVQ ones+16(FP), R8
@@ -59,11 +66,9 @@ merge:
 	VPXOR         Y1, Y0, Y0
 	VEXTRACTI128  $1, Y0, X1
 	VPXOR         X1, X0, X0
-	VMOVQ         X0, AX
-	VPEXTRD       $2, X0, DX
+	REDUCE
 	VZEROUPPER
-	MOVQ          AX, high+48(FP)
-	MOVL          DX, low+56(FP)
+	MOVL          AX, ret+48(FP)
 	RET
 
 // LOAD256 is LOAD for four registers of half the width.
@@ -88,8 +93,8 @@ merge:
 	VPXOR      data, Y5, Y5;             \
 	VPXOR      Y5, sum, sum
 
-// func fold256(data *byte, words int, ones *[64]byte, crc uint32, next *shift, last *[8]shift) (high uint64, low uint32)
-TEXT ·fold256(SB), NOSPLIT, $0-60
+// func fold256(data *byte, words int, ones *[64]byte, crc uint32, next *shift, last *[8]shift) uint32
+TEXT ·fold256(SB), NOSPLIT, $0-52
 	MOVQ data+0(FP), SI
 	MOVQ words+8(FP), CX
 	MOVQ ones+16(FP), R8
@@ -132,11 +137,22 @@ merge:
 	FOLD256((R11), Y1, Y0)
 	VEXTRACTI128 $1, Y0, X1
 	VPXOR        X1, X0, X0
-	VMOVQ        X0, AX
-	VPEXTRD      $2, X0, DX
+	REDUCE
 	VZEROUPPER
-	MOVQ         AX, high+48(FP)
-	MOVL         DX, low+56(FP)
+	MOVL         AX, ret+48(FP)
+	RET
+
+// func vectorProduct(a, b uint32) uint32
+TEXT ·vectorProduct(SB), NOSPLIT, $0-12
+	MOVL       a+0(FP), AX
+	MOVL       b+4(FP), BX
+	SHLQ       $32, AX
+	SHLQ       $1, BX
+	VMOVQ      AX, X0
+	VMOVQ      BX, X1
+	VPCLMULQDQ $0x00, X1, X0, X0
+	REDUCE
+	MOVL       AX, ret+8(FP)
 	RET
 
 // func cpuid(leaf uint32) (b, c uint32)

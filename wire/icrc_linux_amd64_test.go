@@ -58,6 +58,17 @@ func TestEveryWidthGivesTheSameICRCAtEveryLength(t *testing.T) {
 	})
 }
 
+func TestEveryWidthGivesTheSameProduct(t *testing.T) {
+	random := rand.New(rand.NewPCG(5, 6))
+	eachWidth(func(name string) {
+		for range 1000 {
+			if a, b := random.Uint32(), random.Uint32(); multiply(a, b) != portableProduct(a, b) {
+				t.Fatalf("%s: the product of %#x and %#x is wrong", name, a, b)
+			}
+		}
+	})
+}
+
 func BenchmarkICRCByWidth(b *testing.B) {
 	for _, n := range []int{64, 1024, 4096} {
 		packet := sealed(overIPv4, n)

@@ -36,8 +36,8 @@ func overX(p uint32) uint32 {
 	return (p^crc32.IEEE&-odd)<<1 | odd
 }
 
-// multiply takes a step for each term of a, of which a small ID has few.
-func multiply(a, b uint32) uint32 {
+// portableProduct is multiply on any processor. It takes a step for each term of a, of which a small ID has few.
+func portableProduct(a, b uint32) uint32 {
 	var product uint64 // x⁰ to x⁶³
 	for ; a != 0; a &= a - 1 {
 		product ^= uint64(b) << (bits.TrailingZeros32(a) + 1)
