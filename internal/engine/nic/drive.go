@@ -75,16 +75,23 @@ func (n *NIC) standBy(timer *time.Timer) {
 }
 
 // Poll takes a step on behalf of a caller that found nothing to do, unless
-// somebody else is at work. It never blocks, and must not be called with the lock.
+// somebody else is at work. It waits for nothing but a [courier]'s receiver to end a step, and must not be called with the lock.
 func (n *NIC) Poll() {
 	if n.scheduler != nil {
 		n.scheduler.Poll()
 		return
 	}
 	n.polls.Add(1)
-	if n.mu.TryLock() {
-		n.step(true)
-		n.Unlock()
+	if !n.mu.TryLock() {
+		return
+	}
+	n.errand.possible = n.courier != nil
+	n.step(true)
+	visit := n.errand.visit
+	n.errand = errand{}
+	n.Unlock()
+	if visit != nil {
+		visit()
 	}
 }
 

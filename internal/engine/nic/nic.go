@@ -47,6 +47,7 @@ type NIC struct {
 	scheduler wire.Scheduler // nil in wall time
 	follower  follower       // nil unless the scheduler follows package time
 	gate      gate           // nil if the link never holds the device back
+	courier   courier        // nil unless the link leads to devices of this process
 	start     time.Time
 
 	mu         sync.Mutex
@@ -67,6 +68,7 @@ type NIC struct {
 	wakesAt    time.Duration // when somebody takes the next step without being told to
 	buffers    buffers
 	replies    replyHabit
+	errand     errand
 	journal    journal
 	drops      drops
 
@@ -113,6 +115,9 @@ func Open(link wire.Link, config Config) (*NIC, error) {
 	n.manager = cm.New(cm.Config{Addrs: n.Addrs(), GUID: n.GUID(), MTU: n.engine.MTU(), MaxReads: uint8(min(model.ReadDepth, model.PeerReadDepth)), Rand: n.random})
 	if err := n.SetFaults(config.Faults); err != nil {
 		return nil, err
+	}
+	if n.courier, _ = link.(courier); n.courier != nil {
+		n.courier.OnVisit(n.visit)
 	}
 	if link, ok := link.(wire.Follower); ok {
 		go n.follow(link)

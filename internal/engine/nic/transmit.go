@@ -82,7 +82,7 @@ func (n *NIC) sendRemote(now time.Duration) {
 	if len(n.groups) > 0 {
 		n.loopMulticast(now, packets)
 	}
-	if err := n.link.Send(packets); err != nil {
+	if err := n.send(packets); err != nil {
 		n.noteSendError(now, err)
 	}
 }

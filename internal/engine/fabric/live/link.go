@@ -15,6 +15,7 @@ type link struct {
 	*Port
 	woken   wake.Signal
 	sleeper sleeper
+	visit   func() // takes a step of the device; the fabric's lock guards it
 }
 
 // Link returns a link for a new device, and closes the port's previous link.
@@ -37,16 +38,49 @@ func (l *link) Info() wire.LinkInfo { return l.info }
 func (l *link) Send(packets [][]byte) error {
 	now := l.f.lock()
 	defer l.f.unlock(now)
+	return l.offer(now, packets)
+}
+
+func (l *link) offer(now time.Duration, packets [][]byte) (first error) {
 	if !l.open() {
 		return fabric.ErrClosed
 	}
-	var first error
 	for _, packet := range packets {
 		if err := l.port.Offer(now, fabric.RoCE, packet); first == nil {
 			first = err
 		}
+		l.f.s.Advance(now) // keeps the heap of events small
 	}
 	return first
+}
+
+// OnVisit names the function that takes a step of the link's device.
+func (l *link) OnVisit(visit func()) {
+	defer l.f.unlock(l.f.lock())
+	l.visit = visit
+}
+
+// Carry is Send, but does not wake the first device that a packet reaches. The caller must visit that device.
+func (l *link) Carry(packets [][]byte) (visit func(), err error) {
+	f := l.f
+	now := f.lock()
+	defer f.unlock(now)
+	f.carrying = true
+	err = l.offer(now, packets)
+	if f.reached != nil {
+		visit = f.reached.visit
+	}
+	f.carrying, f.reached = false, nil
+	return visit, err
+}
+
+// arrived sees to it that the device takes a packet.
+func (l *link) arrived() {
+	if f := l.f; f.carrying && l.visit != nil && (f.reached == nil || f.reached == l) {
+		f.reached = l
+	} else {
+		l.woken.Set()
+	}
 }
 
 // Blocked has the device keep its packets while the port is paused or its cable is busy.

@@ -40,6 +40,9 @@ type Fabric struct {
 	wakesAt time.Duration // when keepTime looks without being told to
 	ports   []*Port
 	closed  bool
+
+	carrying bool  // a link's Carry is at work
+	reached  *link // the device that its caller will visit
 }
 
 // New returns a fabric with no ports.

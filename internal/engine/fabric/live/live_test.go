@@ -63,6 +63,31 @@ func (h host) connect(peer host) *verbs.QP {
 	return a
 }
 
+// A carrier is what package nic asks of the link.
+type carrier interface {
+	wire.Link
+	OnVisit(visit func())
+	Carry(packets [][]byte) (visit func(), err error)
+}
+
+func TestCarryLeavesTheFirstReceiverToItsCallerAndWakesTheRest(t *testing.T) {
+	_, ports := plug(t, live.Config{}, 3)
+	var links []carrier
+	var visited []int
+	for i, port := range ports {
+		links = append(links, port.Link().(carrier))
+		links[i].OnVisit(func() { visited = append(visited, i) })
+	}
+	must(links[0].Carry([][]byte{packet(0, 1), packet(0, 2), packet(0, 1)}))()
+	links[2].Wait(wire.Never)
+	var packets [4][]byte
+	if first, second := must(links[1].Receive(packets[:])), must(links[2].Receive(packets[:])); fmt.Sprint(visited, first, second) != "[1] 2 1" {
+		t.Errorf("the visits were to %v, and the receivers got %d and %d packets", visited, first, second)
+	}
+	check(links[0].Send([][]byte{packet(0, 1)}))
+	links[1].Wait(wire.Never)
+}
+
 func TestIncastLosesNoQP(t *testing.T) {
 	const senders = 15
 	for _, c := range []struct {

@@ -55,7 +55,11 @@ func (p *Port) notice(n fabric.Notice) {
 	if n != fabric.ArrivedRoCE {
 		p.changed.Broadcast()
 	}
-	if n != fabric.ArrivedOther && p.link != nil {
+	switch {
+	case p.link == nil:
+	case n == fabric.ArrivedRoCE:
+		p.link.arrived()
+	case n == fabric.Resumed:
 		p.link.woken.Set()
 	}
 }
