@@ -9,9 +9,12 @@ import subprocess
 import tempfile
 import unittest
 from pathlib import Path
+from subprocess import PIPE
+from typing import IO
 
 REPLICAS = ["node2", "node3", "node4"]
 RAILS = ["rxe0", "rxe1"]
+LIBRARIES = ["-lrdmacm", "-libverbs"]
 
 
 def ctl(*words: str) -> str:
@@ -19,29 +22,39 @@ def ctl(*words: str) -> str:
     return subprocess.check_output(["softrdma", "ctl", *words], text=True).strip()
 
 
+def addresses(node: str) -> str:
+    """Return the node's address on each rail, as the client takes them."""
+    return ",".join(ctl("address", f"{node}/{rail}") for rail in RAILS)
+
+
 class RegisterTest(unittest.TestCase):
+    programs: Path
+
     @classmethod
     def setUpClass(cls) -> None:
         folder = tempfile.TemporaryDirectory()
         cls.addClassCleanup(folder.cleanup)
         cls.programs = Path(folder.name)
         for name in "replica", "client":
-            source = Path(__file__).with_name(name + ".c")
-            subprocess.check_call(["cc", "-Wall", "-o", cls.programs / name, source, "-lrdmacm", "-libverbs"])
+            source, program = Path(__file__).with_name(f"{name}.c"), cls.programs / name
+            subprocess.check_call(["cc", "-Wall", "-o", program, source, *LIBRARIES])
 
-    def start(self, node: str, program: str, *args: str) -> subprocess.Popen:
-        command = ["softrdma", "exec", node, "--", self.programs / program, *args]
-        process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
+    def start(self, node: str, program: str, *args: str) -> tuple[IO[str], IO[str]]:
+        """Run a program on a node until the test ends. Return its input and output."""
+        command = ["softrdma", "exec", node, "--", str(self.programs / program), *args]
+        process = subprocess.Popen(command, stdin=PIPE, stdout=PIPE, text=True)
         self.addCleanup(process.communicate)
         self.addCleanup(process.terminate)
-        return process
+        assert process.stdin and process.stdout
+        return process.stdin, process.stdout
 
     def start_replica(self, node: str) -> None:
-        self.assertEqual(self.start(node, "replica").stdout.readline(), "ready\n")
+        _, output = self.start(node, "replica")
+        self.assertEqual(output.readline(), "ready\n")
 
     def ask(self, line: str) -> str:
-        print(line, file=self.client.stdin, flush=True)
-        return self.client.stdout.readline().strip()
+        print(line, file=self.requests, flush=True)
+        return self.answers.readline().strip()
 
     def setUp(self) -> None:
         # Undo whatever an earlier test has broken.
@@ -51,8 +64,8 @@ class RegisterTest(unittest.TestCase):
             ctl("up", node)
         for node in REPLICAS:
             self.start_replica(node)
-        addresses = [",".join(ctl("address", f"{node}/{rail}") for rail in RAILS) for node in REPLICAS]
-        self.client = self.start("node1", "client", *addresses)
+        replicas = [addresses(node) for node in REPLICAS]
+        self.requests, self.answers = self.start("node1", "client", *replicas)
         self.assertEqual(self.ask("put first"), "ok first")
 
     def test_a_node_dies_and_comes_back_empty(self) -> None:
