@@ -45,6 +45,8 @@ func (t *T) Needs(abilities ...protocol.Ability) {
 		case t.has(a):
 		case t.target.static != nil && !slices.Contains(staticAbilities, a):
 			t.Skipf("%s", needsAgent)
+		case t.target.static != nil && a == protocol.ServeAtomic:
+			t.Skipf("the QP is not known to serve atomics: if it does, give --atomics")
 		default:
 			t.Skipf("the device does not %s: it lacks the ability %q", a.Meaning(), a)
 		}
@@ -79,7 +81,7 @@ func (t *T) change(s *Setup, changes ...func(*Setup)) {
 	}
 	info := &t.target.info
 	if names := info.Fixed.Apply(&s.QPAttr); len(names) > 0 {
-		t.Skipf("the case needs another %s than the QP's fixed one", strings.Join(names, " and "))
+		t.Skipf("the case must choose the QP's %s, which the device has fixed", strings.Join(names, " and "))
 	}
 	if depth := int(max(s.ReadDepth, s.PeerReadDepth)); info.MaxReadDepth > 0 && depth > info.MaxReadDepth {
 		t.Skipf("the case needs a READ depth of %d, and the device has %d", depth, info.MaxReadDepth)

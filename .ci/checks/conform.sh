@@ -1,6 +1,6 @@
-# The conformance suite through the Python agent, and against a static QP.
+# The conformance suite through the Python agents, and against a static QP.
 # packages: python3-pyverbs ibverbs-providers
-beside+=(conform_python conform_python_strict conform_static)
+beside+=(conform_python conform_python_strict conform_static fpga_guide)
 
 copy_agent() { cp -r "$(dirname "$0")/../examples/agent" "$work/$1" && chmod -R a+rX "$work/$1"; }
 prepare_conform_python() { copy_agent python-agent; }
@@ -38,4 +38,21 @@ check_conform_static() {
       until [ \$(grep -c \"done: reset\" $said) -gt \$n ]; do sleep 0.02; done" >"$0/static-reset"' "$work/tmp" || true
   verdicts 50 <"$work/tmp/static-plain"
   verdicts 100 <"$work/tmp/static-reset"
+}
+
+prepare_fpga_guide() {
+  mkdir -p "$work/guide/examples" && copy_agent guide/examples/agent
+  sed -n '/^```sh$/,/^```$/{/^```/!p}' "$(dirname "$0")/../docs/guides/fpga.md" >"$work/guide/commands"
+  chmod -R a+rwX "$work/guide"
+}
+
+# The guide's commands, in their order. A loaded machine needs longer than its pause for the agent to start.
+check_fpga_guide() {
+  cd "$work/guide"
+  user bash -c 'sleep() { until grep -q ":4967 0*:0000 0A" /proc/net/tcp; do command sleep 0.05; done; }
+    source commands' >said 2>&1 || true
+  cat said
+  grep -q 'the ICRC has the wrong byte order' said
+  grep -q '^done: WRITE 4096 bytes' said
+  [[ $(grep -Ec ': (4[0-9]|[5-9][0-9]) passed, 0 failed, 0 known deviations, [0-9]+ skipped$' said) == 3 ]]
 }
