@@ -4,7 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"net"
+	"os"
 	"time"
 
 	"github.com/softrdma/softrdma/conformance/protocol"
@@ -64,11 +66,17 @@ func (c *Client) greet(token string) error {
 func (c *Client) Info() protocol.Info { return c.info }
 
 // Call sends a call and waits for its reply.
-func (c *Client) Call(call *protocol.Call) (*protocol.Reply, error) {
-	if err := send(c.conn, call); err != nil {
-		return nil, err
+func (c *Client) Call(call *protocol.Call) (reply *protocol.Reply, err error) {
+	if err = send(c.conn, call); err == nil {
+		reply, err = receive[protocol.Reply](c.conn, c.Patience)
 	}
-	return receive[protocol.Reply](c.conn, c.Patience)
+	switch {
+	case errors.Is(err, io.EOF), errors.Is(err, net.ErrClosed):
+		return nil, fmt.Errorf("it has stopped, or its machine has, during the call %s", call.Verb)
+	case errors.Is(err, os.ErrDeadlineExceeded):
+		return nil, fmt.Errorf("no reply to the call %s came in %v: if the device is a slow simulation, raise --time-scale", call.Verb, c.Patience)
+	}
+	return reply, err
 }
 
 // Close ends the connection, and with it a call in progress. The agent then closes the case's objects.
