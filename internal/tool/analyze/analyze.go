@@ -106,6 +106,7 @@ type sighting struct {
 	cm      *wire.CMMessage
 	asks    *handshake // if it is a REQ
 	note    ring.Place // among the twins
+	rewound bool       // it is an ACK with an older MSN than an earlier ACK had
 	capsule nvme.Capsule
 
 	// The second stage's verdict.

@@ -18,6 +18,8 @@ type census struct {
 	// Of the packets that come exactly once for each view.
 	lags                      [2][]time.Duration // on each path
 	requests, responses, acks int
+	rewound, turns            int // ACKs with an old MSN, and how often the next of those is for another QP
+	rewoundQP                 uint32
 	matched, inTime           int // responses whose requests were found, and those that follow the request's second sighting
 }
 
@@ -47,12 +49,14 @@ func (t *twins) judge(pa *path, from ring.Place) bool {
 	covers := func(firsts int) bool { return 20*copied >= 17*firsts }
 	whole := covers(int(pa.packets+pa.reverse.packets)-c.copies) || c.acks >= hundreds && covers(t.firsts(pa, c.views, t.notes.Head(), c.to))
 	lasting := copied >= 4*many && span > manyLags*longest && covers(t.firsts(pa, c.views, c.from, c.to))
+	// A responder answers a repeat with its present MSN, so old MSNs on several QPs at once are another view's.
+	replayed := c.rewound >= many && c.turns >= few && covers(t.firsts(pa, c.views, c.from, c.to))
 
 	// The two ends take turns, or their lags differ by the round trip between them, or the copies keep their spacing.
 	takeTurns := c.alternations >= few && longest < patience
 	differ := difference > 3*widest && (c.acks >= few || c.alternations >= few)
 	keepSpacing := c.responses >= many && span > manyLags*widest && (c.acks >= few || c.requests >= many)
-	if !whole && !lasting || !takeTurns && !differ && !keepSpacing {
+	if !whole && !lasting && !replayed || !takeTurns && !differ && !keepSpacing {
 		return false
 	}
 	for i, each := range [...]*path{pa, pa.reverse} {
@@ -139,6 +143,12 @@ func (t *twins) count(pa *path, from ring.Place) (c census) {
 func (c *census) addResponse(t *twins, n *twinNote) {
 	if c.responses++; n.op == wire.RCAck {
 		c.acks++
+	}
+	if n.rewound {
+		if c.rewound++; c.rewound > 1 && n.qp != c.rewoundQP {
+			c.turns++
+		}
+		c.rewoundQP = n.qp
 	}
 	const reach = 256
 	for i := n.prev - 1; t.at(i) != nil && n.prev-i < reach; i-- {

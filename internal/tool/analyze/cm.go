@@ -40,6 +40,7 @@ type handshake struct {
 	// A second sending has the first's transaction ID, and passes the same point of capture.
 	tid                 uint64
 	vantage, repVantage uint32
+	reqPSN, repPSN      wire.PSN // of the packets that carried the latest sendings
 
 	repeats            []clue // of the REQ
 	lastAt             time.Duration
@@ -60,6 +61,8 @@ func (a *Analyzer) sortCM(p *sighting) {
 		return
 	}
 	p.cm = m
+	pa := p.path
+	pa.numbersCM, pa.sentCM, pa.cmPSN = pa.numbersCM || pa.sentCM && p.PSN != pa.cmPSN, true, p.PSN
 	defer func() { m.Private, m.Info = nil, nil }()
 	if a.report.profile != nil && len(p.Payload) >= cmThroughAll {
 		a.report.profile.noteCM(m)
@@ -122,11 +125,11 @@ func (a *Analyzer) sortReq(p *sighting, key handshakeKey) {
 	if h := a.handshakes[key]; h != nil && h.first.frame != 0 && h.qp == m.QPN && h.psn == m.StartPSN && h.isRepeatedBy(m) {
 		// No connection manager repeats itself within its shortest practical timeout.
 		waiting := !h.answered || !h.ready && m.TID == h.tid && p.Vantage == h.vantage
-		if waiting && p.at-h.lastAt > patience && len(h.repeats) < maxFrames {
+		if waiting && !p.path.isCopyOfCM(p, h.reqPSN) && p.at-h.lastAt > patience && len(h.repeats) < maxFrames {
 			h.repeats, h.lastAt = append(h.repeats, clue{frame: p.frame, at: p.at}), p.at
 			p.mark, h.answerLost = Timeout, h.answered
 		}
-		p.asks, h.repDue = h, p.at
+		p.asks, h.repDue, h.reqPSN = h, p.at, p.PSN
 		return
 	}
 	h := a.newHandshake(key)
@@ -137,7 +140,7 @@ func (a *Analyzer) sortReq(p *sighting, key handshakeKey) {
 	h.first, h.lastAt, h.size = clue{frame: p.frame, at: p.at}, p.at, p.Size
 	h.service, h.transport, h.qp, h.psn = m.Service, m.Transport, m.QPN, m.StartPSN
 	h.protocol, h.queue = protocolOf(m, len(p.Payload) == wire.MADLen)
-	h.tid, h.vantage = m.TID, p.Vantage
+	h.tid, h.vantage, h.reqPSN = m.TID, p.Vantage, p.PSN
 	h.hasPSN = len(p.Payload) >= cmThroughPSN
 	if m.Kind == wire.CMReq && len(p.Payload) >= cmThroughAll {
 		if mtu := size.MTUBytes(m.MTU); mtu != 0 {
@@ -145,6 +148,12 @@ func (a *Analyzer) sortReq(p *sighting, key handshakeKey) {
 		}
 		h.timeout = wire.AckTimeout(m.Path.AckTimeout)
 	}
+}
+
+// isCopyOfCM reports whether a message that came before with the given PSN is the other end's record of that
+// sending, in a merged file. QP 1 gives a second sending a new PSN, but a homemade sender may not count.
+func (pa *path) isCopyOfCM(p *sighting, before wire.PSN) bool {
+	return p.PSN == before && (pa.numbersCM || pa.reverse.numbersCM || pa.doubling != nil)
 }
 
 // isRepeatedBy reports whether a REQ with the same ID, QP and PSN belongs to this exchange.
@@ -157,9 +166,9 @@ func (a *Analyzer) sortRep(p *sighting, h *handshake, key handshakeKey) {
 	switch {
 	case h.first.frame != 0 && h.toPassive == nil && len(a.handshakes) < maxHandshakes:
 		a.handshakes[key] = h
-		h.repDue, h.repVantage = p.at, p.Vantage
+		h.repDue, h.repVantage, h.repPSN = p.at, p.Vantage, p.PSN
 		a.connect(h, p)
-	case h.toPassive != nil && p.cm.TID == h.tid && p.Vantage == h.repVantage && p.at-h.repDue > patience:
+	case h.toPassive != nil && p.cm.TID == h.tid && p.Vantage == h.repVantage && p.at-h.repDue > patience && !p.path.isCopyOfCM(p, h.repPSN):
 		h.repeatedRep(p)
 	}
 }
@@ -198,7 +207,7 @@ func (h *handshake) repeatedRep(p *sighting) {
 			because("the REP or the RTU that confirms it was lost, or the program that asked was slow to confirm").cite(h.first.frame)
 	}
 	pa.findings.find(CMRetry, variant).cost += p.at - h.repDue
-	p.mark, h.repDue = Timeout, p.at
+	p.mark, h.repDue, h.repPSN = Timeout, p.at, p.PSN
 }
 
 func (h *handshake) reject(p *sighting) {

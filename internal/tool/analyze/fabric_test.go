@@ -282,3 +282,16 @@ func TestAShortStallOfSoftrdmaItselfIsANote(t *testing.T) {
 		}
 	}
 }
+
+func TestAPauseHoldsUpNoConnectionThatKeepsItsPace(t *testing.T) {
+	var flowing, storm script
+	for pos := range 100 {
+		flowing.a(wire.RCSendOnly, pos, dscp(26))
+		flowing.wait(100 * time.Microsecond)
+		flowing.b(wire.RCAck, pos, dscp(26))
+	}
+	storm.pause(3, 65535, 30)
+	if report := analyzeFile(t, merge(flowing.tape, storm.tape).ethernet()); len(report.Pauses[0].Held) > 0 {
+		t.Errorf("held up %+v", report.Pauses[0].Held)
+	}
+}

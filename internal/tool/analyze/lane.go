@@ -35,7 +35,8 @@ type lane struct {
 	reach           int      // how far after top the responses to a READ may lie
 	firstFrame      int64
 	firstAt, lastAt time.Duration
-	answeredTo      wire.PSN      // of the furthest response
+	answeredTo      wire.PSN // of the furthest response
+	furthestMSN     uint32
 	lastAck         wire.Syndrome // if hasCredits
 	hasCredits      bool
 	acks            bool // it has had responses
@@ -121,6 +122,11 @@ func (a *Analyzer) sortIntoLane(p *sighting) (stale bool) {
 	if op.Has(wire.IsRequest) {
 		a.sortRequest(l, p)
 		return false
+	}
+	if op == wire.RCAck && !p.OnlyBTH {
+		if p.rewound = l.hasCredits && wire.PSN(p.AETH.MSN).Sub(wire.PSN(l.furthestMSN)) < 0; !p.rewound {
+			l.furthestMSN = p.AETH.MSN
+		}
 	}
 	if stale = l.acks && p.PSN.Sub(l.answeredTo) <= 0; !stale {
 		l.answeredTo = p.PSN

@@ -34,6 +34,10 @@ type path struct {
 	srcPorts    [4]uint64 // a bit for the low byte of each source port
 	wrongPort   uint16    // that answers have gone to
 
+	cmPSN     wire.PSN // of the latest CM message, if sentCM
+	sentCM    bool
+	numbersCM bool // its CM messages have had different PSNs
+
 	packets        int64
 	valid, invalid int64 // ICRCs
 	lastAt         time.Duration

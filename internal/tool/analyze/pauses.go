@@ -31,6 +31,9 @@ func (s *stream) pauseDuring(from, to time.Duration) (*pause.Port, time.Duration
 
 // heldByPause reports whether pause frames explain a silence, and charges it to their port.
 func (s *stream) heldByPause(from, to time.Duration) bool {
+	if to-from < minHeld+min(2*time.Duration(s.stats.RTT.Min), minStall/2) {
+		return false // it has kept its usual pace, so the paused port is not on its way
+	}
 	pt, _ := s.pauseDuring(from, to)
 	if pt != nil && to > s.pausedTo {
 		paused := pt.PausedDuring(max(from, s.pausedTo), to)

@@ -310,3 +310,37 @@ func (t tape) from(host netip.Addr) tape {
 	}
 	return t
 }
+
+// The merged file starts with traffic that only one end recorded, and the clocks differ by much of the rest.
+func TestMergedEndsWhoseClocksDifferWidely(t *testing.T) {
+	var alone, both script
+	alone.rounds(9, 900_000, 0)
+	for pos := range 3000 {
+		for i := range 3 {
+			both.request(i, 100_000*i+pos)
+			both.packet(hostB, hostA, uint32(0x1000+i), wire.RCAck, 100_000*i+pos, func(p *wire.Packet) { p.AETH.MSN = uint32(pos + 1) })
+		}
+	}
+	if got := kinds(merge(alone.tape, both.clock(time.Second, 0), both.clock(time.Second+80*time.Millisecond, 0)).analyze(t)); got != "" {
+		t.Errorf("found %q", got)
+	}
+}
+
+func TestACMMessageInBothViewsIsNoRetry(t *testing.T) {
+	for secondPSN, want := range map[int]string{1: "", 2: "cm-retry=1"} {
+		var s script
+		req := func(psn int) {
+			m := wire.CMMessage{MAD: wire.CMHeader(wire.CMReq, 1), LocalID: 2, Service: wire.PortSpaceTCP.Service(7174), QPN: qpA + 1}
+			s.packet(hostA, hostB, wire.ManagementQPN, wire.UDSendOnly, psn, func(p *wire.Packet) { p.Payload = m.Append(nil) })
+		}
+		s.req(1)
+		s.rep(1)
+		req(1)
+		s.wait(50 * time.Millisecond)
+		req(secondPSN)
+		s.rep(2)
+		if got := kinds(s.analyze(t)); got != want {
+			t.Errorf("with the PSNs 1 and %d: %q, want %q", secondPSN, got, want)
+		}
+	}
+}

@@ -28,13 +28,15 @@ type twinNote struct {
 	path       *path
 	prev, next ring.Place // the nearest that look alike; 0 if none
 	psn        wire.PSN
+	qp         uint32
 	vantage    uint32
 	id         uint16
 	op         wire.Opcode
 	depth      uint8 // how many lookalikes precede it
 	copies     uint8 // that it has had
 	spent      bool  // it is a copy, or has had all its copies
-	positive   bool  // it is a response, and no NAK
+	rewound    bool
+	positive   bool // it is a response, and no NAK
 }
 
 type twins struct {
@@ -64,8 +66,8 @@ func (t *twins) note(p *sighting, stale bool) {
 	p.note = t.notes.Tail()
 	*t.notes.Push() = twinNote{
 		hash: lineup.Hash(&p.Packet) + uint64(p.AETH.Syndrome)<<32 + p.path.number*0x9e3779b97f4a7c15,
-		at:   p.at, path: p.path, psn: p.PSN, vantage: p.Vantage, id: p.ID, op: p.Opcode,
-		positive: p.Opcode.Has(wire.IsResponse) && !p.isNak(),
+		at:   p.at, path: p.path, psn: p.PSN, qp: p.DestQP, vantage: p.Vantage, id: p.ID, op: p.Opcode,
+		positive: p.Opcode.Has(wire.IsResponse) && !p.isNak(), rewound: p.rewound,
 	}
 	if stale {
 		t.suspect += 2
