@@ -22,8 +22,8 @@ import (
 )
 
 var (
-	width  = flag.Int64("width", 1440, "of the picture, in pixels")
-	height = flag.Int64("height", 860, "of the picture, in pixels")
+	width  = flag.Int64("width", 1500, "of the picture, in pixels")
+	height = flag.Int64("height", 900, "of the picture, in pixels")
 )
 
 func main() {

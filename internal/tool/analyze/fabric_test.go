@@ -295,3 +295,25 @@ func TestAPauseHoldsUpNoConnectionThatKeepsItsPace(t *testing.T) {
 		t.Errorf("held up %+v", report.Pauses[0].Held)
 	}
 }
+
+func TestCompareSeesAnMTUInMessagesOfOnePacket(t *testing.T) {
+	var good script
+	good.a(wire.RCSendFirst, 0, size(1024))
+	good.a(wire.RCSendLast, 1, size(1024))
+	good.ack(1)
+	profiled := func(s *script) *analyze.Report {
+		return must(analyze.New(analyze.Options{Profile: true}).Run(t.Context(), bytes.NewReader(s.file())))
+	}
+	for payload, want := range map[int]string{1000: "", 2048: "2048 or more"} {
+		var failing script
+		failing.a(wire.RCSendOnly, 0, size(payload))
+		report, got := profiled(&failing), ""
+		report.Compare(profiled(&good))
+		for _, d := range report.Differences {
+			got += d.Here
+		}
+		if got != want {
+			t.Errorf("with %d bytes: %+v", payload, report.Differences)
+		}
+	}
+}

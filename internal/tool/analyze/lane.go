@@ -43,6 +43,7 @@ type lane struct {
 	retired         bool
 	route           *route
 	mtu             int
+	largest         int // payload
 	vantage         uint32
 	srcPort         uint16
 	seen            bool
@@ -115,7 +116,7 @@ func (a *Analyzer) sortIntoLane(p *sighting) (stale bool) {
 		l.firstFrame, l.firstAt, l.route = p.frame, p.at, p.route
 	}
 	l.manyVantages = l.manyVantages || p.Vantage != l.vantage && a.matcher == nil
-	l.lastAt = p.at
+	l.lastAt, l.largest = p.at, max(l.largest, p.PayloadLen)
 	if n := p.PayloadLen; op.Has(wire.HasPayload) && !op.Has(wire.IsLast) && isMTU(n) {
 		l.mtu = n
 	}

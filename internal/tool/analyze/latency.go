@@ -75,15 +75,19 @@ type silence struct {
 
 // waited takes a silence that the packet has ended. If pause frames explain it, it is theirs.
 func (s *stream) waited(from time.Duration, frame int64, p *sighting, inMessage bool) {
-	length := p.arrival - from
-	if s.heldByPause(from, p.arrival) || length < minStall {
+	to := p.arrival
+	if inMessage {
+		to = p.at // the time on the way is not the sender's
+	}
+	length := to - from
+	if s.heldByPause(from, to) || length < minStall {
 		return
 	}
 	q := silence{from: from, length: length, pos: p.pos, frames: [2]int64{frame, p.frame}, inMessage: inMessage}
-	if d := cmp.Or(s.path.delayed.during(from, p.arrival), s.path.reverse.delayed.during(from, p.arrival)); d != nil {
+	if d := cmp.Or(s.path.delayed.during(from, to), s.path.reverse.delayed.during(from, to)); d != nil {
 		q.cause = fmt.Sprintf("a packet took %s %s", Duration(d.length), d.between())
 		q.hop = d.hop
-	} else if port, paused := s.path.pauses.Longest(from, p.arrival, pause.AnyPriority); 2*paused >= length {
+	} else if port, paused := s.path.pauses.Longest(from, to, pause.AnyPriority); 2*paused >= length {
 		q.cause = fmt.Sprintf("%s meanwhile: if the switch maps this traffic to that priority, the pause is the cause", port.Action())
 	}
 	if s.silences = append(s.silences, q); len(s.silences) > maxSilences {

@@ -344,3 +344,27 @@ func TestACMMessageInBothViewsIsNoRetry(t *testing.T) {
 		}
 	}
 }
+
+func TestTimeOnTheWayIsNotTheSendersSilence(t *testing.T) {
+	l := new(line)
+	l.exchanges(0, 20)
+	l.onHop = func(f *frame, tap int) bool {
+		if tap == 2 {
+			f.at = f.at.Add(30 * time.Millisecond)
+		}
+		return true
+	}
+	start := l.now
+	for i, op := range []wire.Opcode{wire.RCSendFirst, wire.RCSendMiddle, wire.RCSendLast} {
+		l.now = start + time.Duration(i)*10*time.Microsecond
+		l.a(op, 20+i, size(256))
+		l.carry(3)
+	}
+	l.onHop = nil
+	l.ack(22)
+	l.carry(3)
+	l.exchanges(23, 40)
+	if got := places(l.analyze(t)); got != "delay=3:>switch>b stall=1:>switch>b" {
+		t.Errorf("found %q", got)
+	}
+}

@@ -34,8 +34,9 @@ type Report struct {
 	Rules       []string     `json:"fault_rules,omitzero"`
 	Traces      []*Trace     `json:"-"`
 
-	profile profile
-	remarks []remark
+	profile  profile
+	payloads map[string]payloads // by side
+	remarks  []remark
 }
 
 // Capture describes the file, or the files as a whole.

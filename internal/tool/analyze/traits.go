@@ -136,6 +136,7 @@ func (p profile) noteCM(m *wire.CMMessage) {
 // finishProfile adds what the lanes and the paths have gathered.
 func (a *Analyzer) finishProfile() {
 	p, connected := a.report.profile, map[*path]bool{}
+	a.report.payloads = map[string]payloads{}
 	for _, c := range a.connections {
 		p.note("", &transportTrait, c.lane.transport.String())
 		for i, l := range c.lanes() {
@@ -146,6 +147,8 @@ func (a *Analyzer) finishProfile() {
 			if l.mtu > 0 {
 				p.note(side, &mtuTrait, fmt.Sprint(l.mtu))
 			}
+			sizes := a.report.payloads[side]
+			a.report.payloads[side] = payloads{mtu: max(sizes.mtu, l.mtu), largest: max(sizes.largest, l.largest)}
 			if l.seen {
 				p.note(side, &portTrait, word(l.srcPort >= 0xc000, "49152 or above", fmt.Sprint(l.srcPort)))
 			}
@@ -161,6 +164,18 @@ func (a *Analyzer) finishProfile() {
 			p.note(side, &addressTrait, pa.from())
 		}
 	}
+}
+
+// payloads are the largest path MTU of one side, or 0 if no message shows it, and that side's largest payload.
+type payloads struct{ mtu, largest int }
+
+// exceeds reports whether messages of one packet, which do not show their path MTU, are too long for the other's.
+func (p payloads) exceeds(other payloads) bool {
+	return p.mtu == 0 && other.mtu > 0 && p.largest > other.mtu
+}
+
+func (p payloads) String() string {
+	return word(p.mtu > 0, fmt.Sprint(p.mtu), fmt.Sprint(p.largest, " or more"))
 }
 
 // A Difference is one thing in which a capture differs from a working one.
@@ -181,6 +196,11 @@ func (r *Report) Compare(good *Report) {
 	for key, values := range r.profile {
 		if others := good.profile[key]; others != nil && !maps.Equal(values, others) {
 			r.Differences = append(r.Differences, Difference{key.name, key.side, list(others), list(values), key.harmless, key.effect})
+		}
+	}
+	for side, here := range r.payloads {
+		if there := good.payloads[side]; here.exceeds(there) || there.exceeds(here) {
+			r.Differences = append(r.Differences, Difference{mtuTrait.name, side, there.String(), here.String(), false, mtuTrait.effect})
 		}
 	}
 	order := func(d Difference) string { return fmt.Sprint(d.Harmless, " ", d.Trait, " ", d.Side) }
