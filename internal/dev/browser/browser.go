@@ -15,7 +15,7 @@ const Program = "chromium"
 
 // Start returns the context of a tab, for chromedp. Chromium starts with the tab's first action, and stop ends it.
 func Start(ctx context.Context) (tab context.Context, stop func()) {
-	options := append(chromedp.DefaultExecAllocatorOptions[:], chromedp.ExecPath(Program), chromedp.DisableGPU,
+	options := append(chromedp.DefaultExecAllocatorOptions[:], chromedp.ExecPath(Program), chromedp.DisableGPU, chromedp.Flag("disable-lcd-text", true),
 		chromedp.Flag("disable-component-update", true), chromedp.Flag("disable-quic", true),
 		chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND"), chromedp.WSURLReadTimeout(2*time.Minute))
 	if os.Geteuid() == 0 {

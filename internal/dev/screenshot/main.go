@@ -22,7 +22,7 @@ import (
 )
 
 var (
-	width  = flag.Int64("width", 1500, "of the picture, in pixels")
+	width  = flag.Int64("width", 1560, "of the picture, in pixels")
 	height = flag.Int64("height", 900, "of the picture, in pixels")
 )
 
@@ -43,6 +43,9 @@ func run(ctx context.Context, out string, captures []string) error {
 	}
 	picture, err := pictureOf(ctx, page)
 	if err != nil {
+		return err
+	}
+	if picture, err = shrink(picture); err != nil {
 		return err
 	}
 	return os.WriteFile(out, picture, 0o666)
