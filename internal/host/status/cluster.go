@@ -1,17 +1,20 @@
 package status
 
+import "github.com/softrdma/softrdma/internal/base/diag"
+
 // A Cluster is one "softrdma cluster". Its devices are those of the [Report] that have its process ID.
 type Cluster struct {
-	PID        int      `json:"pid"`
-	Name       string   `json:"name,omitempty"`
-	Command    []string `json:"command"`
-	Seconds    float64  `json:"duration"` // since it started
-	Namespaces bool     `json:"namespaces"`
-	Lossless   bool     `json:"lossless"`
-	Rate       int64    `json:"bits_per_second"` // of each port, or 0 for no limit
-	Latency    float64  `json:"latency"`         // in seconds
-	Nodes      []Node   `json:"nodes"`
-	Faults     []Fault  `json:"faults"`
+	PID        int            `json:"pid"`
+	Name       string         `json:"name,omitempty"`
+	Command    []string       `json:"command"`
+	Seconds    float64        `json:"duration"` // since it started
+	Namespaces bool           `json:"namespaces"`
+	Lossless   bool           `json:"lossless"`
+	Rate       int64          `json:"bits_per_second"` // of each port, or 0 for no limit
+	Latency    float64        `json:"latency"`         // in seconds
+	Nodes      []Node         `json:"nodes"`
+	Faults     []Fault        `json:"faults"`
+	Findings   []diag.Finding `json:"findings,omitempty"` // the errors and warnings of all nodes
 }
 
 // A Node is one host of a cluster.

@@ -40,7 +40,7 @@ type Device struct {
 	CM     CM      `json:"cm"`
 	Port   *Port   `json:"port,omitempty"` // in a cluster
 	Faults []Fault `json:"faults,omitempty"`
-	// Findings holds the errors and warnings of the whole run or cluster, on its first device only.
+	// Findings holds the errors and warnings of a whole run, on its first device only.
 	Findings   []diag.Finding `json:"findings,omitempty"`
 	Supervisor Resources      `json:"supervisor"`
 }

@@ -142,6 +142,11 @@ func TestCheckReports(t *testing.T) {
 			t.Errorf("stat gave %+v", found)
 		}
 	})
+	run("stat of a cluster", func(t *testing.T, u *user) {
+		c := u.cluster("--nodes", "2", "--check")
+		c.succeed(c.on("node2", program+" stale_region__freed; true"))
+		contains(t, c.succeed(c.softrdma("stat", "--in", c.in)), "finding   error: stale-region: node2: ")
+	})
 	run("no traffic", func(t *testing.T, u *user) {
 		contains(t, u.run("sh", "-c", "exec 3<>/dev/infiniband/uverbs0"), "opened the device, and yet the run sent no packet")
 		if out := u.run(program, "fine_on_demand"); out != "" {

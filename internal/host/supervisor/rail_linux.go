@@ -32,8 +32,8 @@ func (c *cluster) layRails(devices int) (err error) {
 		for number := range devices {
 			r := &rail{addr: c.address(i, number), hostName: railName(i, number)}
 			if c.site == nil {
-				r.port, err = c.fabric.Plug("lo", nil, r.addr)
-			} else if r.port, err = c.fabric.Plug(interfaceName(number), nil, r.addr); err == nil {
+				r.port, err = c.fabric.Plug("lo", r.addr)
+			} else if r.port, err = c.fabric.Plug(interfaceName(number), r.addr); err == nil {
 				go r.carryToKernel()
 			}
 			if err != nil {

@@ -25,29 +25,33 @@ func (s *supervisor) status() *status.Report {
 			if d.rail != nil {
 				described.Port = portStatus(d.rail)
 			}
-			if len(report.Devices) == 0 {
-				described.Findings = slices.DeleteFunc(s.log.stream.Findings(), func(f diag.Finding) bool { return f.Severity == diag.Note })
-			}
 			report.Devices = append(report.Devices, described)
 		}
 	}
+	findings := slices.DeleteFunc(s.log.stream.Findings(), func(f diag.Finding) bool { return f.Severity == diag.Note })
 	if c := s.cluster; c != nil {
-		described := status.Cluster{
+		report.Clusters = []status.Cluster{{
 			PID: knownPID, Name: common.In, Command: common.Command, Seconds: common.Seconds, Namespaces: c.site != nil,
-			Lossless: !c.Lossy, Rate: c.Rate, Latency: c.Latency.Seconds(), Faults: s.rules.list(target{}, s.devices()),
-		}
-		for _, h := range s.hosts {
-			n := status.Node{Name: h.name, Alive: !h.dead.Load(), Partition: c.sides[h.index]}
-			for _, d := range h.devices {
-				if n.Alive && d.current() == nil {
-					n.Unplugged = append(n.Unplugged, d.Name)
-				}
-			}
-			described.Nodes = append(described.Nodes, n)
-		}
-		report.Clusters = []status.Cluster{described}
+			Lossless: !c.Lossy, Rate: c.Rate, Latency: c.Latency.Seconds(),
+			Nodes: s.nodeStatus(), Faults: s.rules.list(target{}, s.devices()), Findings: findings,
+		}}
+	} else if len(report.Devices) > 0 {
+		report.Devices[0].Findings = findings
 	}
 	return report
+}
+
+func (s *supervisor) nodeStatus() (nodes []status.Node) {
+	for _, h := range s.hosts {
+		n := status.Node{Name: h.name, Alive: !h.dead.Load(), Partition: s.cluster.sides[h.index]}
+		for _, d := range h.devices {
+			if n.Alive && d.current() == nil {
+				n.Unplugged = append(n.Unplugged, d.Name)
+			}
+		}
+		nodes = append(nodes, n)
+	}
+	return nodes
 }
 
 func portStatus(r *rail) *status.Port {

@@ -16,9 +16,7 @@ func clusterText(c status.Cluster, devices []status.Device) string {
 	fmt.Fprintf(&b, "cluster %s: %d nodes, for %v\n", cmp.Or(text(c.Name), fmt.Sprint(c.PID)), len(c.Nodes), time.Duration(c.Seconds)*time.Second)
 	line(&b, "process", command(c.PID, c.Command))
 	line(&b, "fabric", fabricText(c))
-	for _, f := range c.Faults {
-		line(&b, "fault", faultText(f))
-	}
+	writeFaultsAndFindings(&b, c.Faults, c.Findings)
 	byNode := map[string][]status.Device{}
 	for _, d := range devices {
 		if d.PID == c.PID && d.Port != nil {

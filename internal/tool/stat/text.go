@@ -10,6 +10,7 @@ import (
 	"time"
 	"unicode"
 
+	"github.com/softrdma/softrdma/internal/base/diag"
 	"github.com/softrdma/softrdma/internal/base/printable"
 	"github.com/softrdma/softrdma/internal/host/status"
 )
@@ -61,12 +62,7 @@ func deviceText(d status.Device) string {
 	if d.CMIDs > 0 || d.CM != (status.CM{}) {
 		line(&b, "rdma_cm", cmText(d.CMIDs, d.CM))
 	}
-	for _, f := range d.Faults {
-		line(&b, "fault", faultText(f))
-	}
-	for _, f := range d.Findings {
-		line(&b, "finding", printable.Text(f.Summary()))
-	}
+	writeFaultsAndFindings(&b, d.Faults, d.Findings)
 	if len(d.QPs) > 0 {
 		b.WriteString("\n")
 		writeQPs(&b, d.QPs)
@@ -91,6 +87,15 @@ func portState(d status.Device) string {
 
 func command(pid int, words []string) string {
 	return strings.TrimSuffix(fmt.Sprintf("%d: %s", pid, text(fmt.Sprintf("%.100s", strings.Join(words, " ")))), ": ")
+}
+
+func writeFaultsAndFindings(b *strings.Builder, faults []status.Fault, findings []diag.Finding) {
+	for _, f := range faults {
+		line(b, "fault", faultText(f))
+	}
+	for _, f := range findings {
+		line(b, "finding", printable.Text(f.Summary()))
+	}
 }
 
 func faultText(f status.Fault) string {

@@ -22,8 +22,6 @@ type Config struct {
 	Rate     int64         // of each port in each direction, in bits a second; 0 for no limit
 	Latency  time.Duration // from one port to another, without queues
 	Lossy    bool          // a queue that fills marks packets with ECN, and then drops them
-	MTU      int           // by default [fabric.DefaultMTU]
-	Faults   []string
 	Seed     uint64        // 0 draws one
 	Recorder wire.Recorder // is shown each packet once, and must not call the fabric
 }
@@ -47,10 +45,9 @@ type Fabric struct {
 
 // New returns a fabric with no ports.
 func New(config Config) (*Fabric, error) {
-	config.MTU = cmp.Or(config.MTU, fabric.DefaultMTU)
 	f := &Fabric{config: config, start: time.Now(), stirred: wake.NewSignal(), stopped: make(chan struct{})}
 	c := fabric.Config{
-		Seed: cmp.Or(config.Seed, rand.Uint64()), Faults: config.Faults, Latency: config.Latency, MTU: config.MTU, Rate: config.Rate,
+		Seed: cmp.Or(config.Seed, rand.Uint64()), Latency: config.Latency, MTU: fabric.DefaultMTU, Rate: config.Rate,
 		Queue: fabric.QueueFor(config.Rate), Lossless: !config.Lossy, SlowReaders: true, Recorder: config.Recorder, Epoch: f.start,
 	}
 	if config.Lossy {
@@ -115,13 +112,6 @@ func (f *Fabric) keepTime() {
 		}
 		s.sleep(next, f.stirred)
 	}
-}
-
-// SetFaults replaces the switch's rules, and with none clears them. See [fabric.Switch.SetFaults].
-func (f *Fabric) SetFaults(rules []string) error {
-	now := f.lock()
-	defer f.unlock(now)
-	return f.s.SetFaults(now, rules)
 }
 
 // AddFault adds one rule. The others keep their counts.

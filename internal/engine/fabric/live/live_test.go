@@ -30,7 +30,7 @@ func plug(t testing.TB, config live.Config, count int) (f *live.Fabric, ports []
 	f = must(live.New(config))
 	t.Cleanup(f.Close)
 	for i := range count {
-		ports = append(ports, must(f.Plug("eth0", nil, address(i))))
+		ports = append(ports, must(f.Plug("eth0", address(i))))
 	}
 	return f, ports
 }

@@ -2,7 +2,6 @@ package live
 
 import (
 	"encoding/binary"
-	"net"
 	"net/netip"
 	"sync"
 	"time"
@@ -25,17 +24,17 @@ type Port struct {
 	closed  bool
 }
 
-// Plug adds a port, whose link has the given name, hardware address and IP addresses.
-func (f *Fabric) Plug(name string, mac net.HardwareAddr, addrs ...netip.Addr) (*Port, error) {
+// Plug adds a port, whose link has the given name and address.
+func (f *Fabric) Plug(name string, addr netip.Addr) (*Port, error) {
 	defer f.unlock(f.lock())
 	p := &Port{f: f}
 	p.changed.L = &f.mu
 	var err error
-	if p.port, err = f.s.Plug(addrs, p.notice); err != nil {
+	if p.port, err = f.s.Plug([]netip.Addr{addr}, p.notice); err != nil {
 		return nil, err
 	}
 	// The link names no rate. The switch then shapes the traffic, which a device's pacing cannot do in wall time.
-	p.info = wire.LinkInfo{Name: name, Addrs: p.port.Addrs(), MAC: mac, MTU: f.config.MTU, Window: f.window()}
+	p.info = wire.LinkInfo{Name: name, Addrs: p.port.Addrs(), MTU: fabric.DefaultMTU, Window: f.window()}
 	p.port.Detach(0)
 	f.ports = append(f.ports, p)
 	return p, nil
@@ -85,7 +84,7 @@ func (p *Port) SetDown(down bool) {
 }
 
 // Write sends one IP packet of the host's kernel. It waits while the port is paused or its cable is busy.
-// A packet that cannot go is lost, as on any network. The only error is [net.ErrClosed].
+// A packet that cannot go is lost, as on any network. The only error is [fabric.ErrClosed].
 func (p *Port) Write(packet []byte) (int, error) {
 	for {
 		now := p.f.lock()
@@ -112,7 +111,7 @@ func classOf(packet []byte) fabric.Class {
 	return fabric.Other
 }
 
-// Read waits for one IP packet that another port's Write has sent. The only error is [net.ErrClosed].
+// Read waits for one IP packet that another port's Write has sent. The only error is [fabric.ErrClosed].
 func (p *Port) Read(buffer []byte) (int, error) {
 	for {
 		now := p.f.lock()
