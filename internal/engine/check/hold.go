@@ -50,6 +50,7 @@ type hold struct {
 	thread     uint32
 	qps        []*QP         // those that may have held requests
 	since, due time.Duration // when it began or the thread last waited, and when the requests go anyway
+	delegated  bool          // another thread takes the completions
 	rationing  bool          // the thread is waiting, and some requests are still held
 	fresh      int           // how many more releases need no patience
 	doubts     int           // how many more empty polls release nothing
@@ -102,7 +103,7 @@ func (p *Program) keep(qp *QP, post Post, now time.Duration) {
 		if p.spend(0, now); p.patience/2 < shortestHold && !fresh {
 			return
 		}
-		h = &hold{thread: post.Thread, since: now, due: now + p.patience/2}
+		h = &hold{thread: post.Thread, delegated: post.Delegated, since: now, due: now + p.patience/2}
 		p.holds = append(p.holds, h)
 	}
 	if fresh {
@@ -202,6 +203,21 @@ func (p *Program) end(h *hold) {
 		}
 	}
 	p.holds = slices.DeleteFunc(p.holds, func(other *hold) bool { return other == h })
+}
+
+// HandOver follows the closing of a region. A thread that leaves its completions to another is never seen
+// to wait, and one that tears down may count on its last requests being long done. So the requests of such
+// a thread go. HandOver returns the QPs among them that the program can afford to wait for.
+func (p *Program) HandOver(closing func(thread uint32) bool) (awaited []*QP) {
+	for _, h := range slices.Clone(p.holds) {
+		if h.delegated && closing(h.thread) {
+			if h.fresh > 0 {
+				awaited = append(awaited, h.qps...)
+			}
+			p.end(h)
+		}
+	}
+	return awaited
 }
 
 // Release lets every request go, and reports whether any may have been held.

@@ -60,8 +60,9 @@ type piece struct {
 
 // A Post is what a front end knows of the call that posted a request.
 type Post struct {
-	Stack  *diag.Stack
-	Thread uint32 // the same as in its [Wait]
+	Stack     *diag.Stack
+	Thread    uint32 // the same as in its [Wait]
+	Delegated bool   // the thread never takes completions, and another does
 	// Digest, if Digested, is of the spans' addresses as they were before the call returned.
 	// Otherwise the checker reads the buffer now, which is sound but may be too late to see a change.
 	Digest   uint64
@@ -112,6 +113,9 @@ func (qp *QP) Remove() {
 }
 
 func (qp *QP) name() string { return fmt.Sprintf("QP %#06x", qp.qp.Number()) }
+
+// Finished reports whether all the QP's requests have ended.
+func (qp *QP) Finished() bool { return qp.qp.Unfinished() == 0 }
 
 // trim forgets all but the newest n requests.
 func (qp *QP) trim(n int) {

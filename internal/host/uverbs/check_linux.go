@@ -2,6 +2,7 @@ package uverbs
 
 import (
 	"encoding/binary"
+	"slices"
 	"sync/atomic"
 	"time"
 	"unsafe"
@@ -17,12 +18,13 @@ import (
 
 // What the shim adds to a send ring under --check, in fields that only the kernel would use.
 const (
-	ringStampedAt  = 8 // the index up to which the slots have these:
-	sendDigestAt   = 152
-	sendSiteAt     = 160
-	sendDigestedAt = 164
-	sendWritesAt   = 168
-	sendThreadAt   = 172
+	ringStampedAt   = 8 // the index up to which the slots have these:
+	sendDigestAt    = 152
+	sendSiteAt      = 160
+	sendDigestedAt  = 164
+	sendWritesAt    = 168
+	sendThreadAt    = 172
+	sendDelegatedAt = 180
 )
 
 // An inspector feeds the checker with what the processes of one page do. Without --check it is nil,
@@ -222,7 +224,8 @@ func (in *inspector) posted(qp *qp, r *roce.SendRequest, slot []byte) {
 	if order := binary.NativeEndian; qp.stamped != nil {
 		post = check.Post{
 			Stack: in.stack(order.Uint32(slot[sendSiteAt:])), Thread: order.Uint32(slot[sendThreadAt:]), Writes: order.Uint32(slot[sendWritesAt:]),
-			Digest: order.Uint64(slot[sendDigestAt:]), Digested: order.Uint32(slot[sendDigestedAt:]) != 0,
+			Delegated: order.Uint32(slot[sendDelegatedAt:]) != 0,
+			Digest:    order.Uint64(slot[sendDigestAt:]), Digested: order.Uint32(slot[sendDigestedAt:]) != 0,
 		}
 		in.shared.Holding.Store(1)
 	}
@@ -276,6 +279,31 @@ func (in *inspector) calling(thread uint32) bool {
 	in.device.nic.Lock()
 	defer in.device.nic.Unlock()
 	return !in.page.closed.Load() && in.shared.Calling(thread)
+}
+
+// handOver follows a call that has closed a region. The call lasts until the requests that this has released are
+// polled, so that they take no longer, as their thread sees it, than they would without --check.
+func (in *inspector) handOver(c *call) error {
+	if in == nil {
+		return nil
+	}
+	const longest, step = 250 * time.Millisecond, 200 * time.Microsecond
+	awaited := in.HandOver(in.shared.Calling)
+	unpolled := func(qp *check.QP) bool {
+		for cq := range in.page.cqs.All() {
+			if cq.checked == qp.SendCQ {
+				return !qp.Finished() || cq.live() > 0
+			}
+		}
+		return false
+	}
+	for end := time.Now().Add(longest); slices.ContainsFunc(awaited, unpolled) && time.Now().Before(end); {
+		in.device.nic.SendNow()
+		if err := c.unlocked(func() error { time.Sleep(step); return nil }); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // ReleaseHeld sends the requests that --check is holding back, because a process is about to exit.

@@ -125,7 +125,7 @@ func (c *call) reregMR(in *reregMR, out *reregMRResponse) error {
 }
 
 func (c *call) deregMR(in *handleOnly, _ *none) error {
-	return remove(&c.mrs, "region", in.Handle, func(r *region) error {
+	err := remove(&c.mrs, "region", in.Handle, func(r *region) error {
 		c.page.inspector.closingRegion(c, r)
 		err := r.Close()
 		if err == nil {
@@ -133,6 +133,7 @@ func (c *call) deregMR(in *handleOnly, _ *none) error {
 		}
 		return err
 	})
+	return cmp.Or(err, c.page.inspector.handOver(c))
 }
 
 func writable(access roce.Access) bool { return access&(roce.LocalWrite|roce.WindowBind) != 0 }

@@ -6,7 +6,8 @@
 #include <string.h>
 
 static THREAD uint32_t poster; // this thread's ID, once it has posted
-static THREAD bool has_armed, posted_since_sleep;
+static THREAD bool has_armed, posted_since_sleep, takes_completions;
+static bool someone_takes_completions;
 
 static uint64_t mix(uint64_t sum, uint64_t word) {
     sum = (sum ^ word) * 0x9e3779b97f4a7c15;
@@ -60,6 +61,7 @@ bool stamp(int fd, uint32_t handle) {
             bool sends = slot->wr.opcode < IBV_WR_RDMA_READ || slot->wr.opcode == IBV_WR_SEND_WITH_INV;
             slot->mask = here;
             slot->ack_length = poster;
+            slot->has_rd_atomic = !takes_completions && LOAD(someone_takes_completions);
             slot->last_psn = LOAD(checks->writes);
             slot->first_psn = sends && !(slot->wr.send_flags & IBV_SEND_INLINE) &&
                               slot->dma.num_sge <= room &&
@@ -79,7 +81,13 @@ static void tell_of_wait(unsigned device, bool asleep, uint32_t progress) {
     wake(device * HANDLES); // no QP has this handle
 }
 
+static void note_taker(void) {
+    if (!takes_completions)
+        STORE(someone_takes_completions, takes_completions = true);
+}
+
 void note_idle(uint32_t cq_handle, uint32_t progress) {
+    note_taker();
     if (poster && LOAD(page_of(cq_handle)->checks.holding))
         tell_of_wait(cq_handle / HANDLES % DEVICES, false, progress);
 }
@@ -131,6 +139,7 @@ void note_receives(uint32_t qp_handle, const void *requests) {
 }
 
 void note_cq_event(void *cq) {
+    note_taker();
     uint32_t handle = ((struct ibv_cq *)cq)->handle;
     page_of(handle)->checks.read_at[handle % HANDLES] = site();
 }

@@ -301,6 +301,37 @@ static void region_in_use__send_that_waits(void) {
     CHECK((!fixed || !ibv_destroy_qp(left)) && !ibv_dereg_mr(source));
 }
 
+static _Atomic int completions = -1;
+
+static void *take_completions(void *unused) {
+    CHECK(!ibv_poll_cq(cq, 1, &(struct ibv_wc){0}));
+    for (completions = 0;; completions++)
+        completion();
+    return unused;
+}
+
+static void start_with_a_poller(void) {
+    start();
+    CHECK(!pthread_create(&(pthread_t){0}, NULL, take_completions, NULL));
+    while (completions < 0)
+        usleep(1000);
+}
+
+static void region_in_use__beside_a_poller(void) {
+    start_with_a_poller();
+    CHECK(!post(IBV_WR_RDMA_WRITE, 1, 64));
+    while (fixed && !completions)
+        usleep(1000);
+    CHECK(!ibv_dereg_mr(source));
+}
+
+// Gloo ends so. It is a race, but one that any device wins, and holding the request must not lose it.
+static void fine_last_send_is_done_once_other_regions_are_closed(void) {
+    start_with_a_poller();
+    struct ibv_mr *other = region(0);
+    CHECK(!post(IBV_WR_RDMA_WRITE, 1, 64) && !ibv_dereg_mr(other) && !ibv_dereg_mr(source));
+}
+
 // ---- The two hangs. The test ends a wrong program once it is told of. ----
 
 static void unacked_event__cq(void) {
@@ -428,6 +459,8 @@ int main(int argc, char **argv) {
     RUN(region_in_use__remote_end);
     RUN(region_in_use__after_another_qp_has_gone);
     RUN(region_in_use__send_that_waits);
+    RUN(region_in_use__beside_a_poller);
+    RUN(fine_last_send_is_done_once_other_regions_are_closed);
     RUN(unacked_event__cq);
     RUN(unacked_event__qp);
     RUN(unacked_event__cm);
