@@ -57,7 +57,7 @@ func SleepOn(p Process, inode uint64) Sleep {
 	all, others := sleeps(p)
 	found := false
 	for _, s := range all {
-		if slices.ContainsFunc(s.descriptors(p), func(fd int) bool { return s.leadsTo(fd, pipe, 0) }) {
+		if slices.ContainsFunc(s.descriptors(p), func(fd int) bool { return s.leadsTo(fd, pipe, 0) }) && !s.inBackground() {
 			found = true
 			others--
 		} else if timeout := s.args[3]; s.number == unix.SYS_FUTEX && timeout == 0 {
@@ -71,6 +71,17 @@ func SleepOn(p Process, inode uint64) Sleep {
 		return OneThread
 	}
 	return WholeProcess
+}
+
+// inBackground recognises UCX's thread for asynchronous events. That thread watches the channels of idle
+// interfaces for as long as the process lives, and the program never waits for it.
+func (s *sleep) inBackground() bool {
+	name, _ := os.ReadFile(s.task + "/comm") // a thread that has ended has no name and no maps
+	if string(name) != "async\n" {
+		return false
+	}
+	maps, _ := os.ReadFile(s.task + "/maps")
+	return strings.Contains(string(maps), "/libucs")
 }
 
 // descriptors returns those that a system call waits to read.

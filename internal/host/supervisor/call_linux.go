@@ -48,7 +48,7 @@ func (h *host) dispatch(c *caller, request *shim.Request, fd int) error {
 	case shim.Refresh:
 		return h.sysfs.refresh()
 	case shim.Exec:
-		if line := judgeLaunch(c.process, request.Address, h.space != nil); line != "" {
+		if line := h.judgeLaunch(c.process, request.Address); line != "" {
 			await(h.reportLine(diag.Diagnostic{Kind: diag.Unreachable, Message: line}))
 		}
 		return nil

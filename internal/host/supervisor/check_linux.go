@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"fmt"
 	"os"
+	"path/filepath"
 	"strings"
 	"syscall"
 
@@ -108,10 +109,19 @@ func (c *caller) AwaitAcks(addr uint64, object, cure string, read *diag.Stack) {
 	})
 }
 
+// starting takes note of an MPI job, which may leave the device unopened.
+func (h *host) starting(program string) {
+	if name, _, _ := strings.Cut(filepath.Base(program), "."); name == "mpirun" || name == "mpiexec" {
+		h.ranMPI.Store(true)
+	}
+}
+
 // hintAtSilence tells a user who believes that RDMA was tested, when a library has fallen back to something else.
 func (s *supervisor) hintAtSilence() {
 	var opener *string
+	ranMPI := false
 	for _, h := range s.hosts {
+		ranMPI = ranMPI || h.ranMPI.Load()
 		if name := h.opener.Load(); opener == nil {
 			opener = name
 		}
@@ -133,6 +143,12 @@ func (s *supervisor) hintAtSilence() {
 		s.log.report(diag.Diagnostic{
 			Kind: diag.NoTraffic, Process: *opener,
 			Message: "opened the device, and yet the run sent no packet: if it was meant to use RDMA, it may have fallen back to TCP or shared memory",
+		})
+	} else if ranMPI {
+		s.log.report(diag.Diagnostic{
+			Kind: diag.NoTraffic,
+			Message: "the MPI job never opened the device, and the run sent no packet: Debian's Open MPI uses TCP or shared memory " +
+				"unless it is given --mca pml ucx --mca pml_ucx_tls any --mca pml_ucx_devices any, with UCX_TLS=rc,ud,self",
 		})
 	}
 }

@@ -30,7 +30,7 @@ func (s *supervisor) admit(h *host, program string, client *os.File) (*control.E
 		return nil, err
 	}
 	if file := new(unix.Stat_t); unix.Stat(program, file) == nil {
-		if line := judge(program, program, file, true, h.space != nil); line != "" {
+		if line := h.judge(program, program, file, true); line != "" {
 			h.explain(line)
 		}
 	}

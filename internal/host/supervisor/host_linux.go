@@ -45,6 +45,7 @@ type host struct {
 
 	destroys hang.Destroys
 	opener   atomic.Pointer[string] // the first process that opened a device
+	ranMPI   atomic.Bool
 
 	mu sync.RWMutex // guards what each device holds
 }

@@ -85,7 +85,7 @@ func firstTime(l startup) bool {
 
 // judgeLaunch returns a line about a program that is about to start, if it will not see the device.
 // On a node with namespaces, every program that can load the shim does, and /sys is real.
-func judgeLaunch(p process, addr uint64, namespaces bool) string {
+func (h *host) judgeLaunch(p process, addr uint64) string {
 	described, err := devfile.Load[shim.Launch](&caller{process: p}, addr)
 	if err != nil {
 		return ""
@@ -95,12 +95,13 @@ func judgeLaunch(p process, addr uint64, namespaces bool) string {
 	if path == "" {
 		return ""
 	}
-	preloaded := namespaces || strings.Contains(p.text(described.Preload), "/"+libraryName)
-	return judge(name, path, &status, preloaded, namespaces)
+	return h.judge(name, path, &status, h.space != nil || strings.Contains(p.text(described.Preload), "/"+libraryName))
 }
 
 // judge returns a line about a program the first time that it starts, if it will not see the device.
-func judge(name, path string, status *unix.Stat_t, preloaded, namespaces bool) string {
+func (h *host) judge(name, path string, status *unix.Stat_t, preloaded bool) string {
+	h.starting(name)
+	namespaces := h.space != nil
 	if isSoftrdma(status) || !firstTime(startup{uint64(status.Dev), status.Ino, preloaded}) { //nolint:unconvert // narrower on some architectures
 		return ""
 	}

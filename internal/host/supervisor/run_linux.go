@@ -99,6 +99,7 @@ func Run(config Config) (result Result, err error) {
 		return result, err
 	}
 
+	s.hosts[0].starting(path)
 	if why := unreachable(path); why != "" {
 		await(s.log.report(diag.Diagnostic{Kind: diag.Unreachable, Message: config.Command[0] + " " + why}))
 	}

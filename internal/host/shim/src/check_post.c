@@ -6,7 +6,7 @@
 #include <string.h>
 
 static THREAD uint32_t poster; // this thread's ID, once it has posted
-static THREAD bool has_armed, posted_since_sleep, takes_completions;
+static THREAD bool has_armed, posted_since_wait, takes_completions;
 static bool someone_takes_completions;
 
 static uint64_t mix(uint64_t sum, uint64_t word) {
@@ -46,7 +46,7 @@ bool stamp(int fd, uint32_t handle) {
     uint64_t *address = &checks->send_rings[handle % HANDLES];
     int before = errno;
     poster = syscall(SYS_gettid);
-    posted_since_sleep = true;
+    posted_since_wait = true;
     if (!LOAD(*address))
         call(OP_NOTE, fd, &(struct note){NOTE_FIND_RING, handle}, sizeof(struct note));
     struct rxe_queue_buf *ring = (void *)(LOAD(*address) & ~1ul);
@@ -81,6 +81,11 @@ static void tell_of_wait(unsigned device, bool asleep, uint32_t progress) {
     wake(device * HANDLES); // no QP has this handle
 }
 
+// The thread's latest post may not be held yet, and waiting until it is would cost a turn of the scheduler.
+static bool awaits_hold(struct checks *checks) {
+    return posted_since_wait || (poster && LOAD(checks->holding));
+}
+
 static void note_taker(void) {
     if (!takes_completions)
         STORE(someone_takes_completions, takes_completions = true);
@@ -88,20 +93,21 @@ static void note_taker(void) {
 
 void note_idle(uint32_t cq_handle, uint32_t progress) {
     note_taker();
-    if (poster && LOAD(page_of(cq_handle)->checks.holding))
+    if (awaits_hold(&page_of(cq_handle)->checks))
         tell_of_wait(cq_handle / HANDLES % DEVICES, false, progress);
+    posted_since_wait = false;
 }
 
-// A sleep counts as a wait only in a thread that arms CQs. Its latest post may not be held yet.
+// A sleep counts as a wait only in a thread that arms CQs.
 static void note_sleep(bool sleeps) {
-    if (!sleeps || !poster || !has_armed)
+    if (!sleeps || !has_armed)
         return;
     int before = errno;
     EACH_CHECKS(checks) {
-        if (posted_since_sleep || LOAD(checks->holding))
+        if (awaits_hold(checks))
             tell_of_wait(device, true, LOAD(pages[device]->progress));
     }
-    posted_since_sleep = false;
+    posted_since_wait = false;
     errno = before;
 }
 

@@ -67,7 +67,8 @@ void wake(uint32_t handle) {
 void ring(uint32_t handle) {
     wake(handle);
     thread.empty_polls = 0;
-    if (page_of(handle)->may_yield && !thread.streaming)
+    // Under --check the request is held until the thread waits, so the engine has nothing to do yet.
+    if (page_of(handle)->may_yield && !thread.streaming && !CHECKED(true))
         yield();
     thread.streaming = true;
 }

@@ -398,6 +398,14 @@ static void fine_asleep_while_a_worker_drains(void) {
     CHECK(!pthread_create(&(pthread_t){0}, NULL, drain_late, NULL)), readable(channel->fd, 900);
 }
 
+// This stands in for UCX, by the names of its thread and its library.
+static void fine_watched_by_ucx(void) {
+    arm_late();
+    CHECK(!prctl(PR_SET_NAME, "async"));
+    CHECK(mmap(NULL, 1, PROT_READ, MAP_SHARED, memfd_create("/libucs.so", 0), 0) != MAP_FAILED);
+    readable(channel->fd, 900);
+}
+
 static void fine_channel_disabled_in_epoll(void) {
     int set = (arm_late(), epoll_create1(0));
     struct epoll_event event = {0};
@@ -468,6 +476,7 @@ int main(int argc, char **argv) {
     RUN(missed_wakeup__epoll);
     RUN(missed_wakeup__select);
     RUN(fine_asleep_while_a_worker_drains);
+    RUN(fine_watched_by_ucx);
     RUN(fine_channel_disabled_in_epoll);
     RUN(fine_asleep_on_something_else);
     RUN(notes);
