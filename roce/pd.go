@@ -22,3 +22,6 @@ func (pd *PD) Close() error {
 	}
 	return nil
 }
+
+// Users returns the number of open QPs, SRQs, regions, windows and address handles of the domain.
+func (pd *PD) Users() int { return pd.users }

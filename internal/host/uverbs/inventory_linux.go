@@ -99,7 +99,7 @@ func (d *Device) takeInventory() (all Inventory) {
 	n.mrs.begin()
 	n.srqs.begin()
 
-	sharers := map[*roce.SRQ][]uint32{}
+	sharers := map[*srq][]uint32{}
 	contexts := slices.SortedFunc(maps.Values(d.contexts), func(a, b *Context) int { return cmp.Compare(a.pid, b.pid) })
 	for _, x := range contexts {
 		all.Contexts = append(all.Contexts, Object{Number: n.contexts.of(x), PID: x.pid})
@@ -107,15 +107,14 @@ func (d *Device) takeInventory() (all Inventory) {
 			all.PDs = append(all.PDs, Object{Number: n.pds.of(pd), PID: x.pid, Context: n.contexts.of(x), Users: pd.Users()})
 		}
 		for mr := range x.mrs.All() {
-			pd, length := mr.Extent()
-			all.MRs = append(all.MRs, Object{Number: n.mrs.of(mr), PID: x.pid, PD: n.pds.of(pd), Size: length, Key: mr.Key()})
+			all.MRs = append(all.MRs, Object{Number: n.mrs.of(mr), PID: x.pid, PD: n.pds.of(mr.pd), Size: mr.spec.Length, Key: mr.Key()})
 		}
 	}
 	for page := range d.pages.All() {
 		for cq := range page.cqs.All() {
 			x := cq.context
 			all.CQs = append(all.CQs, Object{
-				Number: n.cqs.of(cq), PID: x.pid, Context: n.contexts.of(x), Users: cq.users, Size: uint64(cq.ring.capacity()),
+				Number: n.cqs.of(cq), PID: x.pid, Context: n.contexts.of(x), Users: cq.users, Size: uint64(cq.size),
 			})
 		}
 		for qp := range page.qps.All() {
@@ -124,14 +123,14 @@ func (d *Device) takeInventory() (all Inventory) {
 				Number: qp.Number(), PID: qp.context.pid, PD: n.pds.of(qp.pd), Transport: qp.Transport(),
 				State: a.State, Port: a.Port, DestQPN: a.DestQPN, SendPSN: a.SendPSN, RecvPSN: a.RecvPSN,
 			})
-			if shared := qp.SRQ(); shared != nil {
-				sharers[shared] = append(sharers[shared], qp.Number())
+			if qp.srq != nil {
+				sharers[qp.srq] = append(sharers[qp.srq], qp.Number())
 			}
 		}
 	}
 	for _, x := range contexts {
 		for s := range x.srqs.All() {
-			all.SRQs = append(all.SRQs, Object{Number: n.srqs.of(s), PID: x.pid, PD: n.pds.of(s.PD()), QPs: sharers[s.SRQ]})
+			all.SRQs = append(all.SRQs, Object{Number: n.srqs.of(s), PID: x.pid, PD: n.pds.of(s.pd), QPs: sharers[s]})
 		}
 	}
 	return all

@@ -28,9 +28,10 @@ type qp struct {
 	migration      uint8  // which means nothing on RoCE, but is kept
 	sendCQ, recvCQ *cq
 	sends          ring
-	epoch, holds   int    // see hold
-	freed          uint32 // the oldest send slot that no completion has covered
-	receives       receiveQueue
+	epoch, holds   int          // see hold
+	freed          uint32       // the oldest send slot that no completion has covered
+	receives       receiveQueue // unless it has an SRQ
+	srq            *srq
 	groups         []netip.Addr
 	toldFull       bool // the user has heard that the send queue was full
 
@@ -89,18 +90,17 @@ func (c *call) createQP(in *createQP, out *createQPResponse) error {
 	}
 	qp := &qp{subject: subject{context: c.Context, user: a.User}, signalAll: a.SignalAll}
 	var errs [5]error
-	var shared *srq
 	qp.caps, errs[4] = a.Caps.grant(c.device.profile, transport, a.HasSRQ)
 	qp.pd, errs[1] = find(&c.pds, "PD", a.PD)
 	qp.sendCQ, errs[2] = c.findCQ(a.SendCQ)
 	qp.recvCQ, errs[3] = c.findCQ(a.RecvCQ)
 	if a.HasSRQ {
-		shared, errs[0] = find(&c.srqs, "SRQ", a.SRQ)
+		qp.srq, errs[0] = find(&c.srqs, "SRQ", a.SRQ)
 	}
 	if err := cmp.Or(errs[:]...); err != nil {
 		return err
 	}
-	if err := qp.open(transport, shared); err != nil {
+	if err := qp.open(transport); err != nil {
 		qp.releaseRings()
 		return err
 	}
@@ -125,7 +125,7 @@ func refuseType(t uint8) error {
 	return refusal.New(errno, "create QP: the device has RC, UC and UD, and not type %d", t)
 }
 
-func (qp *qp) open(transport wire.Transport, shared *srq) (err error) {
+func (qp *qp) open(transport wire.Transport) (err error) {
 	x, caps := qp.context, qp.caps
 	config := roce.QPConfig{
 		Transport: transport, SendDepth: int(roundUp(caps.SendWR)), SendSpans: int(caps.SendSGE), MaxInline: int(caps.Inline),
@@ -133,8 +133,8 @@ func (qp *qp) open(transport wire.Transport, shared *srq) (err error) {
 		OnEvent: qp.raise, OnFailure: qp.failing, OnDeparture: x.page.inspector.departures(qp), Explain: x.explain,
 	}
 	// The rings are made in the order in which the provider maps them: see arena.
-	if shared != nil {
-		config.SRQ = shared.SRQ
+	if qp.srq != nil {
+		config.SRQ = qp.srq.SRQ
 	} else {
 		config.Receives = &qp.receives
 		if qp.receives, err = x.newReceiveQueue(caps.RecvWR, caps.RecvSGE); err != nil {

@@ -53,6 +53,7 @@ func (q *receiveQueue) Take(r *roce.RecvRequest) bool {
 type srq struct {
 	*roce.SRQ
 	subject
+	pd    *roce.PD
 	queue receiveQueue
 }
 
@@ -70,7 +71,7 @@ func (c *call) createSRQ(in *createSRQ, out *createSRQResponse) error {
 	if err = cmp.Or(err, devfile.Doing("create SRQ", room), c.device.checkSRQ("create SRQ", in.Attr)); err != nil {
 		return err
 	}
-	s := &srq{subject: subject{context: c.Context, user: in.User}}
+	s := &srq{subject: subject{context: c.Context, user: in.User}, pd: pd}
 	if s.queue, err = c.newReceiveQueue(in.Attr.Size, max(in.Attr.SGE, 1)); err != nil {
 		return err
 	}

@@ -20,11 +20,11 @@ const (
 	PCIRoot = "sys/devices/pci" + pciDomain + ":00"
 )
 
-// PCIAddress returns the address of the device with a number.
-func PCIAddress(number int) string { return fmt.Sprintf("%s:%02x:00.0", pciDomain, number+1) }
+// pciAddress returns the address of the device with a number.
+func pciAddress(number int) string { return fmt.Sprintf("%s:%02x:00.0", pciDomain, number+1) }
 
 // SysfsHome returns the folder that holds all of the device's files in sysfs.
-func (d *Device) SysfsHome() string { return PCIRoot + "/" + PCIAddress(d.config.Number) }
+func (d *Device) SysfsHome() string { return PCIRoot + "/" + pciAddress(d.config.Number) }
 
 // File returns the name of the device file in /dev/infiniband.
 func (d *Device) File() string { return "uverbs" + strconv.Itoa(d.config.Number) }
@@ -38,7 +38,7 @@ func (d *Device) SysfsLinks() map[string]string {
 	return map[string]string{
 		"sys/class/infiniband/" + d.config.Name:              d.sysDevice(),
 		"sys/class/infiniband_verbs/" + d.File():             d.sysVerbs(),
-		"sys/bus/pci/devices/" + PCIAddress(d.config.Number): home,
+		"sys/bus/pci/devices/" + pciAddress(d.config.Number): home,
 		d.sysDevice() + "/device":                            home,
 		d.sysVerbs() + "/device":                             home,
 	}
@@ -64,7 +64,7 @@ func (d *Device) Sysfs() map[string]string {
 
 		// libibverbs picks the provider by this alias, so the device can have any name.
 		sysHome + "modalias":                  "rdma_device:Nrxe0",
-		sysHome + "uevent":                    "PCI_SLOT_NAME=" + PCIAddress(d.config.Number),
+		sysHome + "uevent":                    "PCI_SLOT_NAME=" + pciAddress(d.config.Number),
 		sysHome + "class":                     "0x020000", // an Ethernet controller
 		sysHome + "numa_node":                 "-1",
 		sysHome + "local_cpus":                cpuMask(),
