@@ -36,7 +36,7 @@ Rates count payload over the last fifth of a second, or with --watch over the la
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error { return o.run(cmd.Context(), cmd.OutOrStdout()) },
 	}
-	cmd.Flags().StringVar(&o.in, "in", "", "show only the cluster or run with this `NAME` or process ID")
+	cmd.Flags().StringVar(&o.in, "in", "", "show only the cluster or run with this `NAME` or process ID (default: the cluster around you, or else all)")
 	cmd.Flags().BoolVar(&o.json, "json", false, "write JSON, one report a line")
 	cmd.Flags().BoolVar(&o.watch, "watch", false, "report every second until interrupted")
 	return cmd

@@ -93,8 +93,14 @@ func requestShepherd(socket, target, path string) (*os.File, *control.Environmen
 }
 
 // Report describes this user's runs and clusters, oldest first. If in is not empty, it describes only the
-// one that in names, as for [Control].
+// one that in names, as for [Control]. Inside a cluster, that cluster is the default: the nodes of
+// another have the same names.
 func Report(in string) (status.Report, error) {
+	if socket := enclosing(); in == "" && socket != "" {
+		if around, _ := identityOf(socket); around.Kind == "cluster" {
+			in = socket
+		}
+	}
 	report := status.Report{Format: status.Format, Devices: []status.Device{}}
 	asked := identities()
 	if in != "" {

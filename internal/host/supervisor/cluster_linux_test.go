@@ -179,6 +179,9 @@ func TestEightClustersAtOnce(t *testing.T) {
 			t.Errorf("clusters that share the machine's network share addresses: %v", addresses)
 		}
 		contains(t, u.refused(u.softrdma("ctl", "heal")), "--in", clusters[7].in)
+		if shown := u.succeed(clusters[7].on("node1", "$SOFTRDMA stat")); strings.Count(shown, "2 nodes") != 1 || !strings.Contains(shown, clusters[7].in) {
+			t.Errorf("stat on a node of cluster %s shows:\n%s", clusters[7].in, shown)
+		}
 		clusters[0].ctl("kill", "node2")
 		clusters[1].ctl("partition", "node2")
 		clusters[2].ctl("fault", "add", "drop")

@@ -65,13 +65,20 @@ func (s *supervisor) announce() error {
 // identities returns those of this user's clusters and runs.
 func identities() (all []identity) {
 	for _, path := range liveFolders() {
-		i := identity{socket: filepath.Join(path, controlSocket)}
-		if text, err := os.ReadFile(filepath.Join(path, identityName)); err == nil && json.Unmarshal(text, &i) == nil {
+		if i, ok := identityOf(filepath.Join(path, controlSocket)); ok {
 			all = append(all, i)
 		}
 	}
 	slices.SortFunc(all, func(a, b identity) int { return cmp.Compare(a.label(), b.label()) })
 	return all
+}
+
+// identityOf reads the identity that lies beside a control socket.
+func identityOf(socket string) (i identity, ok bool) {
+	text, err := os.ReadFile(filepath.Join(filepath.Dir(socket), identityName))
+	i.socket = socket
+	ok = err == nil && json.Unmarshal(text, &i) == nil
+	return i, ok
 }
 
 // enclosing returns the socket of the cluster or run that this process is inside, or "".
