@@ -61,7 +61,8 @@ func TestProfiles(t *testing.T) {
 				args = []string{"--profile", name, "env", "GID=3", program}
 			}
 			for line := range strings.Lines(want) {
-				args = append(args, line[:strings.Index(line, ":")])
+				testCase, _, _ := strings.Cut(line, ":")
+				args = append(args, testCase)
 			}
 			sameLines(t, u.with(t).printed(args...), want)
 		})
@@ -70,6 +71,17 @@ func TestProfiles(t *testing.T) {
 	t.Run("a wrong GID index", func(t *testing.T) {
 		contains(t, u.with(t).run("--profile", "connectx", "env", "GID=3", program, "gid_index_0"),
 			"mixes IPv4 and IPv6: the profile connectx has its RoCEv2 address 127.0.0.1 at index 3", "GID index 0 is probably a mistake: it is RoCE v1")
+	})
+
+	t.Run("a search for the inline limit", func(t *testing.T) {
+		out := u.with(t).run("--profile", "e810", program, "inline_search")
+		if !strings.Contains(out, " 101\n") || strings.Count(out, "max_inline_data") != 1 {
+			t.Errorf("the search must find 101 and draw one line:\n%s", out)
+		}
+	})
+
+	t.Run("changed figures", func(t *testing.T) {
+		sameLines(t, u.with(t).printed("--profile", "rxe,memlock=no", program, "memlock"), "memlock: ok ok ok ok\n")
 	})
 
 	t.Run("sysfs", func(t *testing.T) {

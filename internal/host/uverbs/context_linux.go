@@ -29,7 +29,7 @@ type Context struct {
 	events *devfile.Events // nil until the program asks for it
 	closed bool
 
-	toldOfGID bool
+	toldOfGID, toldOfInline bool
 
 	channels map[devfile.ID]*devfile.Events
 	pds      devfile.Table[roce.PD]

@@ -47,7 +47,8 @@ func (x *Context) findQP(handle uint32) (*qp, error) {
 }
 
 // grant returns what a QP gets when it asks for caps. It is never more than the program could ask for.
-func (caps qpCaps) grant(p *profile.Profile, transport wire.Transport, hasSRQ bool) (qpCaps, error) {
+func (x *Context) grant(caps qpCaps, transport wire.Transport, hasSRQ bool) (qpCaps, error) {
+	p := x.device.profile
 	if hasSRQ {
 		caps.RecvWR, caps.RecvSGE = 0, 0
 	}
@@ -55,8 +56,12 @@ func (caps qpCaps) grant(p *profile.Profile, transport wire.Transport, hasSRQ bo
 	if transport == wire.UD && p.Get(profile.DatagramInline) < p.Get(inline) {
 		inline = profile.DatagramInline
 	}
-	if uint64(caps.Inline) > p.Get(inline) && caps.SendWR == 1 && p.Name() == "" {
-		return caps, syscall.EINVAL // no query gives this limit, so libraries search for it with tiny QPs
+	// No query gives the inline limit, so libraries search for it with tiny QPs. A profile explains the first try.
+	if uint64(caps.Inline) > p.Get(inline) && caps.SendWR == 1 {
+		if p.Name() == "" || x.toldOfInline {
+			return caps, syscall.EINVAL
+		}
+		x.toldOfInline = true
 	}
 	err := cmp.Or(
 		p.AtMost(profile.QueueDepth, "max_send_wr", caps.SendWR),
@@ -90,7 +95,7 @@ func (c *call) createQP(in *createQP, out *createQPResponse) error {
 	}
 	qp := &qp{subject: subject{context: c.Context, user: a.User}, signalAll: a.SignalAll}
 	var errs [5]error
-	qp.caps, errs[4] = a.Caps.grant(c.device.profile, transport, a.HasSRQ)
+	qp.caps, errs[4] = c.grant(a.Caps, transport, a.HasSRQ)
 	qp.pd, errs[1] = find(&c.pds, "PD", a.PD)
 	qp.sendCQ, errs[2] = c.findCQ(a.SendCQ)
 	qp.recvCQ, errs[3] = c.findCQ(a.RecvCQ)

@@ -28,6 +28,14 @@ static void features(void) {
     perform(request(IBV_WR_ATOMIC_FETCH_AND_ADD, 8));
 }
 
+static void inline_search(void) {
+    make(&a);
+    struct ibv_qp_init_attr init = {.send_cq = a.cq, .recv_cq = a.cq, .qp_type = IBV_QPT_RC, .cap = {1, 1, 1, 1, 110}};
+    while (!ibv_create_qp(pd, &init))
+        init.cap.max_inline_data--;
+    SAY("%d", init.cap.max_inline_data);
+}
+
 static void memlock(void) {
     char *memory = map(2 * SIZE, PROT_READ | PROT_WRITE);
     DO(setrlimit(RLIMIT_MEMLOCK, &(struct rlimit){SIZE, SIZE}));
@@ -148,7 +156,7 @@ int main(int argc, char **argv) {
         CASE(identity), CASE(largest_objects), CASE(features), CASE(memlock), CASE(memlock_follows_reregistration),
         CASE(privileged_qkey), CASE(slots), CASE(slots_of_an_extended_qp), CASE(purging),
         CASE(reset_after_reregistration), CASE(purged_completions_take_no_room), CASE(junk), CASE(long_datagram), CASE(short_receive),
-        CASE(doubtful_values), CASE(gid_index_0),
+        CASE(doubtful_values), CASE(gid_index_0), CASE(inline_search),
         {0},
     };
     return run_cases(cases, argv + 1);
