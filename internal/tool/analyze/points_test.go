@@ -249,10 +249,10 @@ func TestMergedEndsMatchTheSwitch(t *testing.T) {
 		r := emulate(t, seed, random, workload{faults: []string{"drop=1%"}})
 		merged := merge(r.atHost[0], r.atHost[1].clock(pick(random, 0, 0, 300*time.Millisecond), 0)).withoutComments()
 		defer keepIfFailed(t, merged)
-		found, real := counts(merged.analyze(t), 0), counts(r.atSwitch.withoutComments().analyze(t), 0)
-		got, want = got+found[analyze.TimeoutRetransmit], want+real[analyze.TimeoutRetransmit]
-		if found[analyze.TimeoutRetransmit] > real[analyze.TimeoutRetransmit]+2 {
-			t.Errorf("%v, want %v", found, real)
+		found, happened := counts(merged.analyze(t), 0), counts(r.atSwitch.withoutComments().analyze(t), 0)
+		got, want = got+found[analyze.TimeoutRetransmit], want+happened[analyze.TimeoutRetransmit]
+		if found[analyze.TimeoutRetransmit] > happened[analyze.TimeoutRetransmit]+2 {
+			t.Errorf("%v, want %v", found, happened)
 		}
 	})
 	t.Logf("%d timeouts, and %d at the switch", got, want)
@@ -284,7 +284,7 @@ func TestAConnectionSeenFromAfarIsNotSlow(t *testing.T) {
 	for i := range 6 {
 		others.rounds(i, 100_000*(i+1), 0)
 	}
-	server := merge(l.taps[2], others.tape.from(netip.MustParseAddr("198.18.0.3")))
+	server := merge(l.taps[2], others.from(netip.MustParseAddr("198.18.0.3")))
 	if got := kinds(analyzeAll(t, input("client", l.taps[0].file()), input("server", server.file()))); got != "" {
 		t.Errorf("two files: %q", got)
 	}

@@ -1,6 +1,7 @@
 package render
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 
@@ -53,13 +54,8 @@ func (l *PacketList) addJSON(p *analyze.Line) {
 	j := jsonPacket{
 		Frame: p.Frame, File: p.File, FileFrame: p.FileFrame, Points: p.Points, Time: analyze.Seconds(p.Time), Connection: p.Connection,
 		From: l.name(p.Src), To: l.name(p.Dst), Opcode: p.Opcode.String(), QP: p.DestQP, PSN: uint32(p.PSN), AckReq: p.AckReq,
-		Bytes: p.PayloadLen, SrcPort: p.SrcPort, DSCP: p.DSCP(), ECN: p.ECN(), ICRC: "invalid",
+		Bytes: p.PayloadLen, SrcPort: p.SrcPort, DSCP: p.DSCP(), ECN: p.ECN(), ICRC: cmp.Or(verdicts[p.ICRC], "invalid"),
 		Mark: p.Mark.String(), Missing: p.Missing, Comment: analyze.Printable(p.Comment),
-	}
-	if p.ICRC == dissect.Valid {
-		j.ICRC = "valid"
-	} else if p.ICRC == dissect.Unchecked {
-		j.ICRC = "unchecked"
 	}
 	if p.HasPosition {
 		j.Position = &p.Position
@@ -93,3 +89,5 @@ func (j *jsonPacket) addHeaders(h *wire.Headers) {
 		j.Invalidate = &h.IETH
 	}
 }
+
+var verdicts = map[dissect.Check]string{dissect.Valid: "valid", dissect.Unchecked: "unchecked"}
