@@ -175,6 +175,15 @@ var answerCases = []Case{{
 		alive(t, qp, 1)
 	},
 }, {
+	Name: "responder/flush/whole-region",
+	Rule: "A FLUSH that selects its key's whole region is answered, whatever address and length its RETH has.",
+	Run: func(t *T) {
+		b := t.Region(8, RegionConfig{Access: FullAccess | verbs.FlushGlobal})
+		qp := t.RC(mayFlush)
+		qp.Inject(flush(0, verbs.Remote{Key: b.Remote().Key}, 64).With("whole region", func(p *wire.Packet) { p.FETH.Selectivity = 1 }))
+		qp.Expect(Response(0, nil))
+	},
+}, {
 	Name: "responder/flush/no-right",
 	Rule: "A FLUSH needs the right to flush on its own key.",
 	Run: func(t *T) {
