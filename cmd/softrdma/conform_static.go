@@ -58,6 +58,9 @@ func (o *conformOptions) openStatic(cmd *cobra.Command) (*conformance.Target, fi
 			return nil, nil, fmt.Errorf("a static target needs --%s: give --qpn, --psn, --rkey, --va, --length and --remote-qpn as the device has them", name)
 		}
 	}
+	if qp.Driver == "rxe" && o.lab.kernel == "" {
+		return nil, nil, errors.New("rxe's known deviations depend on its kernel: give --driver rxe with --kernel, such as --kernel 6.12")
+	}
 	if qp.Addr, qp.Kernel = addr.Unmap(), o.lab.kernel; o.static.reset != "" {
 		qp.Reset = func(ctx context.Context) error { return runReset(ctx, o.static.reset, cmd.ErrOrStderr()) }
 	}

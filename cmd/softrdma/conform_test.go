@@ -89,7 +89,10 @@ func TestConformBadUsage(t *testing.T) {
 		"conform --target self --reset true":         "--reset does not apply",
 		"conform --target static:host":               "IP address",
 		"conform --target static:127.0.0.1 --qpn 17": "needs --rkey",
-		"agent --tap tap0":                           "add --soft",
+
+		"conform --target static:127.0.0.1 --qpn 2 --remote-qpn 2 --rkey 1 --length 64 --driver rxe": "with --kernel",
+
+		"agent --tap tap0": "add --soft",
 	} {
 		invoke(t, strings.Fields(line)...).want(t, 2, text)
 	}

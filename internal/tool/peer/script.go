@@ -13,13 +13,15 @@ import (
 
 const maxScript = 4 << 20
 
+var lineEnds = strings.NewReplacer("\r\n", "\n", "\r", "\n")
+
 // ParseScript reads a file of requests, one on each line.
 func (c *Config) ParseScript(file io.Reader) (requests []*Request, err error) {
 	text, err := saved.Text(file, maxScript)
 	if err != nil {
 		return nil, err
 	}
-	for i, line := range strings.Split(string(text), "\n") {
+	for i, line := range strings.Split(lineEnds.Replace(string(text)), "\n") {
 		r, err := c.Parse(line)
 		if err != nil {
 			return nil, fmt.Errorf("line %d: %w", i+1, err)
