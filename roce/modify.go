@@ -93,7 +93,7 @@ func (a *QPAttr) review(t wire.Transport, from State, mask AttrMask) ([]doubt, e
 		return nil, refusal.Invalid("%v does not take %v: leave that out", t, extra&^attrsOf(t))
 	case extra != 0:
 		return nil, refusal.Invalid("the transition from %v does not take %v: leave that out", from, extra)
-	case mask&AttrCurrentState != 0 && a.CurrentState != from && !(from.hasSent() && a.CurrentState.hasSent()):
+	case mask&AttrCurrentState != 0 && a.CurrentState != from && (!from.hasSent() || !a.CurrentState.hasSent()):
 		return nil, wrongCurrentState(a.CurrentState, from)
 	case mask&AttrMTU != 0 && (a.MTU < wire.MinMTU || a.MTU > wire.MaxMTU || bits.OnesCount(uint(a.MTU)) != 1):
 		return nil, refusal.Invalid("PATH_MTU is %d: it must be 256, 512, 1024, 2048 or 4096", a.MTU)

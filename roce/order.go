@@ -21,13 +21,13 @@ type newcomers struct {
 }
 
 // sortIn moves the item that has just joined a line to its place among the newcomers.
-func sortIn[T interface{ compare(T) int }](line *ring.Ring[T], n *newcomers, now time.Duration) {
+func sortIn[T any](line *ring.Ring[T], n *newcomers, now time.Duration, compare func(a, b T) int) {
 	last := line.Tail() - 1
 	if n.at != now || n.to != last {
 		n.from, n.at = last, now
 	}
 	n.to = line.Tail()
-	for i := last; i > max(n.from, line.Head()) && (*line.At(i)).compare(*line.At(i - 1)) < 0; i-- {
+	for i := last; i > max(n.from, line.Head()) && compare(*line.At(i), *line.At(i - 1)) < 0; i-- {
 		*line.At(i), *line.At(i - 1) = *line.At(i - 1), *line.At(i)
 	}
 }

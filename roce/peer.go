@@ -82,13 +82,13 @@ func (r *requester) leavePeer() {
 func (p *peer) enqueue(qp *QP) {
 	d := p.device
 	if qp.waitsAt, *p.line.Push() = p, qp; d.stable {
-		sortIn(&p.line, &p.newcomers, d.now)
+		sortIn(&p.line, &p.newcomers, d.now, (*QP).compare)
 	}
 	if p.state != peerIdle {
 		return
 	}
 	if p.state, *d.requesters.Push() = peerReady, p; d.stable {
-		sortIn(&d.requesters, &d.newcomers, d.now)
+		sortIn(&d.requesters, &d.newcomers, d.now, (*peer).compare)
 	}
 }
 
