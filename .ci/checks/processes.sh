@@ -1,6 +1,7 @@
 # Correct programs, real applications, limits and a container, under "softrdma run".
 # packages: musl-tools fio socat g++ libgloo-dev libopenmpi-dev podman runc
-beside+=(parity real_apps limits container)
+beside+=(parity real_apps container)
+alone+=(limits) # its script gives 2,000 round trips 9 s
 
 check_parity() {
   local parity libraries

@@ -87,9 +87,14 @@ const (
 // The device numbers that the shim reports for them. It adds a verbs device's number to VerbsMinor,
 // and takes that number from the size of the file or the descriptor, modulo [Devices].
 const (
-	VerbsMajor, VerbsMinor = 231, 192
-	DevCM                  = "10:58"
+	VerbsMajor = 231
+	VerbsMinor = 192
+	CMMajor    = 10
+	CMMinor    = 58
 )
 
 // SocketName is the socket in the run's folder that takes requests.
 const SocketName = "shim"
+
+// NetlinkSocket is the socket in the host's folder that stands in for RDMA netlink. See src/netlink.c.
+const NetlinkSocket = "nl"

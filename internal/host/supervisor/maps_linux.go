@@ -48,7 +48,7 @@ func (p process) CheckMapped(addr, length uint64, write bool) error {
 		switch {
 		case addr < m.start || addr >= m.end:
 			return refusal.New(syscall.EFAULT, "address %#x is not mapped", addr)
-		case !m.readable && !(write && m.writable):
+		case !m.readable && (!write || !m.writable):
 			return refusal.New(syscall.EFAULT, "address %#x is not readable", addr)
 		case write && !m.writable:
 			return refusal.New(syscall.EFAULT, "address %#x is read-only, and the access flags allow writing", addr)

@@ -14,7 +14,7 @@ import (
 const rtMin = syscall.Signal(34)
 
 // rtMinPipe is the descriptor to which the handler, which is in assembly, writes a byte for each signal.
-var rtMinPipe int64
+var rtMinPipe int64 //nolint:unused // the assembly reads it
 
 // rtMinHandler returns the handler's address.
 func rtMinHandler() uintptr

@@ -45,7 +45,7 @@ func (s *sysfs) showCommon() error {
 		s.write(map[string]string{
 			"sys/class/infiniband_verbs/abi_version": "6",
 			"sys/class/misc/rdma_cm/abi_version":     fmt.Sprint(ucma.ABIVersion),
-			"sys/class/misc/rdma_cm/dev":             shim.DevCM,
+			"sys/class/misc/rdma_cm/dev":             fmt.Sprintf("%d:%d", shim.CMMajor, shim.CMMinor),
 		}),
 		os.MkdirAll(s.folder.join("sys/class/infiniband"), 0o755), // even with no device plugged in
 		os.MkdirAll(s.folder.join(uverbs.PCIRoot), 0o755),

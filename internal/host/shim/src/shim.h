@@ -154,6 +154,7 @@ size_t peek(long thread, void *to, uintptr_t from, size_t length);
 void watch_memory(unsigned device);
 long watched_syscall(long number, long a, long b, long c, long d, long e, long f);
 bool stamp(int fd, uint32_t qp_handle);
+uint32_t note_posting(bool *delegated);
 void note_calling(bool calling);
 void note_idle(uint32_t cq_handle, uint32_t progress);
 void note_arming(uint32_t cq_handle);

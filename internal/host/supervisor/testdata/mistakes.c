@@ -218,6 +218,14 @@ static void buffer_reused__late_in_an_event_loop(void) {
     }
 }
 
+static void buffer_reused__just_before_exit(void) {
+    start();
+    CHECK(!post(IBV_WR_RDMA_WRITE, 1, 64));
+    if (fixed)
+        completion();
+    bytes(source)[0]++, _exit(0);
+}
+
 static _Atomic int rounds;
 
 static void *post_and_poll(void *qp) {
@@ -459,6 +467,7 @@ int main(int argc, char **argv) {
     RUN(buffer_reused__second_sge_of_an_extended_post);
     RUN(buffer_reused__after_an_empty_poll);
     RUN(buffer_reused__late_in_an_event_loop);
+    RUN(buffer_reused__just_before_exit);
     RUN(buffer_reused__beside_a_busy_thread);
     RUN(fine_reused_once_seen_at_the_peer);
     RUN(fine_one_buffer_for_both_ways);
