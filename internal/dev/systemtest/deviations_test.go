@@ -45,7 +45,6 @@ var rxeDeviations = []deviation{
 	{"verbs", "TestDrainingAndResuming", varies,
 		"req_check_sq_drain_done counts a SEND that waits out an RNR NAK as not begun, and nothing restarts the queue on the return to RTS"},
 	{"verbs", "TestAQKeyWithItsTopBitSetStandsForTheSendersOwn", silence, "init_req_packet sends a request's Q_Key as it is"},
-	{"verbs", "TestADatagramNeedsRoomForItsGRH", silence, "rxe_receiver drops a datagram that is too long, and keeps the receive"},
 	{"verbs", "TestAnAccessErrorRaisesAnEvent", silence, "rxe_receiver raises no event when it breaks a QP"},
 	{"verbs", "TestALateReceiveIsFlushed", silence, "a receive is posted with no system call, so nothing wakes rxe_receiver to flush it"},
 	{"systemtest", "TestPairing/lossy/engine_to_peer/UC_write", silence,
