@@ -36,6 +36,7 @@ except ImportError:  # its name in older releases, such as 44
 Mask, Opcode, SendFlag, Type = enums.ibv_qp_attr_mask, enums.ibv_wr_opcode, enums.ibv_send_flags, enums.ibv_qp_type
 
 PORT, DEPTH, SPANS, INLINE, ROCE_V2 = 1, 64, 3, 48, 2
+MAX_GIDS = 1024  # the kernel's reply must be shorter than 64 KiB
 
 # pyverbs cannot look for an event without blocking, so "events" and "solicited" are missing.
 ABILITIES = [
@@ -112,7 +113,7 @@ class PyverbsDriver(Driver):
     def __init__(self, name: str) -> None:
         self.context = Context(name=name or get_device_list()[0].name.decode())
         self.gids: dict[str, int] = {}
-        for entry in self.context.query_gid_table(self.context.query_port(PORT).gid_tbl_len * 2):
+        for entry in self.context.query_gid_table(MAX_GIDS):
             if entry.port_num == PORT and entry.gid_type == ROCE_V2:
                 ip = ipaddress.IPv6Address(self.context.query_gid(PORT, entry.gid_index).gid)
                 self.gids[str(ip.ipv4_mapped or ip)] = entry.gid_index
