@@ -30,8 +30,8 @@ func (r *responder) executeAnswered(p *wire.Packet) rejection {
 		return invalidRequest("it must have no payload")
 	}
 	m := &qp.device.model
-	if feature := m.missing(p.Opcode); feature != "" {
-		return invalidRequest("%v", m.lacks(feature))
+	if feature := missing(m, p.Opcode); feature != "" {
+		return invalidRequest("%v", m.Lacks(feature))
 	}
 	if m.NoDepthDeniesAccess && qp.attr.PeerReadDepth == 0 && p.Opcode.Has(wire.IsRead|wire.IsAtomic) {
 		return accessDenied("the QP takes no READs and atomics: its MAX_DEST_RD_ATOMIC is 0")

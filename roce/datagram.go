@@ -97,7 +97,7 @@ func (qp *QP) AttachMulticast(group netip.Addr) (added bool, err error) {
 	members, m := d.groups[group], &d.model
 	switch {
 	case m.Groups == 0:
-		return false, fmt.Errorf("attach QP %#06x to %v: %w", qp.number, group, m.lacks("multicast"))
+		return false, fmt.Errorf("attach QP %#06x to %v: %w", qp.number, group, m.Lacks("multicast"))
 	case qp.closed || qp.config.Transport != wire.UD:
 		return false, refusal.Invalid("attach QP %#06x to %v: only an open UD QP can receive multicast", qp.number, group)
 	case !group.IsMulticast():

@@ -7,6 +7,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/softrdma/softrdma/internal/base/adapter"
+	"github.com/softrdma/softrdma/internal/base/inside"
 	"github.com/softrdma/softrdma/internal/base/refusal"
 	"github.com/softrdma/softrdma/internal/base/ring"
 	"github.com/softrdma/softrdma/internal/base/timers"
@@ -17,8 +19,6 @@ import (
 type Config struct {
 	// Link gives the device its addresses, MTU, window and source port.
 	Link wire.LinkInfo
-	// Model gives the device its limits and habits. Nil means [DefaultModel].
-	Model *Model
 	// Random is the source of keys and QP numbers.
 	Random func() uint64
 	// Management takes each valid packet for QP 1, which is valid only during
@@ -26,8 +26,8 @@ type Config struct {
 	Management func(now time.Duration, p *wire.Packet)
 	// Diagnose returns what is known about why a peer does not answer, or "".
 	Diagnose func(peer netip.Addr) string
-	// Expect learns of each path that a QP is given, before the peer has reason to send on it.
-	Expect func(local, peer netip.Addr)
+
+	configDoor
 }
 
 // defaultWindow serves a link that names no window.
@@ -35,8 +35,9 @@ const defaultWindow = 1 << 20
 
 // A Device is the transport of one port.
 type Device struct {
+	deviceDoor
 	config   Config
-	model    Model
+	model    adapter.Model
 	addrs    []netip.Addr
 	mtu      int
 	now      time.Duration // as last given
@@ -71,7 +72,7 @@ type Device struct {
 	batch   batch
 
 	// Scratch space, here so that nothing is allocated for a packet.
-	verdict    Verdict
+	verdict    verdict
 	in, out    wire.Packet
 	completion Completion
 	trimmed    SendRequest
@@ -82,10 +83,7 @@ type Device struct {
 
 // NewDevice returns a device with no objects.
 func NewDevice(config Config) (*Device, error) {
-	model := cmp.Or(config.Model, DefaultModel())
-	if err := model.check(); err != nil {
-		return nil, err
-	}
+	model := cmp.Or(inside.Of(&config).Model, defaultModel())
 	config.Link.MTU = min(config.Link.MTU, model.MTU+wire.MaxOverhead)
 	d := &Device{
 		config: config,
@@ -105,7 +103,7 @@ func NewDevice(config Config) (*Device, error) {
 	case config.Random == nil:
 		return nil, refusal.Invalid("the device has no source of random numbers")
 	}
-	d.unlimited.device = d
+	d.deviceDoor, d.unlimited.device = inside.New(deviceInside{d}), d
 	_, d.stable = config.Link.Scheduler.(stableScheduler)
 	if d.budget.limit <= 0 {
 		d.budget.limit = defaultWindow

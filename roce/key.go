@@ -50,8 +50,8 @@ func (pd *PD) addGrant(g *grant, chosen *uint32) error {
 	}
 	var err error
 	if g.window == 0 {
-		err = d.model.room("regions", len(d.keys)-d.windows, d.model.Regions)
-	} else if err = d.model.room("windows", d.windows, d.model.Windows); err == nil {
+		err = d.model.Room("regions", len(d.keys)-d.windows, d.model.Regions)
+	} else if err = d.model.Room("windows", d.windows, d.model.Windows); err == nil {
 		d.windows++
 	}
 	if err != nil {

@@ -4,7 +4,7 @@ import (
 	"fmt"
 )
 
-// The limits of a device with the default [Model]. A later release may raise all but MaxMessage, which is the protocol's.
+// The limits of a device. A later release may raise all but MaxMessage, which is the protocol's.
 const (
 	MaxQPs        = 1 << 18
 	MaxKeys       = 1 << 20 // regions and windows together

@@ -85,7 +85,7 @@ func (r *responder) placeSend(data []byte) rejection {
 		pd = srq.pd
 	}
 	extents, problem := pd.locate(r.receive.Spans, r.offset, n, LocalWrite)
-	if problem != "" && r.qp.config.Lenient {
+	if problem != "" && r.qp.extras.Lenient {
 		extents, problem = r.locateTrimmed(pd, n, problem)
 	}
 	if problem != "" {

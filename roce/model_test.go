@@ -5,14 +5,18 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/softrdma/softrdma/internal/base/adapter"
+	"github.com/softrdma/softrdma/internal/base/inside"
 	"github.com/softrdma/softrdma/roce"
 	"github.com/softrdma/softrdma/wire"
 )
 
-func modelPair(t *testing.T, change func(*roce.Model), tune func(*roce.QPAttr)) (a, b *side) {
+func modelPair(t *testing.T, change func(*adapter.Model), tune func(*roce.QPAttr)) (a, b *side) {
 	addrA, addrB := netip.MustParseAddr("198.18.0.1"), netip.MustParseAddr("198.18.0.2")
-	config := roce.Config{Link: wire.LinkInfo{MTU: 4200}, Model: roce.DefaultModel()}
-	change(config.Model)
+	config := roce.Config{Link: wire.LinkInfo{MTU: 4200}}
+	model := inside.Of(newSideWith(t, addrA, config).device).Model()
+	change(&model)
+	inside.Of(&config).Model = &model
 	a, b = newSideWith(t, addrA, config), newSideWith(t, addrB, config)
 	a.tune, b.tune = tune, tune
 	a.connect(b, addrB)
@@ -31,12 +35,12 @@ func psns(t *testing.T, packets [][]byte) (found []wire.PSN) {
 
 func TestAModelSaysWhichPacketsAreAcknowledged(t *testing.T) {
 	for name, c := range map[string]struct {
-		change func(*roce.Model)
+		change func(*adapter.Model)
 		want   []wire.PSN
 	}{
-		"coalesced": {func(m *roce.Model) { m.AckInterval = 4 }, []wire.PSN{9}},
-		"each":      {func(m *roce.Model) { m.AckInterval, m.AcksEach = 4, true }, []wire.PSN{3, 7, 9}},
-		"rarely":    {func(m *roce.Model) { m.AckInterval, m.AcksEach = 256, true }, []wire.PSN{9}},
+		"coalesced": {func(m *adapter.Model) { m.AckInterval = 4 }, []wire.PSN{9}},
+		"each":      {func(m *adapter.Model) { m.AckInterval, m.AcksEach = 4, true }, []wire.PSN{3, 7, 9}},
+		"rarely":    {func(m *adapter.Model) { m.AckInterval, m.AcksEach = 256, true }, []wire.PSN{9}},
 	} {
 		a, b := modelPair(t, c.change, nil)
 		a.post(roce.RequestWrite, b, 0, 10*4096)
@@ -49,7 +53,7 @@ func TestAModelSaysWhichPacketsAreAcknowledged(t *testing.T) {
 
 func TestAModelMayAcknowledgeOnlyWhenAsked(t *testing.T) {
 	for _, only := range []bool{false, true} {
-		a, b := modelPair(t, func(m *roce.Model) { m.AcksOnlyWhenAsked = only }, nil)
+		a, b := modelPair(t, func(m *adapter.Model) { m.AcksOnlyWhenAsked = only }, nil)
 		a.post(roce.RequestWrite, b, 0, 8)
 		var p wire.Packet
 		ok(t, p.Decode(a.device.Transmit(0)[0]))
@@ -64,7 +68,7 @@ func TestAModelMayAcknowledgeOnlyWhenAsked(t *testing.T) {
 
 func TestAModelMayRoundTheRequestersDepth(t *testing.T) {
 	for rounds, want := range map[bool]int{false: 3, true: 4} {
-		a, b := modelPair(t, func(m *roce.Model) { m.RoundsReadDepth = rounds }, func(attr *roce.QPAttr) { attr.ReadDepth = 3 })
+		a, b := modelPair(t, func(m *adapter.Model) { m.RoundsReadDepth = rounds }, func(attr *roce.QPAttr) { attr.ReadDepth = 3 })
 		for range 6 {
 			a.post(roce.RequestRead, b, 0, 8)
 		}
@@ -76,7 +80,7 @@ func TestAModelMayRoundTheRequestersDepth(t *testing.T) {
 
 func TestAModelMayCallAReadWithoutDepthAnAccessError(t *testing.T) {
 	for denies, want := range map[bool]roce.Status{false: roce.RemoteInvalidRequest, true: roce.RemoteAccessError} {
-		a, b := modelPair(t, func(m *roce.Model) { m.NoDepthDeniesAccess = denies }, func(attr *roce.QPAttr) { attr.PeerReadDepth = 0 })
+		a, b := modelPair(t, func(m *adapter.Model) { m.NoDepthDeniesAccess = denies }, func(attr *roce.QPAttr) { attr.PeerReadDepth = 0 })
 		a.post(roce.RequestRead, b, 0, 8)
 		run(a, b)
 		a.ended(want)

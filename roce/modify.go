@@ -6,6 +6,7 @@ import (
 	"math/bits"
 	"syscall"
 
+	"github.com/softrdma/softrdma/internal/base/inside"
 	"github.com/softrdma/softrdma/internal/base/refusal"
 	"github.com/softrdma/softrdma/wire"
 )
@@ -59,7 +60,7 @@ func (qp *QP) check(a, next *QPAttr, mask AttrMask) (doubts []doubt, err error) 
 	}
 	doubts = append(doubts, d.doubts(a, mask)...)
 	for _, found := range doubts {
-		if !qp.config.Lenient || found.effect == refused {
+		if !qp.extras.Lenient || found.effect == refused {
 			return nil, found.fault
 		}
 	}
@@ -120,8 +121,8 @@ func (d *Device) checkValues(a *QPAttr, mask AttrMask) (err error) {
 		return refusal.Invalid("PORT is %d: the device has only port 1", a.Port)
 	}
 	return cmp.Or(
-		d.model.atMost("MAX_QP_RD_ATOMIC", int(a.ReadDepth), d.model.ReadDepth),
-		d.model.atMost("MAX_DEST_RD_ATOMIC", int(a.PeerReadDepth), d.model.PeerReadDepth),
+		d.model.AtMost("MAX_QP_RD_ATOMIC", int(a.ReadDepth), d.model.ReadDepth),
+		d.model.AtMost("MAX_DEST_RD_ATOMIC", int(a.PeerReadDepth), d.model.PeerReadDepth),
 	)
 }
 
@@ -166,7 +167,7 @@ func (qp *QP) apply(mask AttrMask) {
 		if qp.ip.TrafficClass&wire.ECNCongested == 0 {
 			qp.ip.TrafficClass |= wire.ECNCapable
 		}
-		if expect := qp.device.config.Expect; expect != nil && !qp.device.Owns(qp.ip.Dst) {
+		if expect := inside.Of(&qp.device.config).Expect; expect != nil && !qp.device.Owns(qp.ip.Dst) {
 			expect(qp.ip.Src, qp.ip.Dst)
 		}
 	}

@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/softrdma/softrdma/internal/base/inside"
 	"github.com/softrdma/softrdma/roce"
 	"github.com/softrdma/softrdma/wire"
 )
@@ -95,12 +96,14 @@ func newSideWith(t *testing.T, addr netip.Addr, config roce.Config) *side {
 
 // newQP makes another QP the side's own.
 func (s *side) newQP() {
-	var err error
-	s.qp, err = s.pd.CreateQP(roce.QPConfig{
-		SendDepth: 8, SendSpans: 2, SignalAll: true, Lenient: s.lenient, SendSink: s, RecvSink: s, Receives: s,
+	config := roce.QPConfig{
+		SendDepth: 8, SendSpans: 2, SignalAll: true, SendSink: s, RecvSink: s, Receives: s,
 		OnEvent: func(e roce.EventKind) { s.events = append(s.events, e) },
 		Explain: func(text string) { s.explained = append(s.explained, text) },
-	})
+	}
+	inside.Of(&config).Lenient = s.lenient
+	var err error
+	s.qp, err = s.pd.CreateQP(config)
 	ok(s.t, err)
 }
 

@@ -24,7 +24,7 @@ type wqe struct {
 // PostSend copies a request into the send queue. Keys are checked later, when its turn comes.
 func (qp *QP) PostSend(r *SendRequest) error {
 	c := &qp.config
-	if c.Lenient && (r.Op == RequestFetchAdd || r.Op == RequestCompareSwap) && totalLength(r.Spans) > atomicLen {
+	if qp.extras.Lenient && (r.Op == RequestFetchAdd || r.Op == RequestCompareSwap) && totalLength(r.Spans) > atomicLen {
 		r = qp.trimAtomic(r)
 	}
 	length, err := r.Check(c.Transport, c.SendSpans, c.MaxInline)
@@ -33,7 +33,7 @@ func (qp *QP) PostSend(r *SendRequest) error {
 	case c.Transport == wire.UD && (r.AH == nil || r.AH.closed || r.AH.pd != qp.pd):
 		err = refusal.Invalid("a datagram needs an open address handle of the QP's PD")
 	default:
-		err = cmp.Or(qp.device.model.checkRequest(r), qp.checkRoom())
+		err = cmp.Or(checkAgainst(&qp.device.model, r), qp.checkRoom())
 	}
 	if err != nil {
 		return fmt.Errorf("post %v to QP %#06x: %w", r.Op, qp.number, err)

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"syscall"
 
+	"github.com/softrdma/softrdma/internal/base/inside"
 	"github.com/softrdma/softrdma/internal/base/refusal"
 	"github.com/softrdma/softrdma/internal/base/timers"
 	"github.com/softrdma/softrdma/wire"
@@ -18,9 +19,6 @@ type QPConfig struct {
 	SendSpans int
 	MaxInline int
 	SignalAll bool
-	// Lenient makes the QP take what the specification rules out and Linux accepts, such as a
-	// retry count above 7. Explain hears of each such value.
-	Lenient bool
 
 	SendSink, RecvSink CompletionSink
 	// The QP takes its receives from SRQ if that is set, and otherwise from Receives.
@@ -32,20 +30,18 @@ type QPConfig struct {
 	// Explain takes a sentence when the QP fails, and the first time that it waits
 	// long for the peer's receive or silently drops a message for each cause.
 	Explain func(string)
-	// OnFailure is called when the QP is about to enter ERR by itself, before it flushes its receives.
-	OnFailure func()
-	// OnDeparture is called before the last packet of a SEND or WRITE is read from memory, if the
-	// peer cannot have the message yet: at first, and again after each RNR NAK. Behind is the number
-	// of requests that were posted later.
-	OnDeparture func(behind int, again bool)
+
+	qpConfigDoor
 }
 
 // A QP is a queue pair. Its requester sends requests and takes their
 // responses, and its responder carries out the peer's requests.
 type QP struct {
+	qpDoor
 	device *Device
 	pd     *PD
 	config QPConfig
+	extras *qpExtras // those of config
 	number uint32
 	attr   QPAttr
 	ip     wire.IP // of a connected QP's packets
@@ -73,6 +69,7 @@ func (pd *PD) CreateQP(config QPConfig) (*QP, error) {
 		return nil, fmt.Errorf("create QP: %w", err)
 	}
 	qp := &QP{device: d, pd: pd, config: config, number: config.Number}
+	qp.qpDoor, qp.extras = inside.New(qpInside{qp}), inside.Of(&qp.config)
 	for qp.number <= wire.ManagementQPN || qp.number == wire.MulticastQPN || d.qps[qp.number] != nil {
 		qp.number = uint32(d.config.Random()) & wire.MulticastQPN
 	}
@@ -97,7 +94,7 @@ func (d *Device) checkQP(c *QPConfig) error {
 	case onAll&(1<<uint(c.Transport)) == 0:
 		return refusal.New(syscall.EOPNOTSUPP, "%v is not supported: use RC, UC or UD", c.Transport)
 	case c.Transport == wire.UC && m.NoUC:
-		return m.lacks("UC")
+		return m.Lacks("UC")
 	case c.SendSink == nil || c.RecvSink == nil:
 		return refusal.Invalid("both queues need a place for their completions")
 	case c.Number == wire.ManagementQPN || c.Number >= wire.MulticastQPN:
@@ -110,10 +107,10 @@ func (d *Device) checkQP(c *QPConfig) error {
 		return refusal.Invalid("the SRQ is closed or belongs to another device")
 	}
 	return cmp.Or(
-		m.room("QPs", len(d.qps), m.QPs),
-		m.atMost("the send queue's depth", c.SendDepth, m.SendDepth),
-		m.atMost("the number of spans in a send", c.SendSpans, m.Spans),
-		m.atMost("the inline size", c.MaxInline, inline),
+		m.Room("QPs", len(d.qps), m.QPs),
+		m.AtMost("the send queue's depth", c.SendDepth, m.SendDepth),
+		m.AtMost("the number of spans in a send", c.SendSpans, m.Spans),
+		m.AtMost("the inline size", c.MaxInline, inline),
 	)
 }
 
@@ -134,13 +131,6 @@ func (qp *QP) Counters() Counters { return qp.counters }
 
 // Unfinished returns how many send requests are posted and have not ended.
 func (qp *QP) Unfinished() int { return qp.requester.queue.Len() }
-
-// Hold keeps the newest n send requests from beginning, until a later Hold names fewer.
-// A failure or a reset ends the hold.
-func (qp *QP) Hold(n int) {
-	qp.requester.held = n
-	qp.schedule()
-}
 
 // Close discards the QP's requests without completions. It fails with EBUSY
 // while the QP is attached to a multicast group.

@@ -5,6 +5,7 @@ import (
 	"reflect"
 	"syscall"
 
+	"github.com/softrdma/softrdma/internal/base/adapter"
 	"github.com/softrdma/softrdma/internal/base/refusal"
 )
 
@@ -58,7 +59,7 @@ func (mr *MR) Reregister(pd *PD, r Region) error {
 	return nil
 }
 
-func (g *grant) describe(m *Model, r Region) error {
+func (g *grant) describe(m *adapter.Model, r Region) error {
 	if r.Access&ZeroBased != 0 {
 		r.IOVA = 0
 	}
@@ -70,7 +71,7 @@ func (g *grant) describe(m *Model, r Region) error {
 	case r.Access&needsLocalWrite != 0 && r.Access&LocalWrite == 0:
 		return refusal.Invalid("register memory: remote write and atomic access need local write access too")
 	case r.Access&(FlushGlobal|FlushPersistent) != 0 && m.NoFlush:
-		return fmt.Errorf("register memory: %w", m.lacks("FLUSH, and so no flush access"))
+		return fmt.Errorf("register memory: %w", m.Lacks("FLUSH, and so no flush access"))
 	case r.Length > m.RegionSize:
 		return refusal.Invalid("register memory: the region has %d bytes, and the limit of %s is %d", r.Length, m.Name, m.RegionSize)
 	case r.Addr+last < r.Addr || r.IOVA+last < r.IOVA:

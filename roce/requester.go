@@ -190,7 +190,7 @@ func (r *requester) send(w *wqe, upTo seqNum) bool {
 			qp.touch()
 			return false
 		}
-		if departing := qp.config.OnDeparture; departing != nil && upTo == w.end && r.next >= r.unseen {
+		if departing := qp.extras.OnDeparture; departing != nil && upTo == w.end && r.next >= r.unseen {
 			departing(int(r.queue.Tail()-1-r.sending), r.next < r.high)
 		}
 		o := origin{qp: qp, fault: &r.fault, request: r.sending, packet: len(d.batch.packets)}

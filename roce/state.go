@@ -58,8 +58,8 @@ func (qp *QP) breakDown(why string) {
 func (qp *QP) fail(why string) {
 	if qp.attr.State != StateError {
 		qp.explain("failed: " + why)
-		if qp.config.OnFailure != nil {
-			qp.config.OnFailure()
+		if qp.extras.OnFailure != nil {
+			qp.extras.OnFailure()
 		}
 		qp.enterError(why)
 	}

@@ -7,8 +7,8 @@ import (
 	"github.com/softrdma/softrdma/wire"
 )
 
-// A Verdict says what became of the packet of the latest [Device.Receive]. It is valid until the device is next used.
-type Verdict struct {
+// A verdict says what became of the packet of the latest [Device.Receive]. It is valid until the device is next used.
+type verdict struct {
 	device *Device
 	qp     *QP // that the packet named, or nil
 	err    error
@@ -17,15 +17,12 @@ type Verdict struct {
 	why    string // as the responder rejected it
 }
 
-// Verdict returns the verdict on the latest packet.
-func (d *Device) Verdict() *Verdict { return &d.verdict }
-
 // Unused reports whether the packet was dropped, or was taken for a duplicate and so had no effect.
-func (v *Verdict) Unused() bool { return v.cause != accepted || v.repeat }
+func (v *verdict) Unused() bool { return v.cause != accepted || v.repeat }
 
 // Routine reports whether an unused packet is of a kind that correct programs
 // cause too, or one that its QP explains by [QPConfig.Explain].
-func (v *Verdict) Routine() bool {
+func (v *verdict) Routine() bool {
 	p, qp := &v.device.in, v.qp
 	switch v.cause {
 	case accepted, DropStaleRequest:
@@ -44,7 +41,7 @@ func (v *Verdict) Routine() bool {
 }
 
 // String says why an unused packet was not used, and what was expected instead.
-func (v *Verdict) String() string {
+func (v *verdict) String() string {
 	p, qp := &v.device.in, v.qp
 	switch {
 	case v.cause == DropBadICRC:
@@ -67,7 +64,7 @@ func (v *Verdict) String() string {
 	return v.atQP()
 }
 
-func (v *Verdict) atQP() string {
+func (v *verdict) atQP() string {
 	p, qp := &v.device.in, v.qp
 	switch {
 	case v.cause == DropWrongTransport:
@@ -101,7 +98,7 @@ func (v *Verdict) atQP() string {
 	return fmt.Sprintf("the QP expects PSN %v, and has asked for that with a NAK", expected)
 }
 
-func (v *Verdict) atRequester() string {
+func (v *verdict) atRequester() string {
 	r := &v.qp.requester
 	switch {
 	case v.cause == DropMalformed:

@@ -5,6 +5,7 @@ import (
 	"syscall"
 
 	"github.com/softrdma/softrdma/internal/backend"
+	"github.com/softrdma/softrdma/internal/base/inside"
 	"github.com/softrdma/softrdma/internal/base/refusal"
 	"github.com/softrdma/softrdma/internal/engine/check"
 	"github.com/softrdma/softrdma/internal/engine/profile"
@@ -36,8 +37,9 @@ func (p *enginePD) CreateQP(config backend.QPConfig) (backend.QP, error) {
 	c := roce.QPConfig{
 		Number: config.Number, Transport: config.Transport, SendDepth: config.SendDepth, SendSpans: config.SendSpans, MaxInline: config.MaxInline,
 		SendSink: &q.send, RecvSink: &q.recv, Receives: &q.receives,
-		OnEvent: q.raise, OnDeparture: p.engine.inspector.departures(q),
+		OnEvent: q.raise,
 	}
+	inside.Of(&c).OnDeparture = p.engine.inspector.departures(q)
 	if !q.feed(&q.send, config.SendCQ) || !q.feed(&q.recv, config.RecvCQ) {
 		return nil, backend.Foreign("CQ")
 	}

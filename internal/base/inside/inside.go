@@ -6,6 +6,7 @@
 //	type QP struct{ qpDoor; ... }
 //
 // A package of this module then calls the exported methods of qpInside as inside.Of(qp).Backend().
+// A configuration can hide settings in the same way: inside.Of(&config).Lenient = true.
 package inside
 
 // A Door leads to the calls of a T.
@@ -14,7 +15,7 @@ type Door[T any] struct{ calls T }
 // New returns a door to the calls.
 func New[T any](calls T) Door[T] { return Door[T]{calls} }
 
-func (d *Door[T]) open() T { return d.calls }
+func (d *Door[T]) open() *T { return &d.calls }
 
-// Of returns the calls behind the door that a value embeds.
-func Of[T any](value interface{ open() T }) T { return value.open() }
+// Of returns what is behind the door that a value embeds.
+func Of[T any](value interface{ open() *T }) *T { return value.open() }

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/softrdma/softrdma/internal/base/diag"
+	"github.com/softrdma/softrdma/internal/base/inside"
 	"github.com/softrdma/softrdma/internal/base/ring"
 	"github.com/softrdma/softrdma/wire"
 )
@@ -119,7 +120,7 @@ func (p *Program) keep(qp *QP, post Post, now time.Duration) {
 // keepNewest lets all but the newest n requests begin.
 func (qp *QP) keepNewest(n int) {
 	qp.held = n
-	qp.qp.Hold(n)
+	inside.Of(qp.qp).Hold(n)
 }
 
 // spend brings patience up to date. A process that was stopped owes nothing for that.

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/softrdma/softrdma/internal/base/inside"
 	"github.com/softrdma/softrdma/internal/link/icrc"
 	"github.com/softrdma/softrdma/roce"
 	"github.com/softrdma/softrdma/wire"
@@ -54,7 +55,7 @@ func (n *NIC) acceptsAnyICRC() bool { return n.drops.inspector != nil && n.drops
 
 // judge follows each packet that the engine has received.
 func (n *NIC) judge(packet []byte, cause roce.Counter) {
-	verdict, inspector := n.engine.Verdict(), n.drops.inspector
+	verdict, inspector := inside.Of(n.engine).Verdict(), n.drops.inspector
 	switch {
 	case !verdict.Unused():
 		if inspector != nil && n.drops.packet.Decode(packet) == nil {
@@ -92,7 +93,7 @@ func (n *NIC) explainDrop(kind dropKind, sentence func() string) {
 func (n *NIC) describeDrop(packet []byte, kind dropKind) string {
 	var p wire.Packet
 	err := p.Decode(packet)
-	what, why := fmt.Sprintf("%v with PSN %d for QP %#06x", p.Opcode, p.PSN, p.DestQP), n.engine.Verdict().String()
+	what, why := fmt.Sprintf("%v with PSN %d for QP %#06x", p.Opcode, p.PSN, p.DestQP), inside.Of(n.engine).Verdict().String()
 	switch {
 	case err != nil:
 		what, why = fmt.Sprintf("a packet of %d bytes", len(packet)), err.Error()

@@ -7,7 +7,6 @@
 package nic
 
 import (
-	"cmp"
 	crand "crypto/rand"
 	"math/rand/v2"
 	"net/netip"
@@ -15,6 +14,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/softrdma/softrdma/internal/base/adapter"
+	"github.com/softrdma/softrdma/internal/base/inside"
 	"github.com/softrdma/softrdma/internal/base/wake"
 	"github.com/softrdma/softrdma/internal/engine/cm"
 	"github.com/softrdma/softrdma/internal/engine/fault"
@@ -27,7 +28,7 @@ type Config struct {
 	Faults   []string
 	Seed     uint64 // of the faults; 0 draws one
 	Recorder wire.Recorder
-	Model    *roce.Model // nil for the default
+	Model    *adapter.Model // nil for the default
 
 	// OnEvent takes the events of the port and of the whole device.
 	OnEvent func(roce.EventKind)
@@ -106,12 +107,14 @@ func Open(link wire.Link, config Config) (*NIC, error) {
 	}
 	n.journal.init(config.Recorder)
 	n.watchDrops()
-	model := cmp.Or(config.Model, roce.DefaultModel())
+	transport := roce.Config{Link: info, Random: n.random, Management: n.manage, Diagnose: n.diagnose}
+	extras := inside.Of(&transport)
+	extras.Model, extras.Expect = config.Model, expecter(link)
 	var err error
-	n.engine, err = roce.NewDevice(roce.Config{Link: info, Model: model, Random: n.random, Management: n.manage, Diagnose: n.diagnose, Expect: expecter(link)})
-	if err != nil {
+	if n.engine, err = roce.NewDevice(transport); err != nil {
 		return nil, err
 	}
+	model := inside.Of(n.engine).Model()
 	n.manager = cm.New(cm.Config{Addrs: n.Addrs(), GUID: n.GUID(), MTU: n.engine.MTU(), MaxReads: uint8(min(model.ReadDepth, model.PeerReadDepth)), Rand: n.random})
 	if err := n.SetFaults(config.Faults); err != nil {
 		return nil, err

@@ -2,8 +2,8 @@ package profile
 
 import "sync"
 
-// An adapter is a built-in profile. A figure that no source gives keeps its usual value.
-type adapter struct {
+// A recipe makes a built-in profile. A figure that no source gives keeps its usual value.
+type recipe struct {
 	name, device, firmware string
 	facts                  []facts
 }
@@ -23,7 +23,7 @@ var linuxCore = facts{
 // The manual leaves these fields undefined. Providers leave them as they were, or fill in what they have.
 var pollManual = facts{"rdma-core 65, `ibv_poll_cq(3)`", map[Figure]uint64{JunkInFailures: yes}}
 
-var adapters = []adapter{{"connectx", "mlx5_0", "16.23.1020", []facts{
+var adapters = []recipe{{"connectx", "mlx5_0", "16.23.1020", []facts{
 	linuxCore, pollManual,
 	{"`ibv_devinfo -v` of a ConnectX-5, in [Open MPI pull request 6137](https://github.com/open-mpi/ompi/pull/6137)", map[Figure]uint64{
 		Vendor: 0x02c9, Part: 4119, Hardware: 0, QPs: 262144, QueueDepth: 32768, Spans: 30, ReadSpans: 30, CQs: 16777216, CQSize: 4194303,
@@ -89,7 +89,7 @@ var adapters = []adapter{{"connectx", "mlx5_0", "16.23.1020", []facts{
 }}}
 
 // profile applies the facts. A figure beyond what softrdma can do is lowered to that.
-func (a *adapter) profile() *Profile {
+func (a *recipe) profile() *Profile {
 	p := Default()
 	p.name, p.device, p.firmware = a.name, a.device, a.firmware
 	for _, facts := range a.facts {

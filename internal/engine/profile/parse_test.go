@@ -8,6 +8,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/softrdma/softrdma/internal/base/inside"
 	"github.com/softrdma/softrdma/roce"
 	"github.com/softrdma/softrdma/wire"
 )
@@ -224,7 +225,12 @@ func FuzzParse(f *testing.F) {
 		if said := strings.Join(report, "") + p.DeviceName(1) + p.Firmware() + p.Rate(); strings.ContainsAny(said, "\x1b\n") || strings.HasPrefix(p.Rate(), "0") {
 			t.Errorf("the profile says %q", said)
 		}
-		config := roce.Config{Link: wire.LinkInfo{Addrs: addrs, MTU: 1500}, Model: p.Transport(), Random: func() uint64 { return 4 }}
+		config := roce.Config{Link: wire.LinkInfo{Addrs: addrs, MTU: 1500}, Random: func() uint64 { return 4 }}
+		m := p.Transport()
+		if m.AckInterval < 1 || m.QPs > roce.MaxQPs || max(m.ReadDepth, m.PeerReadDepth) > roce.MaxReadDepth || m.MessageSize > roce.MaxMessage {
+			t.Errorf("the transport cannot be %+v", m)
+		}
+		inside.Of(&config).Model = m
 		if _, err := roce.NewDevice(config); err != nil {
 			t.Error(err)
 		}

@@ -13,8 +13,8 @@ import (
 	"strings"
 	"syscall"
 
+	"github.com/softrdma/softrdma/internal/base/adapter"
 	"github.com/softrdma/softrdma/internal/base/refusal"
-	"github.com/softrdma/softrdma/roce"
 )
 
 // A Profile describes one model of adapter. It never changes once it is made.
@@ -49,7 +49,7 @@ func Named(name string) *Profile {
 	if name == strictName {
 		return strict()
 	}
-	if i := slices.IndexFunc(adapters, func(a adapter) bool { return a.name == name }); i >= 0 {
+	if i := slices.IndexFunc(adapters, func(a recipe) bool { return a.name == name }); i >= 0 {
 		return adapters[i].profile()
 	}
 	return nil
@@ -134,8 +134,8 @@ func (p *Profile) Room(f Figure, objects string, count int) error {
 }
 
 // Transport returns the part of the profile that package roce enforces.
-func (p *Profile) Transport() *roce.Model {
-	return &roce.Model{
+func (p *Profile) Transport() *adapter.Model {
+	return &adapter.Model{
 		Name: p.String(), MTU: p.Int(PortMTU),
 		QPs: p.Int(QPs), Regions: p.Int(Regions), Windows: p.Int(Windows), Groups: p.Int(Groups), GroupQPs: p.Int(GroupQPs),
 		SendDepth: p.Int(QueueDepth), Spans: p.Int(Spans), ReadSpans: cmp.Or(p.Int(ReadSpans), p.Int(Spans)),

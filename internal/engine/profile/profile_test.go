@@ -2,18 +2,25 @@ package profile
 
 import (
 	"fmt"
+	"math/rand/v2"
 	"net/netip"
 	"os"
-	"reflect"
 	"slices"
 	"strings"
 	"testing"
 
+	"github.com/softrdma/softrdma/internal/base/inside"
 	"github.com/softrdma/softrdma/roce"
+	"github.com/softrdma/softrdma/wire"
 )
 
 func TestTheDefaultIsTheTransportsOwn(t *testing.T) {
-	if got, want := Default().Transport(), roce.DefaultModel(); !reflect.DeepEqual(got, want) {
+	link := wire.LinkInfo{Addrs: []netip.Addr{netip.IPv6Loopback()}, MTU: 1500}
+	device, err := roce.NewDevice(roce.Config{Link: link, Random: rand.Uint64})
+	if err != nil {
+		t.Fatal(err)
+	}
+	if got, want := *Default().Transport(), inside.Of(device).Model(); got != want {
 		t.Errorf("got %+v, want %+v", got, want)
 	}
 }
@@ -122,7 +129,7 @@ func TestStandInsReachEachOther(t *testing.T) {
 // manual returns the table of all figures, and the list of their sources.
 func manual() (table, sources string) {
 	var cited []string
-	cite := func(a *adapter, f Figure) string {
+	cite := func(a *recipe, f Figure) string {
 		for _, facts := range a.facts {
 			if value, given := facts.figures[f]; given {
 				if !slices.Contains(cited, facts.source) {

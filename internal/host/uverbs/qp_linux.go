@@ -6,6 +6,7 @@ import (
 	"sync/atomic"
 	"syscall"
 
+	"github.com/softrdma/softrdma/internal/base/inside"
 	"github.com/softrdma/softrdma/internal/base/refusal"
 	"github.com/softrdma/softrdma/internal/engine/check"
 	"github.com/softrdma/softrdma/internal/engine/profile"
@@ -134,9 +135,11 @@ func (qp *qp) open(transport wire.Transport) (err error) {
 	x, caps := qp.context, qp.caps
 	config := roce.QPConfig{
 		Transport: transport, SendDepth: int(roundUp(caps.SendWR)), SendSpans: int(caps.SendSGE), MaxInline: int(caps.Inline),
-		Lenient: true, SignalAll: qp.signalAll, SendSink: (*sendSink)(qp), RecvSink: qp.recvCQ,
-		OnEvent: qp.raise, OnFailure: qp.failing, OnDeparture: x.page.inspector.departures(qp), Explain: x.explain,
+		SignalAll: qp.signalAll, SendSink: (*sendSink)(qp), RecvSink: qp.recvCQ,
+		OnEvent: qp.raise, Explain: x.explain,
 	}
+	extras := inside.Of(&config)
+	extras.Lenient, extras.OnFailure, extras.OnDeparture = true, qp.failing, x.page.inspector.departures(qp)
 	// The rings are made in the order in which the provider maps them: see arena.
 	if qp.srq != nil {
 		config.SRQ = qp.srq.SRQ
