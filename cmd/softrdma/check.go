@@ -69,11 +69,7 @@ func (f *checkFlags) supervise(
 	result, err := start(config)
 	out := json.NewEncoder(file)
 	out.SetIndent("", "  ")
-	report := struct {
-		Format   int            `json:"format"`
-		Findings []diag.Finding `json:"findings"`
-	}{1, append([]diag.Finding{}, result.Findings...)}
-	if failed := errors.Join(out.Encode(report), file.Close()); failed != nil && err == nil {
+	if failed := errors.Join(out.Encode(diag.NewReport(result.Findings)), file.Close()); failed != nil && err == nil {
 		err = fmt.Errorf("--report: %w", failed)
 	}
 	return result, err

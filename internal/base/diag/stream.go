@@ -91,6 +91,17 @@ func (s *Stream) Findings() []Finding {
 	return findings
 }
 
+// A Report is what --report writes.
+type Report struct {
+	Format   int       `json:"format"`
+	Findings []Finding `json:"findings"`
+}
+
+// NewReport returns a report in the present format. Its list is never null.
+func NewReport(findings []Finding) Report {
+	return Report{Format: 1, Findings: append([]Finding{}, findings...)}
+}
+
 // A Finding stands for all the diagnostics from one place, and describes the first.
 type Finding struct {
 	Kind     Kind     `json:"kind"`

@@ -15,9 +15,12 @@ import (
 	"testing"
 
 	"github.com/softrdma/softrdma/conformance"
+	"github.com/softrdma/softrdma/internal/base/diag"
 	"github.com/softrdma/softrdma/internal/dev/project/listing"
+	"github.com/softrdma/softrdma/internal/host/control"
 	"github.com/softrdma/softrdma/internal/host/status"
 	"github.com/softrdma/softrdma/internal/tool/analyze"
+	"github.com/softrdma/softrdma/internal/tool/analyze/render"
 	"github.com/softrdma/softrdma/internal/tool/bench"
 	"github.com/softrdma/softrdma/internal/tool/sim"
 	"github.com/softrdma/softrdma/internal/tool/sim/model"
@@ -27,6 +30,10 @@ import (
 // formats holds all the JSON that users see, by the command and flag that write or read it.
 var formats = map[string]reflect.Type{
 	"analyze --json":                reflect.TypeFor[analyze.Report](),
+	"analyze --packets":             reflect.TypeFor[render.JSONPacket](),
+	"control request":               reflect.TypeFor[control.Request](),
+	"control response":              reflect.TypeFor[control.Response](),
+	"run --report":                  reflect.TypeFor[diag.Report](),
 	"bench --json":                  reflect.TypeFor[bench.Report](),
 	"conform --json":                reflect.TypeFor[conformance.Report](),
 	"conform --known .deviations[]": reflect.TypeFor[conformance.Deviation](),
@@ -43,6 +50,7 @@ func TestListingOfJSON(t *testing.T) {
 	for name, format := range formats {
 		lines = append(lines, l.list(name+" ", format)...)
 	}
+	lines = slices.DeleteFunc(lines, func(line string) bool { return strings.HasPrefix(line, "control response .status.") }) // as in stat --json
 	listing.Check(t, "listing/json.txt", slices.Concat(lines, l.otherNames()))
 
 	flags, err := os.ReadFile("listing/flags.txt")

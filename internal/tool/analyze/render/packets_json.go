@@ -10,9 +10,9 @@ import (
 	"github.com/softrdma/softrdma/wire"
 )
 
-// A jsonPacket has the members of the headers that its opcode has, and no others.
+// A JSONPacket has the members of the headers that its opcode has, and no others.
 // Numbers of 64 bits are hexadecimal strings, since many readers of JSON would round them.
-type jsonPacket struct {
+type JSONPacket struct {
 	Frame        int64           `json:"frame"`
 	File         string          `json:"file,omitempty"`
 	FileFrame    int64           `json:"file_frame,omitempty"`
@@ -51,7 +51,7 @@ type jsonPacket struct {
 }
 
 func (l *PacketList) addJSON(p *analyze.Line) {
-	j := jsonPacket{
+	j := JSONPacket{
 		Frame: p.Frame, File: p.File, FileFrame: p.FileFrame, Points: p.Points, Time: analyze.Seconds(p.Time), Connection: p.Connection,
 		From: l.name(p.Src), To: l.name(p.Dst), Opcode: p.Opcode.String(), QP: p.DestQP, PSN: uint32(p.PSN), AckReq: p.AckReq,
 		Bytes: p.PayloadLen, SrcPort: p.SrcPort, DSCP: p.DSCP(), ECN: p.ECN(), ICRC: cmp.Or(verdicts[p.ICRC], "invalid"),
@@ -72,7 +72,7 @@ func (l *PacketList) addJSON(p *analyze.Line) {
 	_ = json.NewEncoder(l.Out).Encode(&j) // the error stays in Out
 }
 
-func (j *jsonPacket) addHeaders(h *wire.Headers) {
+func (j *JSONPacket) addHeaders(h *wire.Headers) {
 	switch op := h.Opcode; {
 	case op.Has(wire.HasDETH):
 		j.SrcQP, j.QKey = &h.DETH.SrcQP, &h.DETH.QKey
