@@ -42,6 +42,7 @@ func TestPairing(t *testing.T) {
 			t.Run("cm", func(t *testing.T) { connections(t, from, to) })
 		})
 	})
+	t.Run("runs", c.runs)
 	t.Run("lossy", func(t *testing.T) {
 		c.eachWay(t, func(t *testing.T, from, to *verbs.Device) {
 			t.Run("RC", func(t *testing.T) { c.everyOperation(t, from, to, verbs.RC, 4) })
