@@ -12,6 +12,7 @@ import (
 // that they drop waits here for its place among those that passed.
 type journal struct {
 	recorder wire.Recorder // may be nil
+	epoch    time.Time
 	when     time.Time
 	dir      wire.Direction
 	offered  [][]byte
@@ -25,15 +26,17 @@ type droppedPacket struct {
 	note  string
 }
 
-func (j *journal) init(recorder wire.Recorder) {
-	if j.recorder = recorder; recorder != nil {
+func (j *journal) init(recorder wire.Recorder, epoch time.Time) {
+	if j.recorder, j.epoch = recorder, epoch; recorder != nil {
 		j.onDrop = j.drop
 	}
 }
 
 // begin starts a batch, which end finishes.
-func (j *journal) begin(when time.Time, dir wire.Direction, offered [][]byte) {
-	j.when, j.dir, j.offered, j.reached, j.dropped = when, dir, offered, 0, j.dropped[:0]
+func (j *journal) begin(now time.Duration, dir wire.Direction, offered [][]byte) {
+	if j.recorder != nil {
+		j.when, j.dir, j.offered, j.reached, j.dropped = j.epoch.Add(now), dir, offered, 0, j.dropped[:0]
+	}
 }
 
 func (j *journal) end() { j.advance(len(j.offered)) }

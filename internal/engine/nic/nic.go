@@ -69,6 +69,7 @@ type NIC struct {
 	wakesAt    time.Duration // when somebody takes the next step without being told to
 	buffers    buffers
 	replies    replyHabit
+	traffic    traffic
 	errand     errand
 	journal    journal
 	drops      drops
@@ -105,7 +106,7 @@ func Open(link wire.Link, config Config) (*NIC, error) {
 	if n.gate, _ = link.(gate); n.gate == nil {
 		n.gate, _ = n.scheduler.(gate)
 	}
-	n.journal.init(config.Recorder)
+	n.journal.init(config.Recorder, n.start)
 	n.watchDrops()
 	transport := roce.Config{Link: info, Random: n.random, Management: n.manage, Diagnose: n.diagnose}
 	extras := inside.Of(&transport)

@@ -34,7 +34,10 @@ func (n *NIC) step(byPoller bool) time.Duration {
 	if n.config.BeforeStep != nil {
 		n.config.BeforeStep()
 	}
-	count := n.receive(now)
+	count := 0
+	if !byPoller || n.faults != nil || !n.traffic.spares(now) { // the rules release their delayed packets in receive
+		count = n.receive(now)
+	}
 	asked := count > 0 && n.engine.Deadline() <= now // a peer's lone ACK asks for nothing
 	// The background goroutine must be sure to come by, in case the application does not.
 	if !n.replies.awaited(now, asked && byPoller && n.wakesAt == 0) {
@@ -88,8 +91,11 @@ func (n *NIC) receive(now time.Duration) int {
 		n.linkBroken = true
 		n.fail(err)
 	}
+	if count > 0 {
+		n.traffic.remoteUntil = now + quietTime
+	}
 	packets := b.in[:count]
-	n.journal.begin(n.start.Add(now), wire.Inbound, packets)
+	n.journal.begin(now, wire.Inbound, packets)
 	if n.faults != nil {
 		if n.info.HidesID {
 			for _, packet := range packets {

@@ -61,7 +61,7 @@ func (n *NIC) route(packet []byte) {
 func (n *NIC) sendRemote(now time.Duration) {
 	b := &n.buffers
 	packets := b.remote
-	n.journal.begin(n.start.Add(now), wire.Outbound, packets)
+	n.journal.begin(now, wire.Outbound, packets)
 	defer n.journal.end()
 	if n.faults != nil {
 		b.filtered = n.faults.Filter(now, wire.Outbound, packets, b.filtered[:0], n.journal.onDrop)
@@ -70,6 +70,7 @@ func (n *NIC) sendRemote(now time.Duration) {
 	if len(packets) == 0 || n.failure != nil {
 		return
 	}
+	n.traffic.remoteUntil = now + quietTime
 	if n.config.Recorder != nil {
 		for _, packet := range packets {
 			note := ""
@@ -105,7 +106,10 @@ func (n *NIC) loopMulticast(now time.Duration, packets [][]byte) {
 func (n *NIC) sendLocal(now time.Duration) {
 	b := &n.buffers
 	packets := b.local
-	n.journal.begin(n.start.Add(now), wire.Outbound, packets)
+	if len(packets) > 0 {
+		n.traffic.localUntil = now + quietTime
+	}
+	n.journal.begin(now, wire.Outbound, packets)
 	defer n.journal.end()
 	if n.faults != nil {
 		b.looped = n.faults.FilterLocal(now, packets, b.looped[:0], n.journal.onDrop)
