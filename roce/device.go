@@ -83,7 +83,7 @@ type Device struct {
 
 // NewDevice returns a device with no objects.
 func NewDevice(config Config) (*Device, error) {
-	model := cmp.Or(inside.Of(&config).Model, defaultModel())
+	model := cmp.Or(inside.Of(&config.configDoor).Model, defaultModel())
 	config.Link.MTU = min(config.Link.MTU, model.MTU+wire.MaxOverhead)
 	d := &Device{
 		config: config,

@@ -69,7 +69,7 @@ func (pd *PD) CreateQP(config QPConfig) (*QP, error) {
 		return nil, fmt.Errorf("create QP: %w", err)
 	}
 	qp := &QP{device: d, pd: pd, config: config, number: config.Number}
-	qp.qpDoor, qp.extras = inside.New(qpInside{qp}), inside.Of(&qp.config)
+	qp.qpDoor, qp.extras = inside.New(qpInside{qp}), inside.Of(&qp.config.qpConfigDoor)
 	for qp.number <= wire.ManagementQPN || qp.number == wire.MulticastQPN || d.qps[qp.number] != nil {
 		qp.number = uint32(d.config.Random()) & wire.MulticastQPN
 	}

@@ -30,7 +30,7 @@ var (
 	tailMasks [2 * blockWords]uint32
 	// barrett holds x⁹⁵ divided by the CRC's polynomial, and that polynomial. Tables would
 	// reduce as fast, but the payloads push them out of the cache.
-	barrett = [2]uint64{0xb4e5b025f7011641, crc32.IEEE<<1 | 1}
+	barrett = [2]uint64{0xb4e5b025f7011641, crc32.IEEE<<1 | 1} //nolint:unused // the assembly reads it
 )
 
 func init() {

@@ -55,7 +55,7 @@ input is no capture, holds no RDMA or is damaged before its end.`,
 			}
 			return flags.check()
 		},
-		RunE: func(cmd *cobra.Command, args []string) error { return flags.run(cmd, args) },
+		RunE: flags.run,
 	}
 	cmd.Flags().BoolVar(&flags.json, "json", false, "print the whole report as JSON or, with --packets, one object for each packet")
 	cmd.Flags().StringVar(&flags.html, "html", "", "also write a page with charts and ladder diagrams to `FILE`")

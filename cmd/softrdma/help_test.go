@@ -81,16 +81,22 @@ func parseExample(t *testing.T, args []string) *cobra.Command {
 
 // Commands that need root, a peer or a long time are not run, but they must still be understood.
 func TestTheManualsCommandsParse(t *testing.T) {
+	var variables []string // each name with its dollar, and its value
 	for _, block := range manual.Blocks(t, "../..", "sh") {
-		for _, args := range commandLines(regexp.MustCompile(`(?m)^#.*`).ReplaceAllString(block.Text, "")) {
+		for _, set := range shellAssignment.FindAllStringSubmatch(block.Text, -1) {
+			variables = append([]string{"$" + set[1], set[2]}, variables...)
+		}
+		script := strings.NewReplacer(variables...).Replace(block.Text)
+		for _, args := range commandLines(regexp.MustCompile(`(?m)^#.*`).ReplaceAllString(script, "")) {
 			t.Run(block.Place, func(t *testing.T) { parseExample(t, args) })
 		}
 	}
 }
 
 var (
-	shellCall = regexp.MustCompile(`softrdma((?: +(?:'[^']*'|[^\s'|&;#>)]+))+)`)
-	shellWord = regexp.MustCompile(`'[^']*'|\S+`)
+	shellAssignment = regexp.MustCompile(`(?m)^(\w+)='([^']*)'$`)
+	shellCall       = regexp.MustCompile(`softrdma((?: +(?:'[^']*'|"[^"]*"|[^\s'"|&;#>)]+))+)`)
+	shellWord       = regexp.MustCompile(`'[^']*'|"[^"]*"|\S+`)
 )
 
 // commandLines returns the arguments of each call of softrdma in a script.
@@ -98,7 +104,7 @@ func commandLines(script string) (lines [][]string) {
 	for _, call := range shellCall.FindAllStringSubmatch(strings.ReplaceAll(script, "\\\n", ""), -1) {
 		words := shellWord.FindAllString(call[1], -1)
 		for i := range words {
-			words[i] = strings.Trim(words[i], "'")
+			words[i] = strings.Trim(words[i], `'"`)
 		}
 		lines = append(lines, words)
 	}

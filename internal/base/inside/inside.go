@@ -15,7 +15,7 @@ type Door[T any] struct{ calls T }
 // New returns a door to the calls.
 func New[T any](calls T) Door[T] { return Door[T]{calls} }
 
-func (d *Door[T]) open() *T { return &d.calls }
+func (d *Door[T]) open() *T { return &d.calls } //nolint:unused // Of calls it
 
 // Of returns what is behind the door that a value embeds.
 func Of[T any](value interface{ open() *T }) *T { return value.open() }
