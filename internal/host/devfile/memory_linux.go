@@ -1,13 +1,13 @@
 package devfile
 
 import (
-	"errors"
 	"os"
 	"syscall"
 	"time"
 
 	"golang.org/x/sys/unix"
 
+	"github.com/softrdma/softrdma/internal/base/eintr"
 	"github.com/softrdma/softrdma/internal/base/refusal"
 	"github.com/softrdma/softrdma/internal/host/threads"
 )
@@ -88,9 +88,7 @@ func (s *Shared) Wait() {
 		return
 	}
 	defer threads.Give()
-	for errors.Is(unix.Flock(s.fd, unix.LOCK_SH), unix.EINTR) {
-		continue
-	}
+	_ = eintr.Retry(func() error { return unix.Flock(s.fd, unix.LOCK_SH) }) // the descriptor is open
 }
 
 // Abandoned reports whether Wait would return at once.

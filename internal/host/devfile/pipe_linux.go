@@ -5,6 +5,7 @@ import (
 	"os"
 	"slices"
 
+	"github.com/softrdma/softrdma/internal/base/eintr"
 	"golang.org/x/sys/unix"
 )
 
@@ -102,11 +103,8 @@ func (p *Pipe) Abandoned() bool { return p.fd < 0 || readerless(p.fd) }
 
 func readerless(fd int) bool {
 	fds := []unix.PollFd{{Fd: int32(fd)}}
-	for {
-		if _, err := unix.Poll(fds, 0); !errors.Is(err, unix.EINTR) {
-			return fds[0].Revents&unix.POLLERR != 0
-		}
-	}
+	err := eintr.Retry(func() error { _, err := unix.Poll(fds, 0); return err })
+	return err == nil && fds[0].Revents&unix.POLLERR != 0
 }
 
 // Close ends the pipe: the program reads what is queued, and then the end of the file. Later

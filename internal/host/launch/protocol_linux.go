@@ -1,12 +1,12 @@
 package launch
 
 import (
-	"errors"
 	"fmt"
 	"os"
 	"strconv"
 	"syscall"
 
+	"github.com/softrdma/softrdma/internal/base/eintr"
 	"golang.org/x/sys/unix"
 )
 
@@ -55,7 +55,7 @@ func sendFiles(conn *os.File, fds []int) error {
 	if len(fds) > maxFiles {
 		return fmt.Errorf("%d descriptors are open, and at most %d can be passed on: close some", len(fds), maxFiles)
 	}
-	return uninterrupted(func() error {
+	return eintr.Retry(func() error {
 		return unix.Sendmsg(int(conn.Fd()), []byte{0}, unix.UnixRights(fds...), nil, unix.MSG_NOSIGNAL)
 	})
 }
@@ -63,7 +63,7 @@ func sendFiles(conn *os.File, fds []int) error {
 func receiveFiles(conn *os.File) ([]int, error) {
 	control := make([]byte, unix.CmsgSpace(4*maxFiles))
 	var n int
-	err := uninterrupted(func() (err error) {
+	err := eintr.Retry(func() (err error) {
 		_, n, _, _, err = unix.Recvmsg(int(conn.Fd()), make([]byte, 1), control, unix.MSG_CMSG_CLOEXEC)
 		return err
 	})
@@ -86,13 +86,4 @@ func pair(flags int) (ours, theirs *os.File, err error) {
 		return nil, nil, os.NewSyscallError("socketpair", err)
 	}
 	return os.NewFile(uintptr(fds[0]), "connection"), os.NewFile(uintptr(fds[1]), "connection"), nil
-}
-
-// uninterrupted repeats a system call that a signal has cut short.
-func uninterrupted(call func() error) error {
-	for {
-		if err := call(); !errors.Is(err, unix.EINTR) {
-			return err
-		}
-	}
 }

@@ -5,6 +5,8 @@ import (
 	"io"
 	"os"
 	"syscall"
+
+	"github.com/softrdma/softrdma/internal/base/eintr"
 )
 
 // A Shepherd is the supervisor's hold on one command and all its descendants.
@@ -41,7 +43,7 @@ func Start(client *os.File, label string) (*Shepherd, error) {
 		defer close(s.done)
 		_, _ = io.Copy(io.Discard, lifeline) // ends when the shepherd does
 		lifeline.Close()
-		_ = uninterrupted(func() error { _, err := syscall.Wait4(pid, nil, 0, nil); return err }) // a run reaps all its children itself
+		_ = eintr.Retry(func() error { _, err := syscall.Wait4(pid, nil, 0, nil); return err }) // a run reaps all its children itself
 	}()
 	return s, nil
 }

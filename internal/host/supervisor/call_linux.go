@@ -2,12 +2,14 @@ package supervisor
 
 import (
 	"encoding/binary"
+	"io"
 	"os"
 	"syscall"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/softrdma/softrdma/internal/base/diag"
+	"github.com/softrdma/softrdma/internal/base/eintr"
 	"github.com/softrdma/softrdma/internal/base/refusal"
 	"github.com/softrdma/softrdma/internal/host/devfile"
 	"github.com/softrdma/softrdma/internal/host/shim"
@@ -107,10 +109,13 @@ func (h *host) open(c *caller, request *shim.Request) (*os.File, error) {
 func (c *caller) receive(message []byte) (n, fd int, err error) {
 	control := make([]byte, unix.CmsgSpace(4))
 	var controlLen int
-	err = uninterrupted(func() (err error) {
+	err = eintr.Retry(func() (err error) {
 		n, controlLen, _, _, err = unix.Recvmsg(c.conn, message, control, unix.MSG_CMSG_CLOEXEC)
 		return err
 	})
+	if err == nil && n == 0 && controlLen == 0 {
+		err = io.EOF // the process has ended, perhaps while another of its threads made this call
+	}
 	if err != nil {
 		return 0, -1, err
 	}
@@ -133,7 +138,7 @@ func (c *caller) order(order shim.Order, attached *os.File) error {
 	if attached != nil {
 		control = unix.UnixRights(int(attached.Fd()))
 	}
-	return uninterrupted(func() error { return unix.Sendmsg(c.conn, devfile.Encode(order), control, nil, unix.MSG_NOSIGNAL) })
+	return eintr.Retry(func() error { return unix.Sendmsg(c.conn, devfile.Encode(order), control, nil, unix.MSG_NOSIGNAL) })
 }
 
 // Install implements [devfile.Caller].

@@ -33,6 +33,7 @@ func TestChecks(t *testing.T) {
 		{"after_exec", "no longer mapped"},
 		{"not_dumpable", "it is not dumpable"},
 		{"garbage", "lines not shown"},
+		{"abandoned_call", ""},
 		{"killed", "failed"},
 		{"cm_options", "another ID is bound"},
 		{"cm_migration", ""},

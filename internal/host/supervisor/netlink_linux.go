@@ -5,6 +5,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/softrdma/softrdma/internal/base/eintr"
 	"github.com/softrdma/softrdma/internal/host/netlink"
 )
 
@@ -15,11 +16,11 @@ func (h *host) answerNetlink(conn, pid int) {
 	request := make([]byte, netlink.MaxRequest)
 	for {
 		var n int
-		if uninterrupted(func() (err error) { n, err = unix.Read(conn, request); return err }) != nil || n == 0 {
+		if eintr.Retry(func() (err error) { n, err = unix.Read(conn, request); return err }) != nil || n == 0 {
 			return
 		}
 		for _, reply := range server.Answer(request[:n], explain) {
-			if uninterrupted(func() error { return unix.Send(conn, reply, unix.MSG_NOSIGNAL) }) != nil {
+			if eintr.Retry(func() error { return unix.Send(conn, reply, unix.MSG_NOSIGNAL) }) != nil {
 				return
 			}
 		}

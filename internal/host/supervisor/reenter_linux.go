@@ -6,6 +6,7 @@ import (
 	"strconv"
 	"syscall"
 
+	"github.com/softrdma/softrdma/internal/base/eintr"
 	"github.com/softrdma/softrdma/internal/host/node"
 )
 
@@ -45,7 +46,7 @@ func Reenter(hasCommand bool) (result Result, done bool) {
 	ended := make(chan syscall.WaitStatus)
 	go func() {
 		var status syscall.WaitStatus
-		_ = uninterrupted(func() error { _, err := syscall.Wait4(pid, &status, 0, nil); return err }) // it is our child
+		_ = eintr.Retry(func() error { _, err := syscall.Wait4(pid, &status, 0, nil); return err }) // it is our child
 		ended <- status
 	}()
 	for {

@@ -1,13 +1,13 @@
 package supervisor
 
 import (
-	"errors"
 	"os"
 	"os/exec"
 	"runtime"
 	"syscall"
 	"unsafe"
 
+	"github.com/softrdma/softrdma/internal/base/eintr"
 	"golang.org/x/sys/unix"
 )
 
@@ -102,7 +102,7 @@ func (c *companion) dismiss(f *folder) {
 		return
 	}
 	c.input.Close()
-	_ = uninterrupted(func() error { _, err := syscall.Wait4(c.pid, nil, 0, nil); return err }) // it may be dead already
+	_ = eintr.Retry(func() error { _, err := syscall.Wait4(c.pid, nil, 0, nil); return err }) // it may be dead already
 }
 
 // stop ends the companion and returns how it ended.
@@ -115,12 +115,9 @@ func (c *companion) stop() (status syscall.WaitStatus) {
 	if pid, _ := syscall.Wait4(c.pid, &status, syscall.WNOHANG, nil); pid != 0 {
 		return status
 	}
-	_ = syscall.Kill(c.pid, syscall.SIGKILL) // it cannot have been waited for
-	for {
-		if _, err := syscall.Wait4(c.pid, &status, 0, nil); !errors.Is(err, syscall.EINTR) {
-			return status
-		}
-	}
+	_ = syscall.Kill(c.pid, syscall.SIGKILL)                                                      // it cannot have been waited for
+	_ = eintr.Retry(func() error { _, err := syscall.Wait4(c.pid, &status, 0, nil); return err }) // it is our child
+	return status
 }
 
 // Mimic ends this process by the signal that ended the command, if one did, so that a shell or a test

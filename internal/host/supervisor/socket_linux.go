@@ -107,12 +107,3 @@ func (s *socket) accept() int {
 		}
 	}
 }
-
-// uninterrupted repeats a system call that a signal has cut short.
-func uninterrupted(call func() error) error {
-	for {
-		if err := call(); !errors.Is(err, unix.EINTR) {
-			return err
-		}
-	}
-}

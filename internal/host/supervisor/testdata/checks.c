@@ -2,6 +2,9 @@
 // with 0 or says which line failed.
 #include "checks.h"
 
+#include <libgen.h>
+#include <sys/un.h>
+
 // ---- Verbs ----
 
 static void transfer(void) {
@@ -188,6 +191,15 @@ static void scribble(void) {
             for (; word < end; word++)
                 *word = random() % 4 ? random() % 8 : random();
     fclose(maps);
+}
+
+// What the supervisor sees if a process exits while one of its threads begins a call.
+static void abandoned_call(void) {
+    struct sockaddr_un to = {AF_UNIX};
+    snprintf(to.sun_path, sizeof to.sun_path, "%s/shim", dirname(strdup(getenv("LD_PRELOAD"))));
+    int call = socket(AF_UNIX, SOCK_SEQPACKET, 0);
+    CHECK(!connect(call, (struct sockaddr *)&to, sizeof to) && !shutdown(call, SHUT_WR));
+    CHECK(read(call, &to, sizeof to) == 0);
 }
 
 // Noise in every ring, in the doorbells and as commands, each time in the middle of a transfer.
@@ -398,6 +410,7 @@ int main(int argc, char **argv) {
     RUN(after_exec);
     RUN(not_dumpable);
     RUN(garbage);
+    RUN(abandoned_call);
     RUN(orphaned);
     RUN(cm_options);
     RUN(cm_migration);
