@@ -15,10 +15,15 @@ import (
 )
 
 // Dial connects to a listener. A refusal is a [*RejectError], and a peer that
-// stays silent gives [syscall.ETIMEDOUT]. The context bounds only this call.
+// stays silent gives [syscall.ETIMEDOUT]. The context bounds only this call. If the context
+// has already ended, Dial sends nothing.
 //
 // UD has no connections: there Dial asks the listener for its QP, to which Send then goes.
 func Dial(ctx context.Context, device *verbs.Device, addr netip.AddrPort, config *Config) (*Conn, error) {
+	if err := ctx.Err(); err != nil && device != nil {
+		inside.Of(device).Idle() // as in StartDial
+		return nil, fmt.Errorf("dial %v: %w", addr, err)
+	}
 	attempt, err := StartDial(device, addr, config)
 	if err != nil {
 		return nil, err

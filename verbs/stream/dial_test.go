@@ -5,6 +5,7 @@ import (
 	"errors"
 	"net"
 	"net/netip"
+	"reflect"
 	"strings"
 	"syscall"
 	"testing"
@@ -28,7 +29,11 @@ func TestErrorsAreThoseOfPackageNet(t *testing.T) {
 	defer cancel()
 	closedPort := netip.AddrPortFrom(s.addr.Addr(), 1)
 	expect("dial", syscall.ECONNREFUSED, false)(Dial(t.Context(), s.client, closedPort, nil))
+	sent, _ := s.client.Counters()
 	expect("dial", context.DeadlineExceeded, true)(Dial(expired, s.client, closedPort, nil))
+	if now, _ := s.client.Counters(); !reflect.DeepEqual(now, sent) {
+		t.Errorf("a dial with an ended context changed the counters from %v to %v", sent, now)
+	}
 	expect("dial", syscall.EINVAL, false)(Dial(t.Context(), nil, s.addr, nil))
 	expect("listen", syscall.EADDRINUSE, false)(Listen(s.server, s.addr, nil))
 	s.expect(s.network.SetFaults("drop"), nil)

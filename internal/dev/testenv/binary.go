@@ -7,6 +7,8 @@ import (
 	"os/exec"
 	"path/filepath"
 	"runtime"
+	"runtime/debug"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -38,6 +40,12 @@ func Binary(t testing.TB, tags ...string) string {
 // startDir lies within the module, wherever tests move to later.
 var startDir, _ = os.Getwd()
 
+// raceFlag gives the program the race detector if the test has it.
+func raceFlag() string {
+	info, _ := debug.ReadBuildInfo()
+	return fmt.Sprint("-race=", info != nil && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}))
+}
+
 // build keeps one path for each checkout and set of tags, so that the go command finds the program
 // up to date and all the packages of a test run share one link step.
 func build(tags string) (string, error) {
@@ -45,7 +53,7 @@ func build(tags string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	sum := sha256.Sum256(fmt.Append(nil, module, " ", tags, " ", os.Getenv("CGO_ENABLED")))
+	sum := sha256.Sum256(fmt.Append(nil, module, " ", tags, " ", os.Getenv("CGO_ENABLED"), raceFlag()))
 	dir := filepath.Join(publicTemp(), fmt.Sprintf("softrdma-test-%s-%x", outerUID(), sum[:6]))
 	if err := os.MkdirAll(dir, 0o755); err != nil {
 		return "", err
@@ -63,7 +71,7 @@ func build(tags string) (string, error) {
 	if runtime.GOOS == "windows" {
 		path += ".exe"
 	}
-	cmd := exec.Command("go", "build", "-buildvcs=false", "-tags", tags, "-o", path, "./cmd/softrdma")
+	cmd := exec.Command("go", "build", "-buildvcs=false", raceFlag(), "-tags", tags, "-o", path, "./cmd/softrdma")
 	cmd.Dir = module
 	if out, err := cmd.CombinedOutput(); err != nil {
 		return "", fmt.Errorf("%w\n%s", err, out)

@@ -45,7 +45,7 @@ func (p *Profile) change(term string) error {
 	if meant, found := spelling.Correct(key, keys); found {
 		return refusal.Invalid("there is no figure %q; did you mean %s?", key, meant)
 	}
-	return refusal.Invalid("there is no figure %.40q: give a key from docs/profiles.md, as in %s,memlock=no", key, p.name)
+	return refusal.Invalid("there is no figure %.40q: give a key from docs/reference/profiles.md, as in %s,memlock=no", key, p.name)
 }
 
 // settle makes figures agree that were set one by one.

@@ -8,6 +8,7 @@ import (
 	"io"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"sync"
 	"syscall"
@@ -31,8 +32,15 @@ type user struct {
 	privileged  bool          // keeps the test's own rights
 }
 
+// shortTests are the tests that start the program under -short. With the race detector in the
+// program, the others would take minutes.
+var shortTests = regexp.MustCompile(`^Test(Checks|CheckReports|StockPrograms|APartitionCutsTCP|AProcessOutlivesOneOfItsDevices)(/|$)`)
+
 func newUser(t *testing.T) *user {
 	t.Helper()
+	if !shortTests.MatchString(t.Name()) {
+		testenv.Long(t)
+	}
 	testenv.Programs(t, "sh", "cat")
 	return &user{t: t, binary: testenv.Binary(t), tmp: testenv.PublicDir(t), limit: patience}
 }
