@@ -143,7 +143,7 @@ func (r *Reader) Dropped() uint64 {
 // only if the input ends before the record.
 func (r *Reader) peek(n int) ([]byte, error) {
 	b, err := r.in.Peek(n)
-	if len(b) > 0 && errors.Is(err, io.EOF) {
+	if err != nil && len(b) > 0 && errors.Is(err, io.EOF) {
 		err = io.ErrUnexpectedEOF
 	}
 	return b, err

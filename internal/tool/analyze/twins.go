@@ -94,8 +94,8 @@ func (t *twins) note(p *sighting, stale bool) {
 func (t *twins) forgetOldest() {
 	if t.notes.Tail() == 0 {
 		t.notes.Push()
-	} else if hash := t.notes.Front().hash; t.latest != nil && t.latest[hash] == t.notes.Head() {
-		delete(t.latest, hash)
+	} else if oldest := t.notes.Front(); t.latest != nil && t.latest[oldest.hash] == t.notes.Head() {
+		delete(t.latest, oldest.hash)
 	}
 	t.notes.Pop()
 }
