@@ -103,8 +103,13 @@ func qemuArguments(config Config, k kernel, accelerator string) ([]string, error
 	if config.ConsoleLog != "" {
 		line = append(line, "loglevel=8 earlyprintk=serial")
 	}
+	cpu := "max,la57=off"
+	if accelerator == "tcg" {
+		// With these two, Linux and the C library copy by "rep movsb", which QEMU emulates a byte at a time.
+		cpu += ",erms=off,fsrm=off"
+	}
 	args := []string{
-		"-accel", accelerator, "-cpu", "max,la57=off", "-smp", fmt.Sprintf("%d,sockets=%[1]d", config.CPUs), "-m", "2G",
+		"-accel", accelerator, "-cpu", cpu, "-smp", fmt.Sprintf("%d,sockets=%[1]d", config.CPUs), "-m", "2G",
 		"-nodefaults", "-no-user-config", "-display", "none", "-no-reboot", "-serial", "stdio",
 		"-kernel", k.image, "-initrd", fmt.Sprint("/proc/self/fd/", initramfsFD),
 		"-append", strings.Join(slices.Concat(line, config.KernelArgs), " "),
