@@ -31,7 +31,7 @@ func benchCommand() *cobra.Command {
 		Use:   "bench",
 		Short: "Measure softrdma beside its baselines on this machine (Linux only)",
 		Long: `Measures each row in turns with its baseline, in a private network namespace, and prints the
-medians with their spread. All rows take about five minutes, and want an idle machine with at least
+medians with their spread. All rows take about seven minutes, and want an idle machine with at least
 two CPUs. A row whose programs are not installed is named and skipped. The exit status is 1 if a row
 failed or its data arrived wrong; a missed target does not count.
 

@@ -46,3 +46,10 @@ func TestBenchStockPrograms(t *testing.T) {
 	testenv.Programs(t, "qperf", "ib_write_bw", "ib_send_lat", "rping", "ibv_devinfo")
 	checkBenchRows(t, "run-(write-between|latency-tail|memory)")
 }
+
+func TestBenchClusterAndMPI(t *testing.T) {
+	testenv.TUN(t)
+	testenv.Programs(t, "qperf", "ib_write_bw", "rping", "mpirun.openmpi")
+	testenv.File(t, "/usr/lib/python3/dist-packages/mpi4py", "python3-mpi4py")
+	checkBenchRows(t, "^(cluster-write|mpi-small)$")
+}
