@@ -185,9 +185,12 @@ func (cq *cq) Push(c *roce.Completion) bool {
 	return true
 }
 
-// Publish implements [roce.CompletionSink]. The program arms and then polls, and this publishes and
+// Publish implements [roce.CompletionSink].
+func (cq *cq) Publish() { cq.publish(true) }
+
+// publish wakes tired pollers only if urgent. The program arms and then polls, and this publishes and
 // then looks at the arming, so one of the two sees the other.
-func (cq *cq) Publish() {
+func (cq *cq) publish(urgent bool) {
 	if !cq.fresh {
 		return
 	}
@@ -205,7 +208,7 @@ func (cq *cq) Publish() {
 			cq.notified++
 		}
 	}
-	page.progress()
+	page.progress(urgent)
 }
 
 // putCompletion writes a struct ibv_wc.

@@ -170,10 +170,11 @@ func (p *Page) answerDoorbells() bool {
 	return true
 }
 
-// progress wakes the threads that have tired of polling an empty CQ.
-func (p *Page) progress() {
+// progress wakes the threads that have tired of polling an empty CQ, if urgent. Otherwise they wake
+// by themselves within 200 µs.
+func (p *Page) progress(urgent bool) {
 	p.shared.Progress.Add(1)
-	if p.shared.Waiting.Load() != 0 {
+	if urgent && p.shared.Waiting.Load() != 0 {
 		p.shared.Waiting.Store(0)
 		futex(&p.shared.Progress, futexWake, math.MaxInt32)
 	}

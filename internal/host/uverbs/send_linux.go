@@ -152,5 +152,9 @@ func (s *sendSink) Push(c *roce.Completion) bool {
 	return s.sendCQ.Push(c)
 }
 
+// deepQueue is how many requests keep a QP busy until its poller wakes by itself. To wake the
+// poller after each batch would take a tenth of the device's time.
+const deepQueue = 32
+
 // Publish implements [roce.CompletionSink].
-func (s *sendSink) Publish() { s.sendCQ.Publish() }
+func (s *sendSink) Publish() { s.sendCQ.publish(s.Unfinished() < deepQueue) }

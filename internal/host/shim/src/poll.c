@@ -7,6 +7,9 @@
 #include <time.h>
 
 enum {
+    // A library polls its CQs in turn, and the next may hold a completion. So the first empty polls seldom yield.
+    EAGER_POLLS = 64,
+    EAGER_POLLS_BEFORE_YIELD = 8,
     POLLS_BEFORE_WAIT = 64,
     POLLS_BEFORE_CROWDED_WAIT = 16,
     POLLS_BEFORE_CHECK = 1024,
@@ -85,7 +88,10 @@ static bool idle(struct ibv_context *context, uint32_t cq_handle, uint32_t seen)
         if (syscall(SYS_ppoll, &events, 1, &(struct timespec){0}, NULL, 0) == 1 && events.revents & POLLHUP)
             STORE(orphaned, true);
     }
-    if (page->may_yield && polls % (yield() ? POLLS_BEFORE_WAIT : POLLS_BEFORE_CROWDED_WAIT) == 0) {
+    if (page->may_yield && polls <= EAGER_POLLS) {
+        if (polls % EAGER_POLLS_BEFORE_YIELD == 0)
+            yield();
+    } else if (page->may_yield && polls % (yield() ? POLLS_BEFORE_WAIT : POLLS_BEFORE_CROWDED_WAIT) == 0) {
         STORE(page->waiting, 1);
         syscall(SYS_futex, &page->progress, FUTEX_WAIT, seen, &(struct timespec){.tv_nsec = WAIT_NS});
     }
