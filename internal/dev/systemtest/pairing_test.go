@@ -10,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/softrdma/softrdma/internal/dev/testenv"
 	"github.com/softrdma/softrdma/verbs"
 	"github.com/softrdma/softrdma/wire"
 )
@@ -42,7 +43,9 @@ func TestPairing(t *testing.T) {
 			t.Run("cm", func(t *testing.T) { connections(t, from, to) })
 		})
 	})
-	t.Run("runs", c.runs)
+	if testenv.Device() != "" { // the engine is then on a TAP
+		t.Run("runs", c.runs)
+	}
 	t.Run("lossy", func(t *testing.T) {
 		c.eachWay(t, func(t *testing.T, from, to *verbs.Device) {
 			t.Run("RC", func(t *testing.T) { c.everyOperation(t, from, to, verbs.RC, 4) })

@@ -6,17 +6,12 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/softrdma/softrdma/internal/dev/testenv"
 	"github.com/softrdma/softrdma/verbs"
 )
 
 // runs has the kernel cut the TAP's runs into packets for rxe. UC never sends a packet
 // again, so one packet that rxe refuses, as for the ICRC of another IPv4 ID, loses its message.
 func (c couple) runs(t *testing.T) {
-	if testenv.Device() == "" {
-		t.Log("only a TAP has runs")
-		return
-	}
 	frames := func() uint64 {
 		text := try(os.ReadFile("/sys/class/net/" + os.Getenv("SOFTRDMA_TEST_TAP") + "/statistics/rx_packets"))(t)
 		return try(strconv.ParseUint(strings.TrimSpace(string(text)), 10, 64))(t)
