@@ -12,6 +12,8 @@ import (
 	"syscall"
 	"testing"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/softrdma/softrdma/internal/base/diag"
 	"github.com/softrdma/softrdma/internal/dev/testenv"
 )
@@ -141,6 +143,14 @@ func TestCheckReports(t *testing.T) {
 		if found := u.device(j).Findings; len(found) != 1 || found[0].Kind != diag.StaleRegion {
 			t.Errorf("stat gave %+v", found)
 		}
+	})
+	run("stat of a stopped run", func(t *testing.T, u *user) {
+		j := u.start("--name", "sleeper", "sh", "-c", "echo up; read -r _")
+		j.expect("up")
+		must(t, j.Process.Signal(syscall.SIGSTOP))
+		must(t, unix.Waitid(unix.P_PID, j.Process.Pid, new(unix.Siginfo), unix.WSTOPPED, nil))
+		contains(t, u.succeed(u.softrdma("stat", "--in", "sleeper")), "because they are stopped: 1")
+		must(t, j.Process.Signal(syscall.SIGCONT))
 	})
 	run("stat of a cluster", func(t *testing.T, u *user) {
 		c := u.cluster("--nodes", "2", "--check")

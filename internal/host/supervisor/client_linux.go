@@ -1,6 +1,7 @@
 package supervisor
 
 import (
+	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
@@ -18,8 +19,15 @@ import (
 
 // This file is the side of ctl, exec and stat, which run in other processes than the supervisor.
 
-// How long a supervisor has to answer. One that is stopped never does.
-const callTime, statusTime = 30 * time.Second, 2 * time.Second
+// callTime is how long a supervisor has to answer. A status can take seconds, on a busy machine
+// or while --check reads a program's symbols.
+const callTime = 30 * time.Second
+
+// stopped reports whether a signal, such as Ctrl-Z's, has stopped a process, so that it cannot answer.
+func stopped(pid int) bool {
+	text, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid)) // one that has ended is not stopped
+	return bytes.Contains(text, []byte("\nState:\tT"))
+}
 
 func dial(socket string) (*net.UnixConn, error) {
 	conn, err := net.DialUnix("unix", nil, &net.UnixAddr{Name: socket})
@@ -29,9 +37,9 @@ func dial(socket string) (*net.UnixConn, error) {
 	return conn, nil
 }
 
-func call(conn *net.UnixConn, request control.Request, limit time.Duration) (control.Response, error) {
-	_ = conn.SetDeadline(time.Now().Add(limit)) // the connection is open
-	defer conn.SetDeadline(time.Time{})         //nolint:errcheck // as above
+func call(conn *net.UnixConn, request control.Request) (control.Response, error) {
+	_ = conn.SetDeadline(time.Now().Add(callTime)) // the connection is open
+	defer conn.SetDeadline(time.Time{})            //nolint:errcheck // as above
 	return control.Call(conn, request)
 }
 
@@ -47,7 +55,7 @@ func Control(in string, request control.Request) (control.Response, error) {
 		return control.Response{}, err
 	}
 	defer conn.Close()
-	return call(conn, request, callTime)
+	return call(conn, request)
 }
 
 // Exec runs a command on a node or in a run, and waits for it. In says which cluster or run, as for [Control].
@@ -84,7 +92,7 @@ func requestShepherd(socket, target, path string) (*os.File, *control.Environmen
 	if err != nil {
 		return nil, nil, err
 	}
-	response, err := call(conn, control.Request{Op: control.Exec, Target: target, Program: program}, callTime)
+	response, err := call(conn, control.Request{Op: control.Exec, Target: target, Program: program})
 	if err != nil {
 		return nil, nil, err
 	}
@@ -108,16 +116,22 @@ func Report(in string) (status.Report, error) {
 		if err != nil {
 			return report, err
 		}
-		asked = []identity{{socket: socket}}
+		named, _ := identityOf(socket) // without it, dial says what is wrong
+		named.socket = socket
+		asked = []identity{named}
 	}
 	for _, i := range asked {
+		if stopped(i.PID) {
+			report.Silent++
+			continue
+		}
 		conn, err := dial(i.socket)
 		if err != nil && in != "" {
 			return report, err
 		} else if err != nil {
 			continue // it is ending
 		}
-		response, err := call(conn, control.Request{Op: control.Status}, statusTime)
+		response, err := call(conn, control.Request{Op: control.Status})
 		conn.Close()
 		switch {
 		case err == nil && response.Status != nil:
