@@ -84,14 +84,14 @@ func (r *requester) receiveAnswer(p *wire.Packet) Counter {
 	first, last := p.Opcode.Has(wire.IsFirst), p.Opcode.Has(wire.IsLast)
 	switch {
 	case !w.op.answered || atomic != p.Opcode.Has(wire.IsAtomic):
-		r.halt(BadResponse, fmt.Sprintf("the peer answered PSN %v with %v", p.PSN, p.Opcode))
+		r.halt(BadResponse, fmt.Sprintf("the peer answered PSN %d with %v", p.PSN, p.Opcode))
 		return DropBadResponse
 	case uint64(len(data)) != n:
-		r.halt(BadResponse, fmt.Sprintf("the response with PSN %v has %d bytes, not %d: do both ends have the path MTU %d?",
+		r.halt(BadResponse, fmt.Sprintf("the response with PSN %d has %d bytes, not %d: do both ends have the path MTU %d?",
 			p.PSN, len(data), n, qp.attr.MTU))
 		return DropBadResponse
 	case last != (r.acked+1 == end), r.acked == start && !first, r.acked != start && first && !w.resumed:
-		r.halt(BadResponse, fmt.Sprintf("%v is out of place at PSN %v", p.Opcode, p.PSN))
+		r.halt(BadResponse, fmt.Sprintf("%v is out of place at PSN %d", p.Opcode, p.PSN))
 		return DropBadResponse
 	}
 	extents, problem := qp.pd.locate(w.Spans, offset, n, LocalWrite)

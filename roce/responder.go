@@ -173,7 +173,7 @@ func (r *responder) execute(p *wire.Packet, condition Condition) rejection {
 
 // refuse fails the QP because of a request, after all before it have taken effect.
 func (r *responder) refuse(p *wire.Packet, seq seqNum, rejected rejection) {
-	rejected.why = fmt.Sprintf("the peer's %v with PSN %v: %s", p.Opcode, p.PSN, rejected.why)
+	rejected.why = fmt.Sprintf("the peer's %v with PSN %d: %s", p.Opcode, p.PSN, rejected.why)
 	if r.qp.device.catchUp(); r.qp.attr.State != StateError {
 		r.fail(seq, rejected)
 	}
@@ -212,7 +212,7 @@ func (r *responder) reportFault() {
 		return
 	}
 	f.hit = false
-	rejected := rejection{cause: DropReceiveFailed, why: fmt.Sprintf("the peer's request with PSN %v: %s", psnOf(f.at.seq), faultText)}
+	rejected := rejection{cause: DropReceiveFailed, why: fmt.Sprintf("the peer's request with PSN %d: %s", psnOf(f.at.seq), faultText)}
 	if f.at.remote {
 		rejected.cause = DropAccessDenied
 	} else if f.at.message == r.message {

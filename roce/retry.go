@@ -37,7 +37,7 @@ func (r *requester) receiveNak(syndrome wire.Syndrome, seq seqNum) Counter {
 	}
 	switch reached := r.acknowledge(seq); {
 	case status != Success && seq < r.current().end:
-		r.halt(status, fmt.Sprintf("at PSN %v, %s", psnOf(seq), meaning))
+		r.halt(status, fmt.Sprintf("at PSN %d, %s", psnOf(seq), meaning))
 	case !reached:
 		r.impliedNak()
 	case r.next == r.acked: // nothing has been sent again yet, so this NAK is about an earlier attempt
@@ -60,7 +60,7 @@ func (r *requester) impliedNak() {
 func (r *requester) waitForReceiver(timerCode uint8) {
 	r.rnrRetries++
 	if limit := int(r.qp.attr.RNRRetry); limit < rnrForever && r.rnrRetries > limit {
-		r.halt(RNRRetryExceeded, fmt.Sprintf("%s of PSN %v, and the peer had no receive posted: post it sooner or raise the RNR retry count",
+		r.halt(RNRRetryExceeded, fmt.Sprintf("%s of PSN %d, and the peer had no receive posted: post it sooner or raise the RNR retry count",
 			sends(r.rnrRetries), psnOf(r.acked)))
 		return
 	}
@@ -104,7 +104,7 @@ func (r *requester) retry(cause string) {
 	if cause == "" {
 		cause = r.qp.explainSilence()
 	}
-	r.halt(RetryExceeded, fmt.Sprintf("%s of PSN %v, %s", sends(r.retries), psnOf(r.acked), cause))
+	r.halt(RetryExceeded, fmt.Sprintf("%s of PSN %d, %s", sends(r.retries), psnOf(r.acked), cause))
 }
 
 func sends(n int) string {

@@ -89,13 +89,13 @@ func (v *verdict) atQP() string {
 	expected := psnText(qp.responder.expected)
 	switch {
 	case v.cause == DropStaleRequest:
-		return fmt.Sprintf("the QP expects PSN %v, and remembers no such request with this earlier PSN", expected)
+		return fmt.Sprintf("the QP expects PSN %s, and remembers no such request with this earlier PSN", expected)
 	case v.repeat:
-		return fmt.Sprintf("the QP expects PSN %v, so this earlier PSN makes it a duplicate, which is answered but has no effect", expected)
+		return fmt.Sprintf("the QP expects PSN %s, so this earlier PSN makes it a duplicate, which is answered but has no effect", expected)
 	case qp.config.Transport == wire.UC:
 		return "an earlier packet of its message is missing"
 	}
-	return fmt.Sprintf("the QP expects PSN %v, and has asked for that with a NAK", expected)
+	return fmt.Sprintf("the QP expects PSN %s, and has asked for that with a NAK", expected)
 }
 
 func (v *verdict) atRequester() string {
@@ -108,9 +108,9 @@ func (v *verdict) atRequester() string {
 	case r.halted:
 		return r.current().why
 	case r.acked == r.high:
-		return fmt.Sprintf("no request waits for an answer, and the QP's next request will have PSN %v", psnText(r.high))
+		return fmt.Sprintf("no request waits for an answer, and the QP's next request will have PSN %s", psnText(r.high))
 	}
-	return fmt.Sprintf("the QP expects an answer for PSN %v, and has sent up to PSN %v", psnText(r.acked), psnText(r.high-1))
+	return fmt.Sprintf("the QP expects an answer for PSN %s, and has sent up to PSN %s", psnText(r.acked), psnText(r.high-1))
 }
 
 func psnText(seq seqNum) string { return fmt.Sprintf("%d (%#[1]x)", uint32(psnOf(seq))) }

@@ -140,7 +140,7 @@ func TestRetriesRunOut(t *testing.T) {
 	a.connectTo(b, verbs.ConnectOptions{Timeout: 10 * time.Millisecond, Retries: 3})
 	ok(t, b.qp.Close())
 	a.post(verbs.Send(verbs.Span{}).WithID(1), verbs.Send(verbs.Span{}).WithID(2))
-	refused(t, a.expect(a.sendCQ, 1, verbs.RetryExceeded).Err(), verbs.RetryExceeded, "4 sends of PSN 0xfffffd, no reply")
+	refused(t, a.expect(a.sendCQ, 1, verbs.RetryExceeded).Err(), verbs.RetryExceeded, "4 sends of PSN 16777213, no reply")
 	a.expect(a.sendCQ, 2, verbs.Flushed)
 }
 
