@@ -63,7 +63,7 @@ func (s *Switch) filter(e *event) {
 			e = nil
 		} else {
 			passed = s.pool.get(packet)
-			if passed.from = s.hosts[source(packet)]; passed.from == nil {
+			if passed.from = s.hosts[Source(packet)]; passed.from == nil {
 				passed.from = &s.stray
 			}
 		}

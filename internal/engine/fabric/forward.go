@@ -111,15 +111,18 @@ func (s *Switch) marks(queued int) bool {
 	return queued > ecn.Max || s.marking.Float64()*float64(ecn.Max-ecn.Min) < ecn.Probability*float64(queued-ecn.Min)
 }
 
-// source and ecnCapable take a packet that has a destination.
-
-func source(packet []byte) netip.Addr {
-	if packet[0]>>4 == 4 {
+// Source returns the source address of an IP packet, or none if the packet is too short.
+func Source(packet []byte) netip.Addr {
+	switch {
+	case len(packet) >= 20 && packet[0]>>4 == 4:
 		return netip.AddrFrom4([4]byte(packet[12:]))
+	case len(packet) >= 40:
+		return netip.AddrFrom16([16]byte(packet[8:]))
 	}
-	return netip.AddrFrom16([16]byte(packet[8:]))
+	return netip.Addr{}
 }
 
+// ecnCapable takes a packet that has a destination.
 func ecnCapable(packet []byte) bool {
 	if packet[0]>>4 == 4 {
 		return packet[1]&wire.ECNCongested != 0

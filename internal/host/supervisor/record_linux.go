@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/softrdma/softrdma/internal/engine/fabric"
 	"github.com/softrdma/softrdma/wire"
 )
 
@@ -33,7 +34,7 @@ func (d *device) recorder() wire.Recorder {
 		}}
 	default: // a packet from another device of the run is there already, though without a note of what befell it here
 		return sieve{capture, func(dir wire.Direction, packet []byte, note string) bool {
-			return dir == wire.Outbound || note != "" || !h.owns(source(packet))
+			return dir == wire.Outbound || note != "" || !h.owns(fabric.Source(packet))
 		}}
 	}
 }
@@ -45,15 +46,4 @@ func (h *host) owns(addr netip.Addr) bool {
 	return slices.ContainsFunc(h.devices, func(d *device) bool {
 		return d.verbs != nil && slices.Contains(d.verbs.NIC().Link().Addrs, addr)
 	})
-}
-
-// source returns the source address of an IP packet, or none if the packet is too short.
-func source(packet []byte) netip.Addr {
-	switch {
-	case len(packet) >= 20 && packet[0]>>4 == 4:
-		return netip.AddrFrom4([4]byte(packet[12:]))
-	case len(packet) >= 40:
-		return netip.AddrFrom16([16]byte(packet[8:]))
-	}
-	return netip.Addr{}
 }
