@@ -10,6 +10,8 @@ import (
 	"unsafe"
 
 	"github.com/softrdma/softrdma/internal/dev/testenv"
+	"github.com/softrdma/softrdma/internal/engine/check"
+	"github.com/softrdma/softrdma/roce"
 )
 
 func TestDoorbells(t *testing.T) {
@@ -34,7 +36,7 @@ func TestLayoutMatchesC(t *testing.T) {
 		"sizeof(struct loss)": uintptr(binary.Size(Loss{})), "LOSS_DETACHED": uintptr(Detached), "CALLERS": callers,
 		"OP_LOSE": uintptr(Lose), "MARKS": MarkCount, "REGION_SHIFT": RegionShift, "MIDDLE_SHIFT": MiddleShift,
 		"ORDER_WATCH": uintptr(Watch), "ARMED_ALL": ArmedAll,
-		"NOTE_RECLAIM": uintptr(Reclaim), "PURGED": Purged,
+		"NOTE_RECLAIM": uintptr(Reclaim), "PURGED": Purged, "MAX_INLINE": roce.MaxInline, "MAX_SPANS": roce.MaxSpans, "MAX_DIGESTED": check.MaxDigested,
 	}
 	for field, offset := range map[string]uintptr{
 		"checks.middles": unsafe.Offsetof(p.Checks) + unsafe.Offsetof(p.Checks.Middles),

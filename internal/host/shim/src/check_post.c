@@ -71,12 +71,22 @@ bool stamp(int fd, uint32_t handle) {
 
 // ---- The call stacks of the other verbs ----
 
+static void record_receives(struct checks *checks, const struct ibv_recv_wr *requests) {
+    for (const struct ibv_recv_wr *r = requests; r; r = r->next)
+        for (int i = 0; i < r->num_sge && i < MAX_SPANS; i++)
+            checks->receives[r->sg_list[i].addr * 0x9e3779b97f4a7c15 >> 48] =
+                (struct receive){r->sg_list[i].addr, site()};
+}
+
 void note_receives(uint32_t qp_handle, const void *requests) {
     struct page *page = page_of(qp_handle);
-    for (const struct ibv_recv_wr *r = requests; page && r; r = r->next)
-        for (int i = 0; i < r->num_sge && i < 32; i++)
-            page->checks.receives[r->sg_list[i].addr * 0x9e3779b97f4a7c15 >> 48] =
-                (struct receive){r->sg_list[i].addr, site()};
+    if (page)
+        record_receives(&page->checks, requests);
+}
+
+// An SRQ's handle does not say which device has the SRQ.
+void note_shared_receives(const void *requests) {
+    EACH_CHECKS(checks) { record_receives(checks, requests); }
 }
 
 void note_async_event(void) {

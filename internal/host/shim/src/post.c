@@ -3,8 +3,6 @@
 
 #include <string.h>
 
-enum { MAX_INLINE = 1024 }; // the device's limit
-
 // refused passes on the provider's result. A program may retry a full queue without pause, so a
 // thread tells of the same full queue only once.
 static int refused(int error, enum note_kind kind, struct ibv_context *context, uint32_t handle,
@@ -70,7 +68,7 @@ static int post_recv(struct ibv_qp *qp, struct ibv_recv_wr *requests, struct ibv
 }
 
 static int post_srq_recv(struct ibv_srq *srq, struct ibv_recv_wr *requests, struct ibv_recv_wr **bad) {
-    CHECKED(note_receives(0, requests));
+    CHECKED(note_shared_receives(requests));
     int error = provider.ops.post_srq_recv(srq, requests, bad);
     return refused(error, NOTE_SRQ_REFUSED, srq->context, srq->handle, error ? *bad : NULL);
 }

@@ -1,5 +1,11 @@
-// The shim carries a program's RDMA system calls to the supervisor. It knows where the calls
-// go and nothing of what they mean.
+// The shim carries a program's RDMA system calls to the supervisor. Read its files in this order:
+//
+//   call.c, device.c           a call on a device file goes to the supervisor
+//   poll.c, post.c             doorbells, polls and posts, which are too frequent for such calls
+//   paths.c, netlink.c         the program finds the device in /sys, /dev and netlink
+//   provider.c, extra_verbs.c  the way in to the rxe provider, and the verbs that it lacks
+//   exec.c                     a program that cannot reach the device is reported
+//   check_*.c                  only under --check: call stacks, digests and lost memory
 #define _GNU_SOURCE
 #include <dlfcn.h>
 #include <errno.h>
@@ -86,6 +92,8 @@ enum { MODE_VERBS = 01601, MODE_CM = 01602 };
 // The handle of a QP or a CQ is its device's number times HANDLES, plus its place in the page.
 enum { DEVICES = 32, HANDLES = 1 << 18 };
 
+enum { MAX_INLINE = 1024, MAX_SPANS = 32 }; // of one request, as in package roce
+
 enum { MARKS = 1 << 20, REGION_SHIFT = 20, MIDDLE_SHIFT = 4, MAX_DIGESTED = 16 << 20, CALLERS = 64 };
 
 // The part of a page that only --check uses. ../checks.go explains the members.
@@ -159,6 +167,7 @@ void note_calling(bool calling);
 void note_idle(uint32_t cq_handle, uint32_t progress);
 void note_arming(uint32_t cq_handle);
 void note_receives(uint32_t qp_handle, const void *requests);
+void note_shared_receives(const void *requests);
 void note_cq_event(void *cq);
 void note_async_event(void);
 

@@ -16,6 +16,9 @@ void hook_posts(struct ibv_context_ops *ops);
 void hook_extended_cq(struct ibv_cq_ex *cq);
 void hook_extended_qp(struct ibv_qp_ex *qp);
 
+// add_verbs fills ours, a table like the provider's. Each verb of places holds its place in a table, plus 1.
+void add_verbs(void **ours, void *const *table, const struct verbs_context *places, void *library);
+
 // REPLACE puts hook in slot. All contexts have one provider, so one saved function serves them.
 #define REPLACE(slot, saved, hook)                                                                           \
     do {                                                                                                     \

@@ -30,6 +30,7 @@
 enum { SIZE = 1 << 20, PATIENCE_MS = 30000, REMOTE = IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_READ };
 enum { ACCESS = REMOTE | IBV_ACCESS_LOCAL_WRITE };
 
+static int device_number; // which open_device opens
 static struct ibv_context *context;
 static struct ibv_pd *pd;
 static struct ibv_cq *cq;
@@ -45,7 +46,7 @@ static struct ibv_mr *region(int fill) {
 
 static void open_device(void) {
     struct ibv_device **devices = CHECK(ibv_get_device_list(NULL));
-    context = CHECK(ibv_open_device(CHECK(devices[0])));
+    context = CHECK(ibv_open_device(CHECK(devices[device_number])));
     ibv_free_device_list(devices);
     pd = CHECK(ibv_alloc_pd(context));
     channel = CHECK(ibv_create_comp_channel(context));

@@ -1,6 +1,7 @@
 // Reaches sysfs by every route that the C library has. It builds with glibc and with musl.
 #define _GNU_SOURCE
 #include <dirent.h>
+#include <errno.h>
 #include <fcntl.h>
 #include <ftw.h>
 #include <glob.h>
@@ -8,9 +9,11 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/inotify.h>
 #include <sys/stat.h>
 #include <sys/statvfs.h>
 #include <sys/syscall.h>
+#include <sys/xattr.h>
 #include <unistd.h>
 #ifdef __GLIBC__
 #include <fts.h>
@@ -22,6 +25,11 @@
 
 static int is_description(const char *path, const struct stat *status, int kind, struct FTW *place) {
     return !strcmp(path + place->base, "node_desc");
+}
+
+static int is_any(const char *path, const struct stat *status, int kind) {
+    (void)path, (void)status, (void)kind;
+    return 1;
 }
 
 int main(void) {
@@ -42,6 +50,11 @@ int main(void) {
     CHECK(!statvfs(DEVICE, &(struct statvfs){0}));
     CHECK(freopen(DEVICE "/node_desc", "r", stdin) && getchar() == 's');
     CHECK(nftw(DEVICE "/.", is_description, 8, FTW_PHYS) == 1);
+    CHECK(ftw(DEVICE "/ports", is_any, 8) == 1);
+    CHECK(pathconf(DEVICE, _PC_LINK_MAX) > 0);
+    CHECK(inotify_add_watch(inotify_init(), DEVICE "/ports", IN_CREATE) >= 0);
+    CHECK(listxattr(DEVICE, NULL, 0) >= 0 || errno != ENOENT);
+    CHECK(getxattr(DEVICE, "user.none", NULL, 0) < 0 && errno != ENOENT);
     struct dirent **entries;
     CHECK(scandir(DEVICE "/ports", &entries, NULL, alphasort) == 3);
 

@@ -442,6 +442,16 @@ static void shared_queue(void) {
     connect_pair();
 }
 
+// The buffer of an SRQ's receive is replaced, on the second device.
+static void stale_shared_receive(void) {
+    device_number = 1, open_device();
+    srq = CHECK(ibv_create_srq(pd, &(struct ibv_srq_init_attr){.attr = {1, 1}}));
+    connect_pair();
+    CHECK(!post_receive(1));
+    map_over(target->addr);
+    CHECK(!post(IBV_WR_SEND, 1, 64)), completion(), completion();
+}
+
 int main(int argc, char **argv) {
     CHECK(argc > 1);
     fixed = argc > 2;
@@ -490,5 +500,6 @@ int main(int argc, char **argv) {
     RUN(fine_asleep_on_something_else);
     RUN(notes);
     RUN(shared_queue);
+    RUN(stale_shared_receive);
     return 2;
 }
