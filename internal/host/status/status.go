@@ -17,8 +17,19 @@ const Format = 1
 type Report struct {
 	Format   int       `json:"format"`
 	Devices  []Device  `json:"devices"`
+	Runs     []Run     `json:"runs,omitempty"`
 	Clusters []Cluster `json:"clusters,omitempty"`
 	Silent   int       `json:"silent"` // runs that did not answer, being stopped
+}
+
+// A Run is one "softrdma run". Its devices are those of the [Report] that have its process ID.
+type Run struct {
+	PID       int            `json:"pid"`
+	Name      string         `json:"name,omitempty"`
+	Command   []string       `json:"command"`
+	Seconds   float64        `json:"duration"` // since it started
+	Unplugged []string       `json:"unplugged,omitempty"`
+	Findings  []diag.Finding `json:"findings,omitempty"` // its errors and warnings
 }
 
 // A Device is one device of a run or a cluster. Its process ID, command and duration are those of the whole.
@@ -34,15 +45,13 @@ type Device struct {
 	MTU     int          `json:"mtu"` // the largest
 	Up      bool         `json:"up"`
 	Counts
-	QPs    []QP    `json:"qps"`
-	CQs    []CQ    `json:"cqs"`
-	CMIDs  int     `json:"cm_ids"`
-	CM     CM      `json:"cm"`
-	Port   *Port   `json:"port,omitempty"` // in a cluster
-	Faults []Fault `json:"faults,omitempty"`
-	// Findings holds the errors and warnings of a whole run, on its first device only.
-	Findings   []diag.Finding `json:"findings,omitempty"`
-	Supervisor Resources      `json:"supervisor"`
+	QPs        []QP      `json:"qps"`
+	CQs        []CQ      `json:"cqs"`
+	CMIDs      int       `json:"cm_ids"`
+	CM         CM        `json:"cm"`
+	Port       *Port     `json:"port,omitempty"` // in a cluster
+	Faults     []Fault   `json:"faults,omitempty"`
+	Supervisor Resources `json:"supervisor"`
 }
 
 // A QP is one queue pair.

@@ -123,6 +123,10 @@ func TestCheckReports(t *testing.T) {
 			t.Error(v.stderr)
 		}
 	})
+	run("a receive of an SRQ has its stack on any device", func(t *testing.T, u *user) {
+		v := u.judge("run", "--check", "--devices", "2", program, "stale_shared_receive")
+		contains(t, v.stderr, "error: stale-region", "The receive was posted at:\n    #0 ibv_post_srq_recv ")
+	})
 	run("in a cluster", func(t *testing.T, u *user) {
 		v := u.judge("cluster", "--nodes", "2", "--check", "--", u.binary, "exec", "node2", "--", program, "stale_region__freed")
 		if v.status != 1 {
@@ -138,11 +142,15 @@ func TestCheckReports(t *testing.T) {
 		})
 	}
 	run("stat", func(t *testing.T, u *user) {
-		j := u.start("--check", "sh", "-c", `"$0" stale_region__freed; echo done; read -r _`, program)
+		j := u.start("--name", "checked", "--check", "sh", "-c", `"$0" stale_region__freed; echo done; read -r _`, program)
 		j.expect("done")
-		if found := u.device(j).Findings; len(found) != 1 || found[0].Kind != diag.StaleRegion {
-			t.Errorf("stat gave %+v", found)
+		must(t, u.softrdma("ctl", "--in", "checked", "unplug", "rxe0").Run()) // the findings outlive the device
+		if runs := u.stat("--in", "checked").Runs; len(runs) != 1 || len(runs[0].Findings) != 1 || runs[0].Findings[0].Kind != diag.StaleRegion {
+			t.Errorf("stat gave %+v", runs)
 		}
+		text, err := u.softrdma("stat", "--in", "checked").Output()
+		must(t, err)
+		contains(t, string(text), "unplugged rxe0", "finding   error: stale-region")
 	})
 	run("stat of a stopped run", func(t *testing.T, u *user) {
 		j := u.start("--name", "sleeper", "sh", "-c", "echo up; read -r _")

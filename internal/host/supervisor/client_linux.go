@@ -136,12 +136,14 @@ func Report(in string) (status.Report, error) {
 		switch {
 		case err == nil && response.Status != nil:
 			report.Devices = append(report.Devices, response.Status.Devices...)
+			report.Runs = append(report.Runs, response.Status.Runs...)
 			report.Clusters = append(report.Clusters, response.Status.Clusters...)
 		case errors.Is(err, os.ErrDeadlineExceeded):
 			report.Silent++
 		}
 	}
 	slices.SortStableFunc(report.Devices, func(a, b status.Device) int { return cmp.Compare(b.Seconds, a.Seconds) })
+	slices.SortStableFunc(report.Runs, func(a, b status.Run) int { return cmp.Compare(b.Seconds, a.Seconds) })
 	slices.SortStableFunc(report.Clusters, func(a, b status.Cluster) int { return cmp.Compare(b.Seconds, a.Seconds) })
 	return report, nil
 }

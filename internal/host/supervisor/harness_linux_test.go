@@ -131,17 +131,21 @@ func (j *job) finish() string {
 // device returns what "softrdma stat" says of a job.
 func (u *user) device(j *job) (found status.Device) {
 	u.t.Helper()
-	out, err := u.softrdma("stat", "--json").Output()
-	var report status.Report
-	if err != nil || json.Unmarshal(out, &report) != nil || report.Format != 1 {
-		u.t.Fatalf("softrdma stat --json: %v\n%s", err, out)
-	}
-	for _, d := range report.Devices {
+	for _, d := range u.stat().Devices {
 		if d.PID == j.Process.Pid {
 			found = d
 		}
 	}
 	return found
+}
+
+func (u *user) stat(flags ...string) (report status.Report) {
+	u.t.Helper()
+	out, err := u.softrdma(append([]string{"stat", "--json"}, flags...)...).Output()
+	if err != nil || json.Unmarshal(out, &report) != nil || report.Format != 1 {
+		u.t.Fatalf("softrdma stat --json: %v\n%s", err, out)
+	}
+	return report
 }
 
 // awaitListener waits until a job's rdma_cm listens on the loopback network.

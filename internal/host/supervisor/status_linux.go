@@ -10,7 +10,7 @@ import (
 	"github.com/softrdma/softrdma/roce"
 )
 
-// status describes the devices that are plugged in, and the cluster if there is one.
+// status describes the devices that are plugged in, and the run or the cluster.
 func (s *supervisor) status() *status.Report {
 	report := &status.Report{Format: status.Format, Devices: []status.Device{}}
 	common := status.Device{
@@ -35,8 +35,10 @@ func (s *supervisor) status() *status.Report {
 			Lossless: !c.Lossy, Rate: c.Rate, Latency: c.Latency.Seconds(),
 			Nodes: s.nodeStatus(), Faults: s.rules.list(target{}, s.devices()), Findings: findings,
 		}}
-	} else if len(report.Devices) > 0 {
-		report.Devices[0].Findings = findings
+	} else {
+		report.Runs = []status.Run{{
+			PID: knownPID, Name: common.In, Command: common.Command, Seconds: common.Seconds, Unplugged: s.hosts[0].unplugged(), Findings: findings,
+		}}
 	}
 	return report
 }
@@ -44,14 +46,21 @@ func (s *supervisor) status() *status.Report {
 func (s *supervisor) nodeStatus() (nodes []status.Node) {
 	for _, h := range s.hosts {
 		n := status.Node{Name: h.name, Alive: !h.dead.Load(), Partition: s.cluster.sides[h.index]}
-		for _, d := range h.devices {
-			if n.Alive && d.current() == nil {
-				n.Unplugged = append(n.Unplugged, d.Name)
-			}
+		if n.Alive {
+			n.Unplugged = h.unplugged()
 		}
 		nodes = append(nodes, n)
 	}
 	return nodes
+}
+
+func (h *host) unplugged() (names []string) {
+	for _, d := range h.devices {
+		if d.current() == nil {
+			names = append(names, d.Name)
+		}
+	}
+	return names
 }
 
 func portStatus(r *rail) *status.Port {

@@ -16,7 +16,8 @@ func clusterText(c status.Cluster, devices []status.Device) string {
 	fmt.Fprintf(&b, "cluster %s: %d nodes, for %v\n", cmp.Or(text(c.Name), fmt.Sprint(c.PID)), len(c.Nodes), time.Duration(c.Seconds)*time.Second)
 	line(&b, "process", command(c.PID, c.Command))
 	line(&b, "fabric", fabricText(c))
-	writeFaultsAndFindings(&b, c.Faults, c.Findings)
+	writeFaults(&b, c.Faults)
+	writeFindings(&b, c.Findings)
 	byNode := map[string][]status.Device{}
 	for _, d := range devices {
 		if d.PID == c.PID && d.Port != nil {

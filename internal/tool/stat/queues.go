@@ -25,7 +25,7 @@ func writeQPs(b *strings.Builder, qps []status.QP) {
 		if qp.Peer.IsValid() {
 			peer = fmt.Sprintf("%v QP %#06x", qp.Peer, qp.PeerQP)
 		}
-		fmt.Fprintf(table, "  %#06x\t%s\t%s\t%s\t%s\t0x%06x\t0x%06x\t%s\t%s\t%d\t%s\n", qp.Number, text(qp.Owner), qp.Transport, qp.State, peer,
+		fmt.Fprintf(table, "  %#06x\t%s\t%s\t%s\t%s\t%d\t%d\t%s\t%s\t%d\t%s\n", qp.Number, text(qp.Owner), qp.Transport, qp.State, peer,
 			qp.SendPSN, qp.RecvPSN, size(qp.SendRate), size(qp.RecvRate), qp.Counters["retransmitted"], List(qp.Drops))
 	}
 	table.Flush()

@@ -32,8 +32,8 @@ func TestRatesAndText(t *testing.T) {
   dropped   no-receive 1
 
   QP        OWNER     TYPE  STATE  PEER                   SEND PSN  RECV PSN  SENT/s  RECEIVED/s  RESENT  DROPPED
-  0x000013  rping[9]  UD    ERR    -                      0x000000  0x000000  0 B     0 B         0       none
-  0x000011  rping[8]  RC    RTS    127.0.0.1 QP 0x000012  0x001f00  0x000000  1.5 MB  0 B         2       no-receive 1
+  0x000013  rping[9]  UD    ERR    -                      0         0         0 B     0 B         0       none
+  0x000011  rping[8]  RC    RTS    127.0.0.1 QP 0x000012  7936      0         1.5 MB  0 B         2       no-receive 1
   QP 0x000013 is in ERR: its CQ overran
 `
 	if got := Text(report); got != want {

@@ -19,7 +19,7 @@ import (
 const shownQPs, shownCQs = 40, 20
 
 // Text gives the report as a block of lines for each cluster and each device. It leaves out the
-// devices of a cluster that have not been used.
+// devices of a cluster that have not been used. A run has a block only if its devices do not tell all.
 func Text(r status.Report) string {
 	var blocks []string
 	for _, c := range r.Clusters {
@@ -28,6 +28,11 @@ func Text(r status.Report) string {
 	for _, d := range r.Devices {
 		if d.Node == "" || len(d.QPs)+len(d.CQs)+d.CMIDs+len(d.Counters)+len(d.Drops) > 0 {
 			blocks = append(blocks, deviceText(d))
+		}
+	}
+	for _, run := range r.Runs {
+		if len(run.Unplugged)+len(run.Findings) > 0 {
+			blocks = append(blocks, runText(run))
 		}
 	}
 	if r.Silent > 0 {
@@ -39,6 +44,20 @@ func Text(r status.Report) string {
 	return strings.Join(blocks, "\n")
 }
 
+func runText(r status.Run) string {
+	var b strings.Builder
+	fmt.Fprintf(&b, "run %s\n", runName(r.Name, r.PID, r.Command))
+	for _, name := range r.Unplugged {
+		line(&b, "unplugged", text(name))
+	}
+	writeFindings(&b, r.Findings)
+	return b.String()
+}
+
+func runName(name string, pid int, words []string) string {
+	return strings.TrimPrefix(text(name)+", "+command(pid, words), ", ")
+}
+
 // deviceText gives the device's totals, and tables of its QPs and CQs.
 func deviceText(d status.Device) string {
 	var b strings.Builder
@@ -46,7 +65,7 @@ func deviceText(d status.Device) string {
 	fmt.Fprintf(&b, "%s at %s on %s: %s, MTU %d, for %v\n", text(name), addresses(d), text(d.Link), portState(d), d.MTU,
 		time.Duration(d.Seconds)*time.Second)
 	if d.Node == "" {
-		line(&b, "run", strings.TrimPrefix(text(d.In)+", "+command(d.PID, d.Command), ", "))
+		line(&b, "run", runName(d.In, d.PID, d.Command))
 	}
 	traffic := func(way string, rate float64) string {
 		return fmt.Sprintf("%d packets, %s, %s/s", d.Counters["packets-"+way], size(float64(d.Counters["bytes-"+way])), size(rate))
@@ -62,7 +81,7 @@ func deviceText(d status.Device) string {
 	if d.CMIDs > 0 || d.CM != (status.CM{}) {
 		line(&b, "rdma_cm", cmText(d.CMIDs, d.CM))
 	}
-	writeFaultsAndFindings(&b, d.Faults, d.Findings)
+	writeFaults(&b, d.Faults)
 	if len(d.QPs) > 0 {
 		b.WriteString("\n")
 		writeQPs(&b, d.QPs)
@@ -89,10 +108,13 @@ func command(pid int, words []string) string {
 	return strings.TrimSuffix(fmt.Sprintf("%d: %s", pid, text(fmt.Sprintf("%.100s", strings.Join(words, " ")))), ": ")
 }
 
-func writeFaultsAndFindings(b *strings.Builder, faults []status.Fault, findings []diag.Finding) {
+func writeFaults(b *strings.Builder, faults []status.Fault) {
 	for _, f := range faults {
 		line(b, "fault", faultText(f))
 	}
+}
+
+func writeFindings(b *strings.Builder, findings []diag.Finding) {
 	for _, f := range findings {
 		line(b, "finding", printable.Text(f.Summary()))
 	}
