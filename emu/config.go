@@ -50,6 +50,9 @@ type Config struct {
 	// Lossless has a full queue pause the links that send to it, as priority flow control does,
 	// where it would drop their packets. Packets that a link has yet to receive count as queued.
 	// The default Queue is then what empties in 2 ms, from 64 KiB to 1 MiB.
+	//
+	// Without a Rate no queue fills, so the default network loses nothing either. A cluster of the
+	// softrdma command is Lossless by default; its --lossy means no Lossless, and an ECN that marks.
 	Lossless bool
 }
 

@@ -22,6 +22,7 @@ func (n *Network) SetFaults(rules ...string) error {
 }
 
 // AddFault adds one rule to the switch's. The rule counts time and matches from now, and the others keep their counts.
+// It refuses the same rules as [Network.SetFaults].
 func (n *Network) AddFault(rule string) error {
 	n.mu.Lock()
 	defer n.mu.Unlock()
@@ -121,18 +122,33 @@ func (l *Link) tellDevice() {
 // fails, those that are waiting too, with an error that matches verbs.ErrClosed and syscall.EIO.
 //
 // The link keeps its addresses, even if it is closed, until [Link.Start] or [Network.Link] takes them over.
-func (l *Link) Kill() { l.end(true) }
+func (l *Link) Kill() { l.end(killed) }
 
-// Close unplugs the link and frees its addresses. Packets that it has sent still arrive.
-//
-// A device closes its own link. A device that is still open fails: its work is flushed, and its waits
+// Unplug removes the link's device from its running host. The device fails: its work is flushed, and its waits
 // then end with syscall.EIO. Its memory and its completions can still be read, unlike after [Link.Kill].
+// Its peers hear nothing.
+//
+// The link keeps its addresses, even if it is closed, until [Link.Plug] or [Network.Link] takes them over.
+func (l *Link) Unplug() { l.end(unplugged) }
+
+// Close removes the link and frees its addresses. Packets that it has sent still arrive.
+//
+// A device closes its own link. A device that is still open fails, as after [Link.Unplug].
 func (l *Link) Close() error {
-	l.end(false)
+	l.end(closed)
 	return nil
 }
 
-func (l *Link) end(kill bool) {
+// An ending is one of the ways in which a link dies.
+type ending int
+
+const (
+	closed ending = iota
+	unplugged
+	killed
+)
+
+func (l *Link) end(how ending) {
 	n := l.network
 	l.orders.Lock()
 	defer l.orders.Unlock()
@@ -141,27 +157,27 @@ func (l *Link) end(kill bool) {
 		l.dead, l.engine = true, nil
 		n.events.Stop(&l.step.timer)
 		n.setUnready(l, false)
-		if kill {
-			l.port.Detach(n.Now())
+		if how == closed {
+			n.remove(l.port)
 		} else {
-			n.unplug(l.port)
+			l.port.Detach(n.Now())
 		}
 		l.signal.Set()
 		n.rouse()
 	}
 	n.mu.Unlock()
-	l.killed = l.killed || kill
+	l.killed = l.killed || how == killed
 	l.tellDevice()
 }
 
-// Start powers the host of a killed or closed link on again. It returns a new link, for a new device,
+// Start powers the host of a killed, unplugged or closed link on again. It returns a new link, for a new device,
 // with the same addresses and rate, on the same side of any partition, and with its port up.
 func (l *Link) Start() (*Link, error) {
 	n := l.network
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	if !l.dead || l.replaced {
-		return nil, errors.New("emu: only a link that has been killed or closed can be started, and only once: use the link that Start returned")
+		return nil, errors.New("emu: only a link that has been killed, unplugged or closed can be brought back, and only once: use the link that Start or Plug returned")
 	}
 	if err := l.port.Reopen(n.Now()); err != nil {
 		return nil, named(err)
@@ -169,6 +185,9 @@ func (l *Link) Start() (*Link, error) {
 	l.replaced = true
 	return n.newLink(l.port, l.number, l.starts+1), nil
 }
+
+// Plug puts a device back after [Link.Unplug]. It returns a new link, as [Link.Start] does.
+func (l *Link) Plug() (*Link, error) { return l.Start() }
 
 // named says which package an error is from.
 func named(err error) error {

@@ -104,14 +104,19 @@ func TestAKilledHostIsSilentAndFailsEveryCall(t *testing.T) {
 }
 
 // Programs close a link to lose a host, and then look at what the host had.
-func TestAClosedLinkEndsWaitsAndLeavesMemoryReadable(t *testing.T) {
+func TestALostLinkEndsWaitsAndLeavesMemoryReadable(t *testing.T) {
+	t.Run("closed", func(t *testing.T) { loseLink(t, func(l *emu.Link) { check(l.Close()) }) })
+	t.Run("unplugged", func(t *testing.T) { loseLink(t, (*emu.Link).Unplug) })
+}
+
+func loseLink(t *testing.T, lose func(*emu.Link)) {
 	network := must(emu.New(emu.Config{}))
 	lost := newHost(t, network)
 	a, b := join(lost.end(), newHost(t, network).end(), nil)
 	must(a.qp.PostSend(verbs.Write(a.mr.All(), b.mr.Remote(0))))
 	must(b.qp.PostSend(verbs.Write(verbs.Inline([]byte{7}), a.mr.Remote(0))))
 	network.Advance(time.Second)
-	check(lost.link.Close())
+	lose(lost.link)
 
 	var got [1]byte
 	if _, err := a.mr.ReadAt(got[:], 0); err != nil || got[0] != 7 {
@@ -133,6 +138,7 @@ func TestAHostStartsAgain(t *testing.T) {
 	for name, restart := range map[string]func(pair) (*emu.Link, error){
 		"killed":     func(p pair) (*emu.Link, error) { p.server.link.Kill(); return p.server.link.Start() },
 		"closed":     func(p pair) (*emu.Link, error) { p.server.Close(); return p.server.link.Start() },
+		"unplugged":  func(p pair) (*emu.Link, error) { p.server.link.Unplug(); return p.server.link.Plug() },
 		"by address": func(p pair) (*emu.Link, error) { p.server.link.Kill(); return p.network.Link(addr(p.server.link)) },
 	} {
 		inBubble(t, emu.Config{}, func(p pair) {
@@ -159,6 +165,9 @@ func TestAHostStartsOnItsSideOfAPartition(t *testing.T) {
 	links[1] = must(links[1].Start())
 	if reach(t, network, links, addr(links[1])) != nil {
 		t.Error("the restart ended the partition")
+	}
+	if stats := links[1].Stats(); stats.Cut != 1 {
+		t.Errorf("the partition left %+v", stats)
 	}
 }
 

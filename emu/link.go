@@ -61,6 +61,7 @@ type Stats struct {
 	Dropped   uint64        // packets for the link that found no room
 	Queued    int           // bytes that wait in the switch for the link now
 	Paused    time.Duration // how long a lossless switch has held the link's packets back
+	Cut       uint64        // packets for the link that a partition stopped, or that found it down
 }
 
 // Info describes the link.
@@ -71,7 +72,7 @@ func (l *Link) Stats() Stats {
 	l.network.mu.Lock()
 	defer l.network.mu.Unlock()
 	s := l.port.Stats(l.network.Now())
-	return Stats{Sent: s.Sent, Delivered: s.Delivered, Marked: s.Marked, Dropped: s.Dropped, Queued: s.Queued, Paused: s.Paused}
+	return Stats{Sent: s.Sent, Delivered: s.Delivered, Marked: s.Marked, Dropped: s.Dropped, Queued: s.Queued, Paused: s.Paused, Cut: s.Cut}
 }
 
 // SetRate gives the link a rate other than [Config.Rate], for packets that have yet to reach it.

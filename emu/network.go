@@ -58,7 +58,7 @@ func (n *Network) Link(addrs ...netip.Addr) (*Link, error) {
 	defer n.mu.Unlock()
 	for _, addr := range addrs {
 		if old := n.links[n.fabric.Owner(addr)]; old != nil && old.dead {
-			n.unplug(old.port)
+			n.remove(old.port)
 		}
 	}
 	if len(addrs) == 0 {
@@ -96,7 +96,7 @@ func (n *Network) newLink(port *fabric.Port, number, starts int) *Link {
 	return l
 }
 
-func (n *Network) unplug(port *fabric.Port) {
+func (n *Network) remove(port *fabric.Port) {
 	port.Close(n.Now())
 	delete(n.links, port)
 	n.rouse()

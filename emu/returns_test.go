@@ -28,6 +28,7 @@ type failure struct {
 
 var failures = []failure{
 	{"kill", true, func(_ *emu.Network, h *host) { h.link.Kill() }},
+	{"unplug", true, func(_ *emu.Network, h *host) { h.link.Unplug() }},
 	{"close the link", true, func(_ *emu.Network, h *host) { h.link.Close() }},
 	{"close the device", true, func(_ *emu.Network, h *host) { h.Close() }},
 	{"device-failure", true, func(_ *emu.Network, h *host) { check(h.AddFault("device-failure")) }},

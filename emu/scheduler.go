@@ -34,8 +34,8 @@ func (s scheduler) Attach(engine wire.Engine) {
 	}
 }
 
-// Blocked has a device keep its packets while a lossless switch has paused its link.
-func (s scheduler) Blocked() bool {
+// HoldsDeviceBack has a device keep its packets while a lossless switch has paused its link.
+func (s scheduler) HoldsDeviceBack() bool {
 	l, n := s.link, s.link.network
 	if !n.config.Lossless {
 		return false

@@ -43,6 +43,9 @@ func (i deviceInside) Model() adapter.Model { return i.device.model }
 // Verdict returns the verdict on the latest packet.
 func (i deviceInside) Verdict() *verdict { return &i.device.verdict }
 
+// Users returns the number of open QPs, SRQs, regions, windows and address handles of a domain.
+func (deviceInside) Users(pd *PD) int { return pd.users }
+
 type qpInside struct{ qp *QP }
 
 // Hold keeps the newest n send requests from beginning, until a later Hold names fewer.

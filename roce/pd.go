@@ -22,6 +22,3 @@ func (pd *PD) Close() error {
 	}
 	return nil
 }
-
-// Users returns the number of open QPs, SRQs, regions, windows and address handles of the domain.
-func (pd *PD) Users() int { return pd.users }

@@ -17,13 +17,13 @@ import (
 // and no clock: it is handed frames and the time, and writes frames.
 type host struct {
 	Config
+	dropDoor
 	mac       mac
 	linkLocal netip.Addr // the source of MLD, and of neighbour discovery if there is no other
 	write     func(frame []byte) error
 	writeRun  func(start []byte, packets [][]byte, headers int) error // nil without offloads
 	frame     []byte                                                  // the frame being built
 	reports   linkerr.Reports
-	onDrop    func(sentence func() string)
 	onSocket  bool
 	unheard   error // why no frame goes anywhere, while that is so
 

@@ -11,6 +11,8 @@ import (
 	"syscall"
 	"testing"
 	"time"
+
+	"github.com/softrdma/softrdma/internal/base/inside"
 )
 
 func openOnSocket(t *testing.T, addr string) *Link {
@@ -96,7 +98,7 @@ func TestASocketAsASimulatorUsesIt(t *testing.T) {
 	t.Chdir(t.TempDir())
 	l := openOnSocket(t, "198.18.0.2/24")
 	var said []string
-	l.ExplainDrops(func(sentence func() string) { said = append(said, sentence()) })
+	*inside.Of(l) = func(sentence func() string) { said = append(said, sentence()) }
 	conn, err := net.Dial("unix", "cable")
 	if err != nil {
 		t.Fatal(err)

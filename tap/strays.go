@@ -4,16 +4,17 @@ import (
 	"fmt"
 	"net"
 
+	"github.com/softrdma/softrdma/internal/base/diag"
+	"github.com/softrdma/softrdma/internal/base/inside"
 	"github.com/softrdma/softrdma/wire"
 )
 
-// ExplainDrops has the link say why it drops a frame that was evidently meant for it as RoCEv2, such as one
-// with the wrong MAC. The function is called within Receive, and calls its argument if it wants the sentence.
-func (l *Link) ExplainDrops(to func(sentence func() string)) { l.host.onDrop = to }
+// Through dropDoor, a device asks to hear of the frames that its link drops.
+type dropDoor = inside.Door[diag.OnDrop]
 
 func (h *host) explain(sentence func() string) {
-	if h.onDrop != nil {
-		h.onDrop(sentence)
+	if onDrop := *inside.Of(h); onDrop != nil {
+		onDrop(sentence)
 	}
 }
 
@@ -22,7 +23,7 @@ func (m mac) String() string { return net.HardwareAddr(m[:]).String() }
 // explainStray looks at a frame that receive did not return. A bridge floods other hosts' frames
 // too, so a frame counts as meant for this host only if it has the host's MAC or one of its addresses.
 func (h *host) explainStray(frame []byte) {
-	if h.onDrop == nil || len(frame) < maxHeaderLen {
+	if *inside.Of(h) == nil || len(frame) < maxHeaderLen {
 		return
 	}
 	to, from, vlan, kind, payload := splitFrame(frame)

@@ -41,6 +41,8 @@ const (
 
 // A Link is a [wire.Link] on a TAP device or a Unix socket.
 type Link struct {
+	*dropDoor // the host's
+
 	info   wire.LinkInfo
 	device device
 	host   *host
@@ -100,7 +102,7 @@ func Open(config Config) (*Link, error) {
 }
 
 func newLink(info wire.LinkInfo, d device, h *host) *Link {
-	l := &Link{info: info, device: d, host: h, arena: make([]byte, arenaLen)}
+	l := &Link{dropDoor: &h.dropDoor, info: info, device: d, host: h, arena: make([]byte, arenaLen)}
 	l.info.MAC = append(net.HardwareAddr(nil), l.host.mac[:]...)
 	for _, prefix := range h.Addrs {
 		l.info.Addrs = append(l.info.Addrs, prefix.Addr())

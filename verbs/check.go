@@ -9,6 +9,8 @@ import (
 
 // A Finding is a mistake, or a note, that [Options.Check] has found at one place in the program.
 type Finding struct {
+	_ [0]func() // forbids ==, so that a later field may be of any type
+
 	Kind     string // such as "buffer-reused", "unfenced", "region-in-use" or "missed-wakeup"
 	Severity string // "error", "warning" or "note"
 	Count    int    // how often it happened
@@ -30,7 +32,9 @@ func (d *Device) Findings() []Finding {
 	var all []Finding
 	if engine, ok := d.backend.(*soft.Engine); ok {
 		for _, f := range engine.Findings() {
-			all = append(all, Finding{string(f.Kind), string(f.Severity), f.Count, f.Message, strings.Join(f.Lines(), "\n")})
+			all = append(all, Finding{
+				Kind: string(f.Kind), Severity: string(f.Severity), Count: f.Count, Message: f.Message, report: strings.Join(f.Lines(), "\n"),
+			})
 		}
 	}
 	return all

@@ -45,6 +45,13 @@ func (i deviceInside) PollEvent() (Event, bool, error) {
 	}
 }
 
+// WithLocalKey returns a span's bytes under another local key, which no correct program would use.
+func (deviceInside) WithLocalKey(s Span, key uint32) Span {
+	alias := *s.mr
+	alias.lkey, s.mr = key, &alias
+	return s
+}
+
 // Poll is [CQ.Poll] for a caller that does not spin.
 func (i cqInside) Poll(done []Completion) (int, error) { return i.cq.poll(done) }
 

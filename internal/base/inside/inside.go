@@ -17,5 +17,8 @@ func New[T any](calls T) Door[T] { return Door[T]{calls} }
 
 func (d *Door[T]) open() *T { return &d.calls } //nolint:unused // Of calls it
 
+// A Holder is a value that embeds a [Door].
+type Holder[T any] interface{ open() *T }
+
 // Of returns what is behind the door that a value embeds.
-func Of[T any](value interface{ open() *T }) *T { return value.open() }
+func Of[T any](value Holder[T]) *T { return value.open() }

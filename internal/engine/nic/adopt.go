@@ -12,7 +12,7 @@ type adopted struct {
 // Adopt runs finish in a goroutine, and reports whether it does so: only in a synctest
 // bubble, and before [NIC.AwaitAdopted]. It must not be called with the lock.
 func (n *NIC) Adopt(finish func()) bool {
-	if n.follower == nil || !n.follower.InBubble() {
+	if n.realTime == nil || !n.realTime.InBubble() {
 		return false
 	}
 	n.mu.Lock()

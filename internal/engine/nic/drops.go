@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/softrdma/softrdma/internal/base/diag"
 	"github.com/softrdma/softrdma/internal/base/inside"
 	"github.com/softrdma/softrdma/internal/link/icrc"
 	"github.com/softrdma/softrdma/roce"
@@ -40,14 +41,12 @@ type drops struct {
 }
 
 // A dropExplainer is a link that drops frames itself.
-type dropExplainer interface {
-	ExplainDrops(to func(sentence func() string))
-}
+type dropExplainer = inside.Holder[diag.OnDrop]
 
 func (n *NIC) watchDrops() {
 	n.drops = drops{doctor: icrc.Doctor{HidesID: n.info.HidesID}, quietUntil: map[dropKind]time.Duration{}}
 	if link, ok := n.link.(dropExplainer); ok {
-		link.ExplainDrops(func(sentence func() string) { n.explainDrop(dropKind{}, sentence) })
+		*inside.Of(link) = func(sentence func() string) { n.explainDrop(dropKind{}, sentence) }
 	}
 }
 

@@ -85,7 +85,7 @@ func (n *NIC) changeFaults(change func(now time.Duration) error) error {
 		if seed == 0 {
 			seed = n.random()
 		}
-		if n.injector = fault.New(nil, seed); n.follower != nil {
+		if n.injector = fault.New(nil, seed); n.realTime != nil {
 			n.injector.SeparateFlows()
 		}
 	}

@@ -45,10 +45,10 @@ type NIC struct {
 	config    Config
 	link      wire.Link
 	info      wire.LinkInfo
-	scheduler wire.Scheduler // nil in wall time
-	follower  follower       // nil unless the scheduler follows package time
-	gate      gate           // nil if the link never holds the device back
-	courier   courier        // nil unless the link leads to devices of this process
+	scheduler wire.Scheduler    // nil in wall time
+	realTime  realTimeScheduler // nil unless the scheduler follows package time
+	gate      gate              // nil if the link never holds the device back
+	courier   courier           // nil unless the link leads to devices of this process
 	start     time.Time
 
 	mu         sync.Mutex
@@ -95,8 +95,8 @@ func Open(link wire.Link, config Config) (*NIC, error) {
 	}
 	if n.scheduler != nil {
 		n.start, n.random = time.Unix(0, 0), n.scheduler.Uint64
-		if n.follower, _ = n.scheduler.(follower); n.follower != nil {
-			n.start = n.follower.Epoch()
+		if n.realTime, _ = n.scheduler.(realTimeScheduler); n.realTime != nil {
+			n.start = n.realTime.Epoch()
 		}
 	} else {
 		var seed [32]byte

@@ -9,9 +9,9 @@ import (
 	"github.com/softrdma/softrdma/wire"
 )
 
-// A follower is a [wire.Scheduler] whose clock is package time's, and perhaps that of a synctest bubble.
+// A realTimeScheduler is a [wire.Scheduler] whose clock is package time's, and perhaps that of a synctest bubble.
 // A device on it must behave the same whatever the order of the calls that are made at one instant.
-type follower interface {
+type realTimeScheduler interface {
 	// Epoch returns the moment of the scheduler's time 0.
 	Epoch() time.Time
 	// Idle follows a poll that found nothing. It may sleep, since a bubble's clock stands still under a spin.
@@ -22,14 +22,14 @@ type follower interface {
 
 // Idle ends a call of the application's that has polled in vain. It may sleep, so the caller must hold no mutex.
 func (n *NIC) Idle() {
-	if n.follower != nil {
-		n.follower.Idle()
+	if n.realTime != nil {
+		n.realTime.Idle()
 	}
 }
 
 // Sleep is Wait for a caller who knows that somebody else keeps the device going.
 func (n *NIC) Sleep(ctx context.Context, done <-chan struct{}) error {
-	if n.follower != nil {
+	if n.realTime != nil {
 		return n.scheduler.Wait(ctx, done)
 	}
 	return wake.Await(ctx, done)

@@ -10,13 +10,13 @@ import (
 // A gate is a link that can hold its device back, as priority flow control or a full transmit
 // ring holds an adapter. Work then stays in the QPs, where no ACK timer runs for it.
 type gate interface {
-	// Blocked reports whether the device should send nothing now. The link then wakes the device when that ends.
-	Blocked() bool
+	// HoldsDeviceBack reports whether the device should send nothing now. The link then wakes the device when that ends.
+	HoldsDeviceBack() bool
 }
 
 // transmit sends one batch, unless the link is blocked. Packets for the device itself come straight back.
 func (n *NIC) transmit(now time.Duration) {
-	if n.held = n.gate != nil && n.gate.Blocked(); !n.held {
+	if n.held = n.gate != nil && n.gate.HoldsDeviceBack(); !n.held {
 		n.transmitBatch(now)
 	}
 }
@@ -35,7 +35,7 @@ func (n *NIC) transmitBatch(now time.Duration) {
 		b.management = b.managed.Append(b.management)
 		n.route(b.management[start:len(b.management):len(b.management)])
 	}
-	if n.follower != nil {
+	if n.realTime != nil {
 		sortByDestination(b.remote)
 	}
 	n.sendRemote(now)

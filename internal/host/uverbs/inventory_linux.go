@@ -6,6 +6,7 @@ import (
 	"slices"
 	"weak"
 
+	"github.com/softrdma/softrdma/internal/base/inside"
 	"github.com/softrdma/softrdma/roce"
 	"github.com/softrdma/softrdma/wire"
 )
@@ -104,7 +105,8 @@ func (d *Device) takeInventory() (all Inventory) {
 	for _, x := range contexts {
 		all.Contexts = append(all.Contexts, Object{Number: n.contexts.of(x), PID: x.pid})
 		for pd := range x.pds.All() {
-			all.PDs = append(all.PDs, Object{Number: n.pds.of(pd), PID: x.pid, Context: n.contexts.of(x), Users: pd.Users()})
+			users := inside.Of(d.nic.Engine()).Users(pd)
+			all.PDs = append(all.PDs, Object{Number: n.pds.of(pd), PID: x.pid, Context: n.contexts.of(x), Users: users})
 		}
 		for mr := range x.mrs.All() {
 			all.MRs = append(all.MRs, Object{Number: n.mrs.of(mr), PID: x.pid, PD: n.pds.of(mr.pd), Size: mr.spec.Length, Key: mr.Key()})

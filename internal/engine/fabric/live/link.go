@@ -83,8 +83,8 @@ func (l *link) arrived() {
 	}
 }
 
-// Blocked has the device keep its packets while the port is paused or its cable is busy.
-func (l *link) Blocked() bool {
+// HoldsDeviceBack has the device keep its packets while the port is paused or its cable is busy.
+func (l *link) HoldsDeviceBack() bool {
 	now := l.f.lock()
 	defer l.f.unlock(now)
 	return l.open() && l.port.Blocked(now)
