@@ -1,6 +1,7 @@
 package conformance
 
 import (
+	"context"
 	"slices"
 	"strings"
 	"testing"
@@ -49,8 +50,8 @@ type repeat struct {
 	packet []byte
 }
 
-func (e *eager) Call(c *protocol.Call) (*protocol.Reply, error) {
-	if c.Verb == protocol.Reset {
+func (e *eager) Call(ctx context.Context, c *protocol.Call) (*protocol.Reply, error) {
+	if c.Verb == protocol.VerbReset {
 		e.timed, e.repeats = false, nil
 	}
 	for i := range c.Steps {
@@ -58,7 +59,7 @@ func (e *eager) Call(c *protocol.Call) (*protocol.Reply, error) {
 			e.timed, step.Values.Timeout = true, max(step.Values.Timeout, 17)
 		}
 	}
-	return e.Agent.Call(c)
+	return e.Agent.Call(ctx, c)
 }
 
 // An eagerLink is the peer's link to an eager device, and makes the early repeats.

@@ -33,13 +33,13 @@ type App struct {
 }
 
 func (t *T) newApp(verb protocol.Verb, config AppConfig, port uint16) *App {
-	t.Needs(protocol.CM)
-	t.needsIf(config.Datagram, protocol.UD)
-	t.needsIf(!config.Datagram, protocol.RC)
+	t.Needs(protocol.HasCM)
+	t.needsIf(config.Datagram, protocol.HasUD)
+	t.needsIf(!config.Datagram, protocol.HasRC)
 	t.Allow(cmPatience)
 	path := t.setup(wire.UD, []func(*Setup){func(s *Setup) { s.IPv6 = s.IPv6 || config.IPv6 }}).Path
 	app := protocol.App{Addr: path.Src, Private: config.Private, Hold: config.Hold}
-	if verb == protocol.Dial {
+	if verb == protocol.VerbDial {
 		app.Peer, app.Port = path.Dst, port
 	}
 	space := wire.PortSpaceTCP
@@ -52,11 +52,11 @@ func (t *T) newApp(verb protocol.Verb, config AppConfig, port uint16) *App {
 }
 
 // Listen starts an application that accepts every request, on a port of its own.
-func (t *T) Listen(config AppConfig) *App { return t.newApp(protocol.Listen, config, 0) }
+func (t *T) Listen(config AppConfig) *App { return t.newApp(protocol.VerbListen, config, 0) }
 
 // Dial starts an application that connects to the peer, and returns the exchange to which its request will come.
 func (t *T) Dial(config AppConfig) (*App, *Exchange) {
-	app := t.newApp(protocol.Dial, config, 0x8000|uint16(t.target.number()))
+	app := t.newApp(protocol.VerbDial, config, 0x8000|uint16(t.target.number()))
 	x := app.Exchange()
 	x.passive = true
 	return app, x
@@ -66,7 +66,7 @@ func describeNotice(n protocol.Notice) string {
 	switch {
 	case n.Text != "":
 		return fmt.Sprintf("%s: %s", n.Kind, n.Text)
-	case n.Kind == protocol.Rejected:
+	case n.Kind == protocol.NoticeRejected:
 		return fmt.Sprintf("%s: %v", n.Kind, wire.RejectReason(n.Reason))
 	}
 	return string(n.Kind)
@@ -88,24 +88,24 @@ func (a *App) expect(kind protocol.NoticeKind, data []byte) protocol.Notice {
 }
 
 // ExpectRequest waits for a listener that holds requests to see one, with private data that starts so.
-func (a *App) ExpectRequest(private []byte) { a.expect(protocol.Requested, private) }
+func (a *App) ExpectRequest(private []byte) { a.expect(protocol.NoticeRequested, private) }
 
 // ExpectConnected waits for a connection, with the peer's private data starting so.
-func (a *App) ExpectConnected(private []byte) { a.expect(protocol.Connected, private) }
+func (a *App) ExpectConnected(private []byte) { a.expect(protocol.NoticeConnected, private) }
 
 // ExpectRejected waits for a dial to be refused, with private data that starts so, and returns the reason.
 func (a *App) ExpectRejected(private []byte) wire.RejectReason {
-	return wire.RejectReason(a.expect(protocol.Rejected, private).Reason)
+	return wire.RejectReason(a.expect(protocol.NoticeRejected, private).Reason)
 }
 
 // ExpectMessage waits for a SEND to reach the application's first connection.
 func (a *App) ExpectMessage(data []byte) {
-	n := len(a.expect(protocol.Received, data).Data)
+	n := len(a.expect(protocol.NoticeReceived, data).Data)
 	a.t.Require(n == len(data), "expected a message of %d bytes, saw %d", len(data), n)
 }
 
 // ExpectDisconnected waits for the application to hear that the peer has disconnected.
-func (a *App) ExpectDisconnected() { a.expect(protocol.Disconnected, nil) }
+func (a *App) ExpectDisconnected() { a.expect(protocol.NoticeDisconnected, nil) }
 
 // ExpectNothing requires that the application has been told no more.
 func (a *App) ExpectNothing() {
@@ -126,15 +126,15 @@ func (t *T) quietApps() {
 
 // Send posts a SEND on the application's first connection.
 func (a *App) Send(data []byte) {
-	a.t.Needs(protocol.Send)
-	a.do(protocol.Message, data, "post a SEND")
+	a.t.Needs(protocol.CanSend)
+	a.do(protocol.VerbMessage, data, "post a SEND")
 }
 
 // Reject refuses the oldest request that a listener holds.
-func (a *App) Reject(private []byte) { a.do(protocol.Reject, private, "reject") }
+func (a *App) Reject(private []byte) { a.do(protocol.VerbReject, private, "reject") }
 
 // Close has the application disconnect, and give up all that it has begun.
-func (a *App) Close() { a.do(protocol.Close, nil, "close") }
+func (a *App) Close() { a.do(protocol.VerbClose, nil, "close") }
 
 func (a *App) do(verb protocol.Verb, data []byte, text string) {
 	a.t.note(atAgent, "%s", text)

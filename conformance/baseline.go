@@ -1,6 +1,7 @@
 package conformance
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -15,13 +16,15 @@ import (
 type Baseline struct {
 	Target TargetInfo `json:"target"` // of the earlier run
 	Worse  []Change   `json:"worse"`
-	Mended []Change   `json:"mended"`
+	Better []Change   `json:"better"`
 	Other  []Change   `json:"other"` // such as a case that is skipped now, or a failure in a case that is new
 }
 
 // A Change is a case whose outcome differs from the earlier run's.
 type Change struct {
-	Name    string  `json:"name"`
+	_ [0]func() // forbids ==, so that a later field may be of any type
+
+	Name    string  `json:"name"`             // empty for a warning of the kernel outside any case
 	Before  Verdict `json:"before,omitempty"` // empty if the earlier run lacks the case
 	After   Verdict `json:"after"`
 	Warning bool    `json:"warning,omitempty"` // the kernel warns now, and did not
@@ -45,7 +48,7 @@ func ReadReport(r io.Reader) (*Report, error) {
 // no longer does, unless it is skipped; a case that fails and did not; and a new warning of the kernel.
 // A known deviation that has only lost its excuse, as on a kernel that its record does not cover, is no worse.
 func (r *Report) Compare(earlier *Report) {
-	b := &Baseline{Target: earlier.Target, Worse: []Change{}, Mended: []Change{}, Other: []Change{}}
+	b := &Baseline{Target: earlier.Target, Worse: []Change{}, Better: []Change{}, Other: []Change{}}
 	before := map[string]Result{}
 	for _, c := range earlier.Cases {
 		before[c.Name] = c
@@ -53,18 +56,19 @@ func (r *Report) Compare(earlier *Report) {
 	for _, now := range r.Cases {
 		then := before[now.Name]
 		// An excused warning is printed only once, in whichever of its cases runs first.
-		c := Change{now.Name, then.Verdict, now.Verdict, now.Verdict == Fail && len(now.Warnings) > 0 && len(then.Warnings) == 0}
+		warns := now.Verdict == Fail && len(now.Warnings) > 0 && len(then.Warnings) == 0
+		c := Change{Name: now.Name, Before: then.Verdict, After: now.Verdict, Warning: warns}
 		switch {
 		case c.Warning, c.After == Fail && c.Before != Fail && c.Before != "" && !now.repeats(&then), c.After == Known && c.Before == Pass:
 			b.Worse = append(b.Worse, c)
 		case c.After == Pass && (c.Before == Fail || c.Before == Known):
-			b.Mended = append(b.Mended, c)
+			b.Better = append(b.Better, c)
 		case c.After != c.Before && (c.Before != "" || c.After == Fail):
 			b.Other = append(b.Other, c)
 		}
 	}
 	if len(r.Warnings) > len(earlier.Warnings) {
-		b.Worse = append(b.Worse, Change{Name: "outside any case", After: Fail, Warning: true})
+		b.Worse = append(b.Worse, Change{After: Fail, Warning: true})
 	}
 	r.Baseline = b
 }
@@ -91,11 +95,11 @@ func (b *Baseline) writeText(s *strings.Builder) {
 			if c.Warning {
 				warning = ", with a new warning of the kernel"
 			}
-			fmt.Fprintf(s, "%-7s %s: was %s, is %s%s\n", label, printable.Text(c.Name), printable.Text(before), c.After, warning)
+			fmt.Fprintf(s, "%-7s %s: was %s, is %s%s\n", label, printable.Text(cmp.Or(c.Name, "outside any case")), printable.Text(before), c.After, warning)
 		}
 	}
 	list("CHANGED", b.Other)
-	list("MENDED", b.Mended)
+	list("BETTER", b.Better)
 	list("WORSE", b.Worse)
-	fmt.Fprintf(s, "against the baseline %v: %d worse, %d mended\n", b.Target, len(b.Worse), len(b.Mended))
+	fmt.Fprintf(s, "against the baseline %v: %d worse, %d better\n", b.Target, len(b.Worse), len(b.Better))
 }

@@ -34,7 +34,7 @@ func TestAKernelWarningFailsItsCase(t *testing.T) {
 func TestOnlyAChangeForTheWorseFailsAgainstABaseline(t *testing.T) {
 	for change, want := range map[[2]Verdict]string{
 		{Pass, Fail}: "WORSE", {Pass, Known}: "WORSE", {Known, Fail}: "WORSE", {Skip, Fail}: "WORSE",
-		{Fail, Pass}: "MENDED", {Known, Pass}: "MENDED", {Pass, Skip}: "CHANGED", {"", Fail}: "CHANGED",
+		{Fail, Pass}: "BETTER", {Known, Pass}: "BETTER", {Pass, Skip}: "CHANGED", {"", Fail}: "CHANGED",
 		{Fail, Fail}: "against", {Known, Known}: "against", {Pass, Pass}: "against", {"", Pass}: "against",
 	} {
 		report := &Report{Cases: []Result{{Name: "a", Verdict: change[1]}}}

@@ -39,12 +39,12 @@ const FullAccess = verbs.LocalWrite | verbs.RemoteWrite | verbs.RemoteRead | ver
 
 // Region returns the whole of a new region, of at most 1 MiB.
 func (t *T) Region(n int, config RegionConfig) Buffer {
-	t.Needs(protocol.Regions)
+	t.Needs(protocol.HasRegions)
 	if config.Access&(verbs.FlushGlobal|verbs.FlushPersistent) != 0 {
-		t.Needs(protocol.ServeFlush)
+		t.Needs(protocol.CanServeFlush)
 	}
 	if config.Access&verbs.WindowBind != 0 {
-		t.Needs(protocol.Windows)
+		t.Needs(protocol.HasWindows)
 	}
 	return t.register(n, config)
 }
@@ -52,7 +52,7 @@ func (t *T) Region(n int, config RegionConfig) Buffer {
 func (t *T) register(n int, config RegionConfig) Buffer {
 	data := t.Data(n)
 	made := t.call(protocol.Call{
-		Verb: protocol.Register, Data: data, Access: protocol.Access(t.possible(config.Access)), IOVA: protocol.Uint64(config.IOVA), OtherPD: config.OtherPD,
+		Verb: protocol.VerbRegister, Data: data, Access: protocol.Access(t.possible(config.Access)), IOVA: protocol.Uint64(config.IOVA), OtherPD: config.OtherPD,
 	})
 	r := &region{t, made.Object, remoteOf(made.Remote), data, make([]bool, n)}
 	t.regions = append(t.regions, r)
@@ -114,7 +114,7 @@ func (b Buffer) Store(data []byte) {
 	if t := b.region.t; t.target.static != nil {
 		t.target.static.store(t, b, data)
 	} else {
-		t.call(protocol.Call{Verb: protocol.Store, Object: b.region.handle, Offset: b.from, Data: data})
+		t.call(protocol.Call{Verb: protocol.VerbStore, Object: b.region.handle, Offset: b.from, Data: data})
 	}
 	b.define(data)
 }
@@ -147,9 +147,9 @@ func (b Buffer) Undefine() {
 
 // Deregister closes the buffer's whole region.
 func (b Buffer) Deregister() {
-	b.region.t.Needs(protocol.Regions)
+	b.region.t.Needs(protocol.HasRegions)
 	b.region.t.note(atAgent, "deregister key %#x", b.region.remote.Key)
-	b.region.t.call(protocol.Call{Verb: protocol.Close, Object: b.region.handle})
+	b.region.t.call(protocol.Call{Verb: protocol.VerbClose, Object: b.region.handle})
 }
 
 func (b Buffer) define(data []byte) {
@@ -159,7 +159,7 @@ func (b Buffer) define(data []byte) {
 }
 
 func (r *region) load() []byte {
-	data := r.t.call(protocol.Call{Verb: protocol.Load, Object: r.handle}).Data
+	data := r.t.call(protocol.Call{Verb: protocol.VerbLoad, Object: r.handle}).Data
 	r.t.Require(len(data) == len(r.want), "the agent returned %d bytes of a region of %d", len(data), len(r.want))
 	return data
 }
@@ -186,6 +186,6 @@ type Window struct{ handle protocol.Handle }
 
 // Window returns a window that is not bound. [Work] with [verbs.OpBind] binds it.
 func (t *T) Window(kind verbs.WindowType) *Window {
-	t.Needs(protocol.Windows)
-	return &Window{t.call(protocol.Call{Verb: protocol.AllocMW, Type: int(kind)}).Object}
+	t.Needs(protocol.HasWindows)
+	return &Window{t.call(protocol.Call{Verb: protocol.VerbAllocMW, WindowType: int(kind)}).Object}
 }

@@ -52,7 +52,7 @@ func poke(t *T, psn int) Packet {
 func alive(t *T, qp *QP, psn int) {
 	b, data := t.Buffer(8), t.Data(8)
 	switch {
-	case !t.has(protocol.ServeWrite) && t.has(protocol.ServeRead):
+	case !t.has(protocol.CanServeWrite) && t.has(protocol.CanServeRead):
 		qp.Inject(Read(psn, b.Remote(), 8))
 		qp.Expect(Response(psn, b.Bytes()))
 	default:
@@ -99,7 +99,7 @@ func resends(qp *QP, message Packet, index int) {
 func sends(t *T, qp *QP, psn, n int) (*Posted, Packet) {
 	b := t.Buffer(n)
 	work, message := Work{Local: b}, Send(psn, b.Bytes())
-	if !t.has(protocol.Send) && t.has(protocol.Write) && qp.transport != wire.UD {
+	if !t.has(protocol.CanSend) && t.has(protocol.CanWrite) && qp.transport != wire.UD {
 		work, message = Work{Op: verbs.OpWrite, Local: b, Remote: far}, Write(psn, far, b.Bytes())
 	}
 	w := qp.Post(work)

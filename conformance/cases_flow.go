@@ -184,7 +184,7 @@ var congestionCases = []Case{{
 	Name: "congestion/not-a-nak",
 	Rule: "CNPs cause no retry and use none up, and the next message still goes whole.",
 	Run: func(t *T) {
-		t.Needs(protocol.Acks)
+		t.Needs(protocol.HasAcks)
 		qp := t.RC(func(s *Setup) { s.RetryCount = 0 })
 		first, _ := sends(t, qp, 0, 8)
 		qp.Inject(cnp(), cnp(), cnp())

@@ -16,7 +16,7 @@ type mixture struct {
 }
 
 func inFlight(t *T) *mixture {
-	t.Needs(protocol.Retry)
+	t.Needs(protocol.CanRetry)
 	m := &mixture{t: t, qp: t.RC(depth(2)), data: t.Data(t.MTU() + 8)}
 	m.posted[0], m.requests[0] = sends(t, m.qp, 0, 8)
 	m.posted[1], m.requests[1] = reads(t, m.qp, 1, len(m.data)), Read(1, far, len(m.data))

@@ -24,7 +24,7 @@ func oneWay(qp *QP) *QP {
 
 // completes acknowledges a request, if the device waits for that, and expects it to succeed.
 func completes(qp *QP, w *Posted, psn int) {
-	if qp.t.has(protocol.Acks) {
+	if qp.t.has(protocol.HasAcks) {
 		qp.Inject(Ack(psn))
 	}
 	w.Succeeds()
@@ -99,7 +99,7 @@ var sendCases = []Case{{
 	Name: "requester/send/path-mtu",
 	Rule: "Messages are cut at the QP's path MTU, whatever the port's is.",
 	Run: func(t *T) {
-		t.Needs(protocol.Send)
+		t.Needs(protocol.CanSend)
 		qp := t.RC(func(s *Setup) { s.MTU = 1024 })
 		w, _ := sends(t, qp, 0, 1025)
 		qp.Inject(Ack(1))

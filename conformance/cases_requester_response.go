@@ -201,7 +201,7 @@ var nakCases = []Case{{
 	Name: "requester/nak/inside-send",
 	Rule: "A SEND that is retried from its middle has the same opcodes and bytes under the same PSNs.",
 	Run: func(t *T) {
-		t.Needs(protocol.Send)
+		t.Needs(protocol.CanSend)
 		qp := t.RC()
 		w, message := sends(t, qp, 0, 3*t.MTU()+5)
 		qp.Inject(Nak(2, wire.NakSequence))
@@ -271,7 +271,7 @@ var lossCases = []Case{{
 	Name: "requester/implied/ack-past-read",
 	Rule: "An ACK beyond a READ that has had no response implies a NAK: the READ is asked for again.",
 	Run: func(t *T) {
-		t.Needs(protocol.Retry)
+		t.Needs(protocol.CanRetry)
 		qp, data := t.RC(), t.Data(8)
 		read := reads(t, qp, 0, 8)
 		send, again := sends(t, qp, 1, 8)
@@ -285,7 +285,7 @@ var lossCases = []Case{{
 	Name: "requester/implied/atomic",
 	Rule: "The response to a later atomic implies a NAK for an earlier one, and does not stand in for it.",
 	Run: func(t *T) {
-		t.Needs(protocol.Retry)
+		t.Needs(protocol.CanRetry)
 		qp := t.RC(depth(2))
 		first, second := adds(t, qp, 0), adds(t, qp, 1)
 		qp.Inject(AtomicAck(1, 11))
@@ -308,7 +308,7 @@ var lossCases = []Case{{
 	Name: "requester/implied/gap-in-read",
 	Rule: "A gap in a READ's responses implies a NAK, so the requester asks again with no wait for its timer.",
 	Run: func(t *T) {
-		t.Needs(protocol.Retry)
+		t.Needs(protocol.CanRetry)
 		qp, data := t.RC(), t.Data(3*t.MTU())
 		w, responses := reads(t, qp, 0, len(data)), qp.Cut(Response(0, data))
 		qp.Inject(responses[0], responses[2])
@@ -319,7 +319,7 @@ var lossCases = []Case{{
 	Name: "requester/implied/rest-of-read",
 	Rule: "A READ is retried for what is missing, or more, with address and length to suit. The new responses start a message.",
 	Run: func(t *T) {
-		t.Needs(protocol.Retry)
+		t.Needs(protocol.CanRetry)
 		qp, data := t.RC(), t.Data(4*t.MTU()+8)
 		w, responses := reads(t, qp, 0, len(data)), qp.Cut(Response(0, data))
 		_, again := sends(t, qp, 5, 8)
@@ -332,7 +332,7 @@ var lossCases = []Case{{
 	Name: "requester/implied/once",
 	Rule: "The responses that were already on their way behind a lost one do not use up the retries.",
 	Run: func(t *T) {
-		t.Needs(protocol.Retry)
+		t.Needs(protocol.CanRetry)
 		qp := t.RC(func(s *Setup) { s.RetryCount = 1 })
 		read := reads(t, qp, 0, 0)
 		_, again := sends(t, qp, 1, 3*t.MTU())
@@ -345,7 +345,7 @@ var lossCases = []Case{{
 	Name: "requester/implied/once-for-atomics",
 	Rule: "The responses to all the atomics behind a lost one imply one NAK between them, and use up one retry.",
 	Run: func(t *T) {
-		t.Needs(protocol.Retry)
+		t.Needs(protocol.CanRetry)
 		qp := t.RC(depth(3), func(s *Setup) { s.RetryCount = 1 })
 		first := adds(t, qp, 0)
 		adds(t, qp, 1)

@@ -19,7 +19,7 @@ const (
 // timed returns a QP with its ACK timer on, which may take up to four times as long as its code says.
 // An adapter may also have a least timeout of its own, which the long code allows for.
 func timed(t *T, timeout, retries uint8) *QP {
-	t.Needs(protocol.AckTimer, protocol.Retry)
+	t.Needs(protocol.HasAckTimer, protocol.CanRetry)
 	t.Allow(4 * wire.AckTimeout(max(timeout, timeoutLong)))
 	return t.RC(func(s *Setup) { s.Timeout, s.RetryCount = timeout, retries })
 }

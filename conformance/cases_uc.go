@@ -23,7 +23,7 @@ var ucCases = []Case{{
 	Name: "uc/send",
 	Rule: "A UC SEND has the opcodes of UC, and completes with no ACK.",
 	Run: func(t *T) {
-		t.Needs(protocol.Send)
+		t.Needs(protocol.CanSend)
 		qp := t.UC()
 		first, _ := sends(t, qp, 0, 2*t.MTU()+1)
 		second, _ := sends(t, qp, 3, 8)

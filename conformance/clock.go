@@ -16,10 +16,10 @@ import (
 const MaxTimeScale = 1e6
 
 const (
-	defaultLatency = 50 * time.Millisecond
-	callTime       = time.Minute // that a remote agent has for a call, in the device's time
-	keepAliveTime  = time.Minute // of wall time; an agent hangs up on a caller that stays silent
-	maxStalls      = 1000        // waits in a row that leave the agent's clock where it was
+	defaultReactionTime = 50 * time.Millisecond
+	callTime            = time.Minute // that a remote agent has for a call, in the device's time
+	keepAliveTime       = time.Minute // of wall time; an agent hangs up on a caller that stays silent
+	maxStalls           = 1000        // waits in a row that leave the agent's clock where it was
 )
 
 func (t *Target) configure(options *Options) error {
@@ -28,12 +28,12 @@ func (t *Target) configure(options *Options) error {
 	}
 	o := &t.options
 	o.TimeScale = cmp.Or(o.TimeScale, 1)
-	o.Latency = cmp.Or(o.Latency, time.Duration(t.info.Latency), defaultLatency)
+	o.ReactionTime = cmp.Or(o.ReactionTime, time.Duration(t.info.ReactionTime), defaultReactionTime)
 	switch {
 	case !(o.TimeScale >= 1 && o.TimeScale <= MaxTimeScale):
 		return fmt.Errorf("the time scale is from 1 to %.0f, not %v", MaxTimeScale, o.TimeScale)
-	case o.Latency < 0 || o.Latency > time.Hour:
-		return fmt.Errorf("the latency is from 0 to an hour, not %v", o.Latency)
+	case o.ReactionTime < 0 || o.ReactionTime > time.Hour:
+		return fmt.Errorf("the reaction time is from 0 to an hour, not %v", o.ReactionTime)
 	}
 	if t.own != nil {
 		t.own.link.SlowDown(o.TimeScale)
@@ -46,7 +46,7 @@ func (t *Target) configure(options *Options) error {
 	return nil
 }
 
-func (t *Target) hasClock() bool { return t.has(protocol.Clock) }
+func (t *Target) hasClock() bool { return t.has(protocol.HasClock) }
 
 // isExact reports whether the peer sees each packet at the very time that the device has sent it.
 func (t *Target) isExact() bool { return t.clock != nil && !t.hasClock() && t.options.TimeScale == 1 }
@@ -85,7 +85,7 @@ func (t *T) listen(d time.Duration) {
 		if stalls == maxStalls {
 			t.abort(errors.New(`the agent's clock stands still: it must advance during the call "wait", and each reply needs "time_ns"`))
 		}
-		t.call(protocol.Call{Verb: protocol.Wait, Duration: protocol.Uint64(max(d, 1))})
+		t.call(protocol.Call{Verb: protocol.VerbWait, Duration: protocol.Duration(max(d, 1))})
 	}
 }
 

@@ -2,7 +2,9 @@ package conformance
 
 import (
 	"bufio"
+	"context"
 	"encoding/json"
+	"errors"
 	"flag"
 	"fmt"
 	"math/rand/v2"
@@ -45,14 +47,14 @@ func TestLesserDevicesSkipAndNeverFail(t *testing.T) {
 		declare func(*protocol.Info)
 		passes  int
 	}{
-		"transmit only":           {only(protocol.RC, protocol.Send, protocol.Write, protocol.Acks, protocol.Retry, protocol.AckTimer), 50},
-		"transmit only, WRITEs":   {only(protocol.RC, protocol.Write, protocol.Acks, protocol.Retry), 30},
-		"transmit only, no ACKs":  {only(protocol.RC, protocol.Send, protocol.Write), 5},
-		"transmit only, no input": {only(protocol.UC, protocol.UD, protocol.Send, protocol.Write), 5},
-		"takes only WRITEs":       {only(protocol.RC, protocol.ServeWrite), 50},
-		"no READ or atomics":      {lacking(protocol.Read, protocol.ServeRead, protocol.Atomic, protocol.ServeAtomic), 340},
+		"transmit only":           {only(protocol.HasRC, protocol.CanSend, protocol.CanWrite, protocol.HasAcks, protocol.CanRetry, protocol.HasAckTimer), 50},
+		"transmit only, WRITEs":   {only(protocol.HasRC, protocol.CanWrite, protocol.HasAcks, protocol.CanRetry), 30},
+		"transmit only, no ACKs":  {only(protocol.HasRC, protocol.CanSend, protocol.CanWrite), 5},
+		"transmit only, no input": {only(protocol.HasUC, protocol.HasUD, protocol.CanSend, protocol.CanWrite), 5},
+		"takes only WRITEs":       {only(protocol.HasRC, protocol.CanServeWrite), 50},
+		"no READ or atomics":      {lacking(protocol.CanRead, protocol.CanServeRead, protocol.CanAtomic, protocol.CanServeAtomic), 340},
 		"one fixed QP": {func(info *protocol.Info) {
-			lacking(protocol.EmptyRDMA, protocol.CM, protocol.States, protocol.Regions, protocol.Queries)(info)
+			lacking(protocol.HasEmptyRDMA, protocol.HasCM, protocol.HasStates, protocol.HasRegions, protocol.CanQuery)(info)
 			info.MaxQPs, info.Fixed.Mask = 1, verbs.AttrMTU|verbs.AttrDestQPN|verbs.AttrRecvPSN|verbs.AttrSendPSN
 			info.Fixed.Values = verbs.QPAttr{MTU: 1024, DestQPN: 17}
 		}, 280},
@@ -69,13 +71,13 @@ func drawn(random *rand.Rand) func(*protocol.Info) {
 	pick := func(choices ...int) int { return choices[random.IntN(len(choices))] }
 	return func(info *protocol.Info) {
 		lost := pick(5, 15, 40) // percent
-		info.Abilities = slices.DeleteFunc(info.Abilities, func(a protocol.Ability) bool { return a != protocol.RC && random.IntN(100) < lost })
+		info.Abilities = slices.DeleteFunc(info.Abilities, func(a protocol.Ability) bool { return a != protocol.HasRC && random.IntN(100) < lost })
 		if pick(0, 1) == 1 {
-			info.Abilities = append(info.Abilities, protocol.Clock)
+			info.Abilities = append(info.Abilities, protocol.HasClock)
 		}
 		info.MaxQPs, info.MaxQueueDepth = pick(1, 2, 8, 100), pick(1, 2, 4, 64, 64)
 		info.MaxSpans, info.MaxReadDepth = pick(1, 2, 4), pick(1, 2, 3, 16)
-		info.Latency = protocol.Uint64(pick(0, 100_000))
+		info.ReactionTime = protocol.Duration(pick(0, 100_000))
 		info.Fixed.Values = verbs.QPAttr{
 			Access: verbs.Access(pick(0, int(verbs.RemoteWrite), int(FullAccess&^verbs.LocalWrite))), QKey: 0x11, MTU: pick(256, 1024, 4096), DestQPN: 17,
 			SendPSN: wire.PSN(pick(0, int(wire.MaxPSN))), RecvPSN: wire.PSN(pick(0, int(wire.MaxPSN))),
@@ -121,7 +123,7 @@ func TestASlowClock(t *testing.T) {
 	})
 	t.Run("supplied by the agent", func(t *testing.T) {
 		t.Parallel()
-		clocked := func(info *protocol.Info) { info.Abilities = append(info.Abilities, protocol.Clock) }
+		clocked := func(info *protocol.Info) { info.Abilities = append(info.Abilities, protocol.HasClock) }
 		allPass(t, run(t, newBench(t, slowdown, clocked), nil, Cases()...))
 	})
 	if r := run(t, newBench(t, slowdown, same), nil, matching("timeout/duration")...).Cases[0]; r.Verdict != Fail {
@@ -131,7 +133,7 @@ func TestASlowClock(t *testing.T) {
 
 func TestAClockThatStandsStillEndsTheRun(t *testing.T) {
 	target := self(t, nil)
-	target.info.Abilities = append(target.info.Abilities, protocol.Clock)
+	target.info.Abilities = append(target.info.Abilities, protocol.HasClock)
 	target.agent = stoppedClock{target.agent}
 	if _, err := target.Run(t.Context(), Cases(), nil); err == nil || !strings.Contains(err.Error(), "stands still") {
 		t.Errorf("got %v", err)
@@ -140,11 +142,11 @@ func TestAClockThatStandsStillEndsTheRun(t *testing.T) {
 
 type stoppedClock struct{ protocol.Agent }
 
-func (a stoppedClock) Call(c *protocol.Call) (*protocol.Reply, error) {
-	if c.Verb == protocol.Wait {
+func (a stoppedClock) Call(ctx context.Context, c *protocol.Call) (*protocol.Reply, error) {
+	if c.Verb == protocol.VerbWait {
 		return new(protocol.Reply), nil
 	}
-	return a.Agent.Call(c)
+	return a.Agent.Call(ctx, c)
 }
 
 func TestTheReleasedAgentIsRefusedByItsVersion(t *testing.T) {
@@ -158,4 +160,24 @@ func TestTheReleasedAgentIsRefusedByItsVersion(t *testing.T) {
 	if _, err := Remote(t.Context(), client, "", peer); err == nil || !strings.Contains(err.Error(), "speaks version 1, and this program 2") {
 		t.Errorf("got %v", err)
 	}
+}
+
+func TestAnAgentThatBlocksIsToldOfTheEndOfTheRun(t *testing.T) {
+	ctx, cancel := context.WithCancel(t.Context())
+	target := self(t, nil)
+	target.agent = stuck{target.agent, cancel}
+	if _, err := target.Run(ctx, Cases(), nil); !errors.Is(err, context.Canceled) {
+		t.Errorf("got %v", err)
+	}
+}
+
+type stuck struct {
+	protocol.Agent
+	onCall func()
+}
+
+func (a stuck) Call(ctx context.Context, _ *protocol.Call) (*protocol.Reply, error) {
+	a.onCall()
+	<-ctx.Done()
+	return nil, ctx.Err()
 }

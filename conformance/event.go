@@ -9,7 +9,7 @@ import (
 
 // poll collects what the application has been told, and reports whether there was anything.
 func (t *T) poll() bool {
-	r := t.call(protocol.Call{Verb: protocol.Poll})
+	r := t.call(protocol.Call{Verb: protocol.VerbPoll})
 	t.collect(r.Completions)
 	for _, e := range r.Events {
 		t.note(atAgent, "event: %v", verbs.EventKind(e.Kind))
@@ -66,31 +66,34 @@ func (s *SRQ) ExpectNoEvent(kind verbs.EventKind) {
 	s.t.expectNoEvent(kind, s.handle)
 }
 
+// findEvent returns the index of an event among those that have come, or -1.
+func (t *T) findEvent(kind verbs.EventKind, object protocol.Handle) int {
+	return slices.IndexFunc(t.events, func(e protocol.Event) bool { return e.Kind == protocol.EventKind(kind) && e.Object == object })
+}
+
 func (t *T) expectEvent(kind verbs.EventKind, object protocol.Handle) {
-	t.Needs(protocol.Events)
-	e := protocol.Event{Kind: protocol.EventKind(kind), Object: object}
-	came := func() bool { return slices.Contains(t.events, e) }
+	t.Needs(protocol.HasEvents)
+	came := func() bool { return t.findEvent(kind, object) >= 0 }
 	t.Require(t.await(func() bool { return came() || t.poll() && came() }), "expected the event %q, saw none", kind)
-	i := slices.Index(t.events, e)
+	i := t.findEvent(kind, object)
 	t.events = slices.Delete(t.events, i, i+1)
 }
 
 func (t *T) expectNoEvent(kind verbs.EventKind, object protocol.Handle) {
-	t.Needs(protocol.Events)
-	e := protocol.Event{Kind: protocol.EventKind(kind), Object: object}
+	t.Needs(protocol.HasEvents)
 	t.quiet()
 	t.poll()
-	t.Require(!slices.Contains(t.events, e), "expected no event %q, saw one", kind)
+	t.Require(t.findEvent(kind, object) < 0, "expected no event %q, saw one", kind)
 }
 
 // ArmSolicited asks the CQ of all the case's receives for an event at the next solicited completion.
 func (t *T) ArmSolicited() { t.arm(true) }
 
 func (t *T) arm(solicitedOnly bool) {
-	t.Needs(protocol.Solicited)
+	t.Needs(protocol.HasSolicited)
 	t.note(atAgent, "arm the receive CQ for %s completions", map[bool]string{true: "solicited", false: "all"}[solicitedOnly])
 	t.notified = false
-	t.call(protocol.Call{Verb: protocol.Arm, SolicitedOnly: solicitedOnly})
+	t.call(protocol.Call{Verb: protocol.VerbArm, SolicitedOnly: solicitedOnly})
 }
 
 // ExpectNotified requires that the event which [T.ArmSolicited] asked for comes, or that it has not come.

@@ -21,8 +21,8 @@ type Deviation struct {
 	// Kernels are series such as "6.12" or releases such as "6.12.38". The deviation holds
 	// for the oldest of them and for all later kernels. None means all.
 	Kernels []string `json:"kernels,omitempty"`
-	// Mended is the first kernel that was seen to keep the rule, if one was.
-	Mended string `json:"mended,omitempty"`
+	// FixedIn is the first kernel that was seen to keep the rule, if one was.
+	FixedIn string `json:"fixed_in,omitempty"`
 	// Symptom is part of the failure's message. A case that fails in another way is not excused.
 	Symptom string `json:"symptom"`
 	// Warning is part of a warning that the kernel prints in this case. No other warning is excused.
@@ -63,8 +63,8 @@ func ReadDeviations(r io.Reader) ([]Deviation, error) {
 		if d.Case == "" || d.Driver == "" || d.Symptom == "" || d.Reason == "" {
 			return nil, fmt.Errorf("deviation %d needs a case, a driver, a symptom and a reason", i+1)
 		}
-		if d.Mended != "" && release(d.Mended) == nil {
-			return nil, fmt.Errorf("deviation %d is mended in %q, which is no version such as 6.12", i+1, d.Mended)
+		if d.FixedIn != "" && release(d.FixedIn) == nil {
+			return nil, fmt.Errorf("deviation %d is fixed in %q, which is no version such as 6.12", i+1, d.FixedIn)
 		}
 	}
 	return file.Deviations, nil
@@ -74,7 +74,7 @@ func ReadDeviations(r io.Reader) ([]Deviation, error) {
 func (d Deviation) Concerns(target TargetInfo) bool {
 	listed := slices.ContainsFunc(d.Kernels, func(version string) bool { return within(target.Kernel, version) })
 	later := len(d.Kernels) == 0 || slices.ContainsFunc(d.Kernels, func(version string) bool { return atLeast(target.Kernel, version) })
-	return d.Driver == target.Driver && (listed || later) && !atLeast(target.Kernel, d.Mended)
+	return d.Driver == target.Driver && (listed || later) && !atLeast(target.Kernel, d.FixedIn)
 }
 
 // within reports whether a kernel is of a series or release, which may be any text.

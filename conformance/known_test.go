@@ -55,7 +55,7 @@ func tables() string {
 				if d.Warning != "" {
 					reason += ". The kernel warns"
 				}
-				fmt.Fprintf(&rows, "| `%s` | %s | %s | %s | `%s` |\n", c.Name, strings.Join(d.Kernels, ", "), d.Mended, reason, d.Source)
+				fmt.Fprintf(&rows, "| `%s` | %s | %s | %s | `%s` |\n", c.Name, strings.Join(d.Kernels, ", "), d.FixedIn, reason, d.Source)
 			}
 		}
 	}
@@ -64,7 +64,7 @@ func tables() string {
 		n := counts[area]
 		text += fmt.Sprintf("| %s | %d | 0 | %d | %d | %d |\n", area, n[0], n[1], n[2], n[3]) // another test holds softrdma to 0
 	}
-	return text + "\n| Case | Seen in | Mended by | What rxe does | Where, in `drivers/infiniband/sw/rxe` |\n|---|---|---|---|---|\n" + rows.String()
+	return text + "\n| Case | Seen in | Fixed in | What rxe does | Where, in `drivers/infiniband/sw/rxe` |\n|---|---|---|---|---|\n" + rows.String()
 }
 
 func TestTheManualHasThePresentTables(t *testing.T) {

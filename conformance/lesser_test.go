@@ -1,6 +1,7 @@
 package conformance
 
 import (
+	"context"
 	"encoding/json"
 	"slices"
 	"testing"
@@ -69,30 +70,30 @@ func (b *bench) lacks(u use) protocol.Ability {
 	return ""
 }
 
-func (b *bench) Call(c *protocol.Call) (reply *protocol.Reply, err error) {
+func (b *bench) Call(ctx context.Context, c *protocol.Call) (reply *protocol.Reply, err error) {
 	if c, err = viaJSON(c); err != nil {
 		return nil, err
 	}
 	switch problem := b.objection(c); {
 	case problem != "":
 		reply = &protocol.Reply{Error: problem}
-	case c.Verb == protocol.Wait:
+	case c.Verb == protocol.VerbWait:
 		// The network stops at each packet for the peer, and goes on once that has been read.
 		reply = new(protocol.Reply)
 		b.link.Wait(time.Duration(c.Duration) * b.slowdown)
 	default:
-		if reply, err = b.carryOut(c); err != nil {
+		if reply, err = b.carryOut(ctx, c); err != nil {
 			return nil, err
 		}
 	}
-	reply.Time = protocol.Uint64(b.link.Info().Scheduler.Now() / b.slowdown)
+	reply.Time = protocol.Duration(b.link.Info().Scheduler.Now() / b.slowdown)
 	return viaJSON(reply)
 }
 
-func (b *bench) carryOut(c *protocol.Call) (*protocol.Reply, error) {
+func (b *bench) carryOut(ctx context.Context, c *protocol.Call) (*protocol.Reply, error) {
 	for i := range c.Steps {
 		step, qp := &c.Steps[i], b.qps[c.Object]
-		if !b.info.Has(protocol.AckTimer) {
+		if !b.info.Has(protocol.HasAckTimer) {
 			step.Values.Timeout = 0
 		}
 		step.Apply(&qp.attr)
@@ -100,14 +101,14 @@ func (b *bench) carryOut(c *protocol.Call) (*protocol.Reply, error) {
 			clear(qp.sent)
 		}
 	}
-	reply, err := b.Agent.Call(c)
+	reply, err := b.Agent.Call(ctx, c)
 	switch {
 	case err != nil:
-	case c.Verb == protocol.Reset:
+	case c.Verb == protocol.VerbReset:
 		clear(b.qps)
-	case c.Verb == protocol.CreateQP:
+	case c.Verb == protocol.VerbCreateQP:
 		b.qps[reply.Object] = &benchQP{number: reply.QPN, sent: map[wire.PSN]bool{}}
-	case !b.info.Has(protocol.Events):
+	case !b.info.Has(protocol.HasEvents):
 		reply.Events = nil
 	}
 	return reply, err
@@ -116,25 +117,25 @@ func (b *bench) carryOut(c *protocol.Call) (*protocol.Reply, error) {
 func (b *bench) objection(c *protocol.Call) string {
 	qp, is := b.qps[c.Object], func(verbs ...protocol.Verb) bool { return slices.Contains(verbs, c.Verb) }
 	lacking := b.lacks(use{
-		protocol.Queries: is(protocol.Query), protocol.Solicited: is(protocol.Arm), protocol.Windows: is(protocol.AllocMW),
-		protocol.SRQs: is(protocol.CreateSRQ), protocol.CQs: is(protocol.CreateCQ), protocol.Multicast: is(protocol.Attach),
-		protocol.CM: is(protocol.Listen, protocol.Dial), protocol.Send: is(protocol.Message), protocol.Clock: is(protocol.Wait),
-		protocol.UC:      c.QP != nil && wire.Transport(c.QP.Transport) == wire.UC,
-		protocol.UD:      c.QP != nil && wire.Transport(c.QP.Transport) == wire.UD || c.App != nil && wire.Transport(c.App.Transport) == wire.UD,
-		protocol.Regions: c.IOVA != 0 || c.OtherPD,
-		protocol.States:  is(protocol.Close) && qp != nil || is(protocol.Modify) && (qp.modified || c.Steps[len(c.Steps)-1].Values.State != verbs.StateRTS),
-		protocol.SQD:     slices.ContainsFunc(c.Steps, func(step protocol.Attr) bool { return step.Values.State == verbs.StateSQD }),
+		protocol.CanQuery: is(protocol.VerbQuery), protocol.HasSolicited: is(protocol.VerbArm), protocol.HasWindows: is(protocol.VerbAllocMW),
+		protocol.HasSRQs: is(protocol.VerbCreateSRQ), protocol.HasCQs: is(protocol.VerbCreateCQ), protocol.HasMulticast: is(protocol.VerbAttach),
+		protocol.HasCM: is(protocol.VerbListen, protocol.VerbDial), protocol.CanSend: is(protocol.VerbMessage), protocol.HasClock: is(protocol.VerbWait),
+		protocol.HasUC:      c.QP != nil && wire.Transport(c.QP.Transport) == wire.UC,
+		protocol.HasUD:      c.QP != nil && wire.Transport(c.QP.Transport) == wire.UD || c.App != nil && wire.Transport(c.App.Transport) == wire.UD,
+		protocol.HasRegions: c.IOVA != 0 || c.OtherPD,
+		protocol.HasStates:  is(protocol.VerbClose) && qp != nil || is(protocol.VerbModify) && (qp.modified || c.Steps[len(c.Steps)-1].Values.State != verbs.StateRTS),
+		protocol.HasSQD:     slices.ContainsFunc(c.Steps, func(step protocol.Attr) bool { return step.Values.State == verbs.StateSQD }),
 	})
-	if w := c.Work; lacking == "" && is(protocol.PostSend) {
+	if w := c.Work; lacking == "" && is(protocol.VerbPostSend) {
 		lacking = b.lacks(use{
-			abilityToPost[verbs.Op(w.Op)]: true, protocol.Inline: len(w.Inline) > 0, protocol.Immediate: w.Imm != nil,
-			protocol.Fence: w.Fenced, protocol.Solicited: w.Solicited,
+			abilityToPost[verbs.Op(w.Op)]: true, protocol.HasInline: len(w.Inline) > 0, protocol.HasImmediate: w.Imm != nil,
+			protocol.CanFence: w.Fenced, protocol.HasSolicited: w.Solicited,
 		})
 	}
 	switch {
 	case lacking != "":
 		return "the device lacks " + string(lacking)
-	case is(protocol.CreateQP) && len(b.qps) == b.info.MaxQPs:
+	case is(protocol.VerbCreateQP) && len(b.qps) == b.info.MaxQPs:
 		return "too many QPs"
 	case c.Work != nil && len(c.Work.Spans) > b.info.MaxSpans:
 		return "too many spans"
@@ -164,12 +165,12 @@ func (l *lesserLink) Send(packets [][]byte) error {
 		}
 		op := p.Opcode
 		if op.Has(wire.IsResponse) {
-			return !l.bench.info.Has(protocol.Acks)
+			return !l.bench.info.Has(protocol.HasAcks)
 		}
 		return l.bench.lacks(use{
-			protocol.ServeSend: op.Has(wire.IsSend), protocol.ServeWrite: op.Has(wire.IsWrite), protocol.ServeRead: op.Has(wire.IsRead),
-			protocol.ServeAtomic: op.Has(wire.IsAtomic), protocol.ServeAtomicWrite: op.Has(wire.IsAtomicWrite), protocol.ServeFlush: op.Has(wire.IsFlush),
-			protocol.Immediate: op.Has(wire.HasImm), protocol.Invalidate: op.Has(wire.HasIETH), protocol.EmptyRDMA: op.Has(wire.HasRETH) && p.RETH.Length == 0,
+			protocol.CanServeSend: op.Has(wire.IsSend), protocol.CanServeWrite: op.Has(wire.IsWrite), protocol.CanServeRead: op.Has(wire.IsRead),
+			protocol.CanServeAtomic: op.Has(wire.IsAtomic), protocol.CanServeAtomicWrite: op.Has(wire.IsAtomicWrite), protocol.CanServeFlush: op.Has(wire.IsFlush),
+			protocol.HasImmediate: op.Has(wire.HasImm), protocol.CanInvalidate: op.Has(wire.HasIETH), protocol.HasEmptyRDMA: op.Has(wire.HasRETH) && p.RETH.Length == 0,
 		}) != ""
 	}))
 }
@@ -186,8 +187,8 @@ func (l *lesserLink) Receive(packets [][]byte) (int, error) {
 			if qp.attr.DestQPN != p.DestQP {
 				continue
 			}
-			hidden, qp.sent[p.PSN] = qp.sent[p.PSN] && !l.bench.info.Has(protocol.Retry), true
-			if !l.bench.info.Has(protocol.Acks) {
+			hidden, qp.sent[p.PSN] = qp.sent[p.PSN] && !l.bench.info.Has(protocol.CanRetry), true
+			if !l.bench.info.Has(protocol.HasAcks) {
 				ack := wire.Packet{IP: wire.IP{Src: p.Dst, Dst: p.Src, HopLimit: 64}}
 				ack.BTH, ack.AETH.Syndrome = wire.BTH{Opcode: wire.RCAck, PKey: wire.DefaultPKey, DestQP: qp.number, PSN: p.PSN}, wire.Ack
 				_ = l.Link.Send([][]byte{ack.Append(nil)}) // a request that does not complete fails its case

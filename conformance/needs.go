@@ -20,14 +20,14 @@ func (t *Target) isFixed(attr verbs.AttrMask) bool { return t.info.Fixed.Mask&at
 
 // rightToServe gives the right that a QP needs for an ability of its responder.
 var rightToServe = map[protocol.Ability]verbs.Access{
-	protocol.ServeWrite: verbs.RemoteWrite, protocol.ServeAtomicWrite: verbs.RemoteWrite,
-	protocol.ServeRead: verbs.RemoteRead, protocol.ServeAtomic: verbs.RemoteAtomic,
+	protocol.CanServeWrite: verbs.RemoteWrite, protocol.CanServeAtomicWrite: verbs.RemoteWrite,
+	protocol.CanServeRead: verbs.RemoteRead, protocol.CanServeAtomic: verbs.RemoteAtomic,
 }
 
 // rulesOut reports whether a fixed attribute keeps the device from using an ability that it declares.
 func (t *Target) rulesOut(a protocol.Ability) bool {
 	fixed := &t.info.Fixed.Values
-	if a == protocol.Retry {
+	if a == protocol.CanRetry {
 		return t.isFixed(verbs.AttrRetryCount) && fixed.RetryCount == 0
 	}
 	return t.isFixed(verbs.AttrAccess) && rightToServe[a]&^fixed.Access != 0
@@ -38,14 +38,14 @@ func (t *T) has(abilities ...protocol.Ability) bool {
 }
 
 // Needs skips the case unless the device has the abilities. Call it for those
-// that the case's packets and calls do not show, such as [protocol.Retry].
+// that the case's packets and calls do not show, such as [protocol.CanRetry].
 func (t *T) Needs(abilities ...protocol.Ability) {
 	for _, a := range abilities {
 		switch {
 		case t.has(a):
 		case t.target.static != nil && !slices.Contains(staticAbilities, a):
 			t.Skipf("%s", needsAgent)
-		case t.target.static != nil && a == protocol.ServeAtomic:
+		case t.target.static != nil && a == protocol.CanServeAtomic:
 			t.Skipf("the QP is not known to serve atomics: if it does, give --atomics")
 		default:
 			t.Skipf("the device does not %s: it lacks the ability %q", a.Meaning(), a)
@@ -60,7 +60,7 @@ func (t *T) needsIf(needed bool, a protocol.Ability) {
 }
 
 func (t *T) needsQP(transport wire.Transport) {
-	t.Needs(map[wire.Transport]protocol.Ability{wire.RC: protocol.RC, wire.UC: protocol.UC, wire.UD: protocol.UD}[transport])
+	t.Needs(map[wire.Transport]protocol.Ability{wire.RC: protocol.HasRC, wire.UC: protocol.HasUC, wire.UD: protocol.HasUD}[transport])
 	if most := t.target.info.MaxQPs; most > 0 && len(t.qps) >= most {
 		t.Skipf("the case needs more QPs than the device's %d", most)
 	}
@@ -70,8 +70,8 @@ func (t *T) needsQP(transport wire.Transport) {
 }
 
 func (t *T) needsState(state verbs.State) {
-	t.Needs(protocol.States)
-	t.needsIf(state == verbs.StateSQD, protocol.SQD)
+	t.Needs(protocol.HasStates)
+	t.needsIf(state == verbs.StateSQD, protocol.HasSQD)
 }
 
 // change applies a case's changes to a setup, unless the device cannot follow them.
@@ -100,7 +100,7 @@ func (t *T) possible(access verbs.Access) verbs.Access {
 }
 
 func (t *T) takesReceives() bool {
-	return t.has(protocol.ServeSend) || t.has(protocol.ServeWrite, protocol.Immediate)
+	return t.has(protocol.CanServeSend) || t.has(protocol.CanServeWrite, protocol.HasImmediate)
 }
 
 // needsToTake checks a packet that the peer is about to inject. One of another transport is only there to be dropped.
@@ -109,29 +109,29 @@ func (qp *QP) needsToTake(p *wire.Packet) {
 	switch syndrome := p.AETH.Syndrome; {
 	case op.Transport() != qp.transport:
 	case op.Has(wire.IsResponse):
-		t.Needs(protocol.Acks)
-		t.needsIf(syndrome == wire.NakSequence || syndrome.IsRNR(), protocol.Retry)
-		t.needsIf(syndrome.IsRNR(), protocol.Send)
+		t.Needs(protocol.HasAcks)
+		t.needsIf(syndrome == wire.NakSequence || syndrome.IsRNR(), protocol.CanRetry)
+		t.needsIf(syndrome.IsRNR(), protocol.CanSend)
 		if syndrome.IsRNR() && t.target.isFixed(verbs.AttrRNRRetry) && qp.setup.RNRRetry == 0 {
 			t.Skipf("the QP's fixed rnr_retry of 0 allows no retry after an RNR NAK")
 		}
 	default:
-		t.needsIf(op.Has(wire.IsSend), protocol.ServeSend)
-		t.needsIf(op.Has(wire.IsWrite) || !op.Known(), protocol.ServeWrite)
-		t.needsIf(op.Has(wire.IsRead), protocol.ServeRead)
-		t.needsIf(op.Has(wire.IsAtomic), protocol.ServeAtomic)
-		t.needsIf(op.Has(wire.IsAtomicWrite), protocol.ServeAtomicWrite)
-		t.needsIf(op.Has(wire.IsFlush), protocol.ServeFlush)
-		t.needsIf(op.Has(wire.HasImm), protocol.Immediate)
-		t.needsIf(op.Has(wire.HasIETH), protocol.Invalidate)
-		t.needsIf(op.Has(wire.HasRETH) && p.RETH.Length == 0, protocol.EmptyRDMA)
+		t.needsIf(op.Has(wire.IsSend), protocol.CanServeSend)
+		t.needsIf(op.Has(wire.IsWrite) || !op.Known(), protocol.CanServeWrite)
+		t.needsIf(op.Has(wire.IsRead), protocol.CanServeRead)
+		t.needsIf(op.Has(wire.IsAtomic), protocol.CanServeAtomic)
+		t.needsIf(op.Has(wire.IsAtomicWrite), protocol.CanServeAtomicWrite)
+		t.needsIf(op.Has(wire.IsFlush), protocol.CanServeFlush)
+		t.needsIf(op.Has(wire.HasImm), protocol.HasImmediate)
+		t.needsIf(op.Has(wire.HasIETH), protocol.CanInvalidate)
+		t.needsIf(op.Has(wire.HasRETH) && p.RETH.Length == 0, protocol.HasEmptyRDMA)
 	}
 }
 
 var abilityToPost = map[verbs.Op]protocol.Ability{
-	verbs.OpSend: protocol.Send, verbs.OpWrite: protocol.Write, verbs.OpRead: protocol.Read,
-	verbs.OpFetchAdd: protocol.Atomic, verbs.OpCompareSwap: protocol.Atomic, verbs.OpAtomicWrite: protocol.AtomicWrite,
-	verbs.OpFlush: protocol.Flush, verbs.OpBind: protocol.Windows, verbs.OpInvalidate: protocol.Windows,
+	verbs.OpSend: protocol.CanSend, verbs.OpWrite: protocol.CanWrite, verbs.OpRead: protocol.CanRead,
+	verbs.OpFetchAdd: protocol.CanAtomic, verbs.OpCompareSwap: protocol.CanAtomic, verbs.OpAtomicWrite: protocol.CanAtomicWrite,
+	verbs.OpFlush: protocol.CanFlush, verbs.OpBind: protocol.HasWindows, verbs.OpInvalidate: protocol.HasWindows,
 }
 
 func (qp *QP) needsToPost(w *Work) {
@@ -140,13 +140,13 @@ func (qp *QP) needsToPost(w *Work) {
 		t.Needs(ability)
 	}
 	empty := w.Local.Len()+len(w.More)+len(w.Inline) == 0
-	t.needsIf(empty && (w.Op == verbs.OpWrite || w.Op == verbs.OpRead), protocol.EmptyRDMA)
-	t.needsIf(qp.transport == wire.RC && !qp.oneWay, protocol.Acks)
-	t.needsIf(w.HasImm || w.Imm != 0, protocol.Immediate)
-	t.needsIf(w.Op == verbs.OpSend && w.Invalidate != 0, protocol.Invalidate)
-	t.needsIf(len(w.Inline) > 0, protocol.Inline)
-	t.needsIf(w.Fenced, protocol.Fence)
-	t.needsIf(w.Solicited, protocol.Solicited)
+	t.needsIf(empty && (w.Op == verbs.OpWrite || w.Op == verbs.OpRead), protocol.HasEmptyRDMA)
+	t.needsIf(qp.transport == wire.RC && !qp.oneWay, protocol.HasAcks)
+	t.needsIf(w.HasImm || w.Imm != 0, protocol.HasImmediate)
+	t.needsIf(w.Op == verbs.OpSend && w.Invalidate != 0, protocol.CanInvalidate)
+	t.needsIf(len(w.Inline) > 0, protocol.HasInline)
+	t.needsIf(w.Fenced, protocol.CanFence)
+	t.needsIf(w.Solicited, protocol.HasSolicited)
 }
 
 // needsRoomFor checks a request that has just been added to the case's.

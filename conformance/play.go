@@ -45,7 +45,7 @@ func (t *T) run(c Case) (Result, error) {
 
 func (t *T) begin(c Case) {
 	if t.target.hasClock() {
-		t.call(protocol.Call{Verb: protocol.Wait}) // learns the time
+		t.call(protocol.Call{Verb: protocol.VerbWait}) // learns the time
 		t.start = t.target.now()
 	}
 	if s := t.target.static; s != nil {
@@ -107,7 +107,7 @@ func (t *T) cleanUp() {
 	for _, group := range t.groups {
 		_ = t.target.link.Leave(group) // no later case listens
 	}
-	t.call(protocol.Call{Verb: protocol.Reset})
+	t.call(protocol.Call{Verb: protocol.VerbReset})
 	if used && !t.concluded && t.target.isFixed(verbs.AttrDestQPN) {
 		t.Settle() // the next case has the same number, and would take late packets for its own
 	}

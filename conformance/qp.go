@@ -97,7 +97,7 @@ func (t *T) newQP(transport wire.Transport, changes []func(*Setup), hidden bool)
 	if s.cq != nil {
 		config.CQ = s.cq.handle
 	}
-	qp := t.adopt(t.call(protocol.Call{Verb: protocol.CreateQP, QP: &config}), transport, s)
+	qp := t.adopt(t.call(protocol.Call{Verb: protocol.VerbCreateQP, QP: &config}), transport, s)
 	qp.hidden = hidden
 	qp.moveTo(s.State)
 	return qp
@@ -164,7 +164,7 @@ func (qp *QP) moveTo(state verbs.State) {
 		qp.acked, qp.ends, qp.lastSpan = -1, nil, 0
 	}
 	qp.note(atAgent, "move the %v QP to %v", qp.transport, state)
-	qp.t.call(protocol.Call{Verb: protocol.Modify, Object: qp.handle, Steps: steps})
+	qp.t.call(protocol.Call{Verb: protocol.VerbModify, Object: qp.handle, Steps: steps})
 }
 
 func (qp *QP) step(state verbs.State, mask verbs.AttrMask) protocol.Attr {
@@ -178,23 +178,23 @@ func (qp *QP) step(state verbs.State, mask verbs.AttrMask) protocol.Attr {
 
 // Modify changes the attributes in a mask, and keeps the state.
 func (qp *QP) Modify(mask verbs.AttrMask, change func(*Setup)) {
-	qp.t.Needs(protocol.States)
+	qp.t.Needs(protocol.HasStates)
 	qp.t.change(&qp.setup, change)
 	qp.note(atAgent, "modify the QP")
-	qp.t.call(protocol.Call{Verb: protocol.Modify, Object: qp.handle, Steps: []protocol.Attr{qp.step(qp.state, mask)}})
+	qp.t.call(protocol.Call{Verb: protocol.VerbModify, Object: qp.handle, Steps: []protocol.Attr{qp.step(qp.state, mask)}})
 }
 
 // Query returns the QP's attributes as the device has them.
 func (qp *QP) Query() verbs.QPAttr {
-	qp.t.Needs(protocol.Queries)
-	attr := qp.t.call(protocol.Call{Verb: protocol.Query, Object: qp.handle}).Attr.Values
+	qp.t.Needs(protocol.CanQuery)
+	attr := qp.t.call(protocol.Call{Verb: protocol.VerbQuery, Object: qp.handle}).Attr.Values
 	attr.CurrentState = attr.State
 	return attr
 }
 
 // ExpectState waits for the QP to be in a state. If the device cannot say, it only gives the device time.
 func (qp *QP) ExpectState(state verbs.State) {
-	if !qp.t.has(protocol.Queries) {
+	if !qp.t.has(protocol.CanQuery) {
 		qp.t.Settle()
 		return
 	}
@@ -208,19 +208,19 @@ func (qp *QP) ExpectState(state verbs.State) {
 
 // Attach attaches a UD QP to a multicast group.
 func (qp *QP) Attach(group netip.Addr) {
-	qp.t.Needs(protocol.Multicast)
+	qp.t.Needs(protocol.HasMulticast)
 	qp.note(atAgent, "attach to %v", group)
-	qp.t.call(protocol.Call{Verb: protocol.Attach, Object: qp.handle, Group: group})
+	qp.t.call(protocol.Call{Verb: protocol.VerbAttach, Object: qp.handle, Group: group})
 }
 
 func (qp *QP) detach(group netip.Addr) {
 	qp.note(atAgent, "detach from %v", group)
-	qp.t.call(protocol.Call{Verb: protocol.Detach, Object: qp.handle, Group: group})
+	qp.t.call(protocol.Call{Verb: protocol.VerbDetach, Object: qp.handle, Group: group})
 }
 
 // Close destroys the device's QP. The peer can still send to its number.
 func (qp *QP) Close() {
-	qp.t.Needs(protocol.States)
+	qp.t.Needs(protocol.HasStates)
 	qp.note(atAgent, "destroy the QP")
-	qp.t.call(protocol.Call{Verb: protocol.Close, Object: qp.handle})
+	qp.t.call(protocol.Call{Verb: protocol.VerbClose, Object: qp.handle})
 }

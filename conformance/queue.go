@@ -10,8 +10,8 @@ type SRQ struct {
 
 // SRQ returns an empty shared receive queue.
 func (t *T) SRQ() *SRQ {
-	t.Needs(protocol.SRQs)
-	return &SRQ{t, t.call(protocol.Call{Verb: protocol.CreateSRQ}).Object}
+	t.Needs(protocol.HasSRQs)
+	return &SRQ{t, t.call(protocol.Call{Verb: protocol.VerbCreateSRQ}).Object}
 }
 
 // PostRecv is like [QP.PostRecv].
@@ -20,7 +20,7 @@ func (s *SRQ) PostRecv(buffers ...Buffer) *Posted { return s.t.postRecv(nil, s.h
 // SetLimit asks for an event when fewer receives than that are left.
 func (s *SRQ) SetLimit(limit int) {
 	s.t.note(atAgent, "set the SRQ's limit to %d", limit)
-	s.t.call(protocol.Call{Verb: protocol.SetLimit, Object: s.handle, Limit: limit})
+	s.t.call(protocol.Call{Verb: protocol.VerbSetLimit, Object: s.handle, Limit: limit})
 }
 
 // A smallCQ is a completion queue that the agent polls only when a case asks.
@@ -33,8 +33,8 @@ type smallCQ struct {
 // smallCQ returns a CQ for about two completions.
 func (t *T) smallCQ() *smallCQ {
 	const most = 63 // a case fills it with one message at a time
-	t.Needs(protocol.CQs)
-	made := t.call(protocol.Call{Verb: protocol.CreateCQ, Size: 2})
+	t.Needs(protocol.HasCQs)
+	made := t.call(protocol.Call{Verb: protocol.VerbCreateCQ, Size: 2})
 	t.Require(made.Size >= 2, "expected a CQ for at least 2 completions, saw one for %d", made.Size)
 	if made.Size > most {
 		t.Skipf("the device's smallest CQ holds %d completions, which is too many to fill", made.Size)
@@ -46,5 +46,5 @@ func (t *T) smallCQ() *smallCQ {
 // drain hands the CQ's completions to the case, once the device has dealt with the packets so far.
 func (cq *smallCQ) drain() {
 	cq.t.quiet()
-	cq.t.collect(cq.t.call(protocol.Call{Verb: protocol.Poll, Object: cq.handle}).Completions)
+	cq.t.collect(cq.t.call(protocol.Call{Verb: protocol.VerbPoll, Object: cq.handle}).Completions)
 }

@@ -59,7 +59,7 @@ func (r Result) String() string {
 	fmt.Fprintf(&s, "%-5s %s", strings.ToUpper(string(r.Verdict)), printable.Text(r.Name))
 	switch {
 	case r.Fixed:
-		line("no longer deviates, so mark this record as mended: ", r.Reason)
+		line("no longer deviates, so give this record a fixed_in: ", r.Reason)
 	case r.Verdict == Known:
 		line("", r.Reason)
 	case r.Verdict == Skip:

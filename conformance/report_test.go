@@ -33,7 +33,7 @@ func TestTextReport(t *testing.T) {
 KNOWN a/known
       because of a/known
 PASS  a/fixed
-      no longer deviates, so mark this record as mended: because of a/fixed
+      no longer deviates, so give this record a fixed_in: because of a/fixed
 FAIL  a/otherwise
       saw <it> ` + "\ufffd" + `[2J
 softrdma (softrdma): 2 passed, 1 failed, 1 known deviations, 1 skipped
@@ -71,8 +71,8 @@ func TestJUnitReport(t *testing.T) {
 	}
 }
 
-func TestADeviationHoldsUntilItIsMended(t *testing.T) {
-	d := Deviation{Driver: "rxe", Kernels: []string{"6.6.20", "6.12"}, Mended: "7.3"}
+func TestADeviationHoldsUntilItIsFixed(t *testing.T) {
+	d := Deviation{Driver: "rxe", Kernels: []string{"6.6.20", "6.12"}, FixedIn: "7.3"}
 	for kernel, want := range map[string]bool{
 		"6.1.0-42-amd64": false, "6.6.3": false, "6.6.20+deb": true, "6.6.201": true, "6.12.5": true, "6.19-rc1": true, "7.2.9": true,
 		"7.3-rc7-amd64": false, "7.3.4": false, "7.10": false, "": false,

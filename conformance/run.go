@@ -46,8 +46,8 @@ type Options struct {
 	// TimeScale is how many times slower than real time the device runs, from 1 to [MaxTimeScale].
 	// It stretches every wait, unless the agent supplies the clock. The device of [Self] slows down to match.
 	TimeScale float64
-	// Latency, if set, replaces the agent's [protocol.Info.Latency].
-	Latency time.Duration
+	// ReactionTime, if set, replaces the agent's [protocol.Info.ReactionTime].
+	ReactionTime time.Duration
 	// Warnings, if set, returns all the warnings that the device's kernel has printed so far.
 	// A new one fails the case that was running.
 	Warnings func() []string
@@ -64,11 +64,7 @@ func (t *Target) Run(ctx context.Context, cases []Case, options *Options) (*Repo
 		report.Error = err.Error()
 		return report, err
 	}
-	defer context.AfterFunc(ctx, func() {
-		if t.link.Wake(); t.remote != nil {
-			t.remote.Close()
-		}
-	})()
+	defer context.AfterFunc(ctx, t.link.Wake)()
 	r := &runner{target: t, report: report, known: append(KnownDeviations(), t.options.Known...)}
 	report.Warnings = r.newWarnings()
 	for _, c := range cases {

@@ -41,7 +41,7 @@ const (
 )
 
 // staticAbilities are those that a QP can show on the wire alone.
-var staticAbilities = []protocol.Ability{protocol.RC, protocol.ServeWrite, protocol.ServeRead, protocol.EmptyRDMA, protocol.ServeAtomic}
+var staticAbilities = []protocol.Ability{protocol.HasRC, protocol.CanServeWrite, protocol.CanServeRead, protocol.HasEmptyRDMA, protocol.CanServeAtomic}
 
 // Static returns a target that needs no agent. It runs the cases in which the device is only a
 // responder, and checks memory by READ at the end of each. It takes the peer's link over.
@@ -80,9 +80,8 @@ func (qp *StaticQP) check() error {
 // static_wire.go does the rest over the wire, between the cases.
 type static struct {
 	StaticQP
-	ctx        context.Context // of the present case
-	understudy *Target         // rehearses the cases
-	isStandIn  bool            // this is an understudy's own QP
+	understudy *Target // rehearses the cases
+	isStandIn  bool    // this is an understudy's own QP
 
 	probed, noRead, bigEndian bool
 
@@ -101,7 +100,7 @@ func (s *static) Info() protocol.Info {
 		Name: fmt.Sprintf("QP %#06x at %v", s.QPN, s.Addr), Driver: cmp.Or(s.Driver, "static"), Kernel: s.Kernel,
 		Addrs: []netip.Addr{s.Addr}, MTU: cmp.Or(s.MTU, MTU), BigEndian: s.bigEndian, MaxQPs: 1, MaxReadDepth: depth,
 		Abilities: slices.DeleteFunc(slices.Clone(staticAbilities), func(a protocol.Ability) bool {
-			return a == protocol.ServeRead && s.noRead || a == protocol.ServeAtomic && !s.Atomics
+			return a == protocol.CanServeRead && s.noRead || a == protocol.CanServeAtomic && !s.Atomics
 		}),
 		Fixed: protocol.Attr{
 			Mask: verbs.AttrAccess | verbs.AttrMTU | verbs.AttrDestQPN | verbs.AttrRecvPSN | verbs.AttrPeerReadDepth,
@@ -113,15 +112,15 @@ func (s *static) Info() protocol.Info {
 }
 
 // Call answers for the QP that exists already.
-func (s *static) Call(c *protocol.Call) (*protocol.Reply, error) {
+func (s *static) Call(ctx context.Context, c *protocol.Call) (*protocol.Reply, error) {
 	switch c.Verb {
-	case protocol.Reset:
-		return &protocol.Reply{}, s.mend()
-	case protocol.CreateQP:
+	case protocol.VerbReset:
+		return &protocol.Reply{}, s.mend(ctx)
+	case protocol.VerbCreateQP:
 		return &protocol.Reply{Object: 1, QPN: s.QPN}, nil
-	case protocol.Modify, protocol.Poll:
+	case protocol.VerbModify, protocol.VerbPoll:
 		return &protocol.Reply{}, nil
-	case protocol.Register:
+	case protocol.VerbRegister:
 		return &protocol.Reply{Unsupported: true, Error: s.tooShort()}, nil
 	}
 	return &protocol.Reply{Unsupported: true, Error: needsAgent}, nil
@@ -131,12 +130,12 @@ func (s *static) tooShort() string {
 	return fmt.Sprintf("the case needs more memory than the region's %d bytes", s.Length)
 }
 
-func (s *static) mend() error {
+func (s *static) mend(ctx context.Context) error {
 	if !s.broken || s.Reset == nil {
 		return nil
 	}
 	s.broken, s.known, s.psn = false, false, s.PSN
-	if err := s.Reset(s.ctx); err != nil {
+	if err := s.Reset(ctx); err != nil {
 		return fmt.Errorf("the reset failed: %w", err)
 	}
 	return nil
@@ -152,7 +151,6 @@ func (s *static) Close() error {
 
 // begin readies the QP and its region for a case, or skips the case.
 func (s *static) begin(t *T, c Case) {
-	s.ctx = t.ctx
 	if !s.probed {
 		s.prepare(t)
 	}

@@ -152,7 +152,7 @@ func TestStaticSaysWhatIsWrongWithItsQP(t *testing.T) {
 			t.Errorf("want %q, got %v after %d cases", want, err, len(report.Cases))
 		}
 	}
-	options := &Options{Without: []protocol.Ability{protocol.ServeRead}}
+	options := &Options{Without: []protocol.Ability{protocol.CanServeRead}}
 	if r := run(t, held(t, nil, 4096, noReset), options, matching("^responder/write/segments$")...).Cases[0]; !strings.Contains(r.Message, "--mtu") {
 		t.Errorf("with no READ and no MTU, got %v", r)
 	}

@@ -31,7 +31,7 @@ func (s *static) ask(t *T, request Packet, shares time.Duration) (answer Arrival
 	defer func() { t.qps, t.injected, t.refused = qps, injected, refused }()
 	t.qps = []*QP{qp}
 	qp.Inject(request)
-	if !t.within(timedPatience*t.latency()*shares/patienceShares, func() bool { return len(qp.inbox) > 0 }) {
+	if !t.within(timedPatience*t.reactionTime()*shares/patienceShares, func() bool { return len(qp.inbox) > 0 }) {
 		return answer, false
 	}
 	answer = qp.inbox[0]
@@ -113,7 +113,7 @@ func (s *static) catchUp(t *T, qp *QP) {
 		packets := qp.Cut(write)
 		qp.inbox = nil
 		qp.Inject(packets...)
-		t.within(t.latency(), func() bool { return len(qp.inbox) > 0 })
+		t.within(t.reactionTime(), func() bool { return len(qp.inbox) > 0 })
 		psn += len(packets)
 	}
 	t.Settle()
@@ -153,25 +153,25 @@ func (s *static) prepare(t *T) {
 
 func (s *static) reset(t *T) {
 	s.broken = true
-	t.call(protocol.Call{Verb: protocol.Reset})
+	t.call(protocol.Call{Verb: protocol.VerbReset})
 }
 
 // probe finds whether the QP serves READs and atomics, with its path MTU and its byte order.
 func (s *static) probe(t *T) {
-	if s.noRead = !t.has(protocol.ServeRead); !s.noRead {
+	if s.noRead = !t.has(protocol.CanServeRead); !s.noRead {
 		n := int(min(s.Length, wire.MaxMTU+1))
-		a, served := s.tries(t, Read(0, s.Region, n), protocol.ServeRead)
+		a, served := s.tries(t, Read(0, s.Region, n), protocol.CanServeRead)
 		// If the whole region fits one packet, the least MTU that holds it serves as well as the true one.
 		if s.noRead = !served; served && s.MTU == 0 {
 			s.MTU = min(max(MTU, 1<<bits.Len(uint(max(len(a.Payload), 1)-1))), wire.MaxMTU)
 		}
 	}
-	if s.Atomics = (s.Atomics || s.Reset != nil) && !slices.Contains(t.target.options.Without, protocol.ServeAtomic); s.Atomics {
+	if s.Atomics = (s.Atomics || s.Reset != nil) && !slices.Contains(t.target.options.Without, protocol.CanServeAtomic); s.Atomics {
 		const value = 0x0102030405060708
 		t.target.info = s.Info()
 		word := s.Region.Add(int(-s.Region.Addr & 7))
 		s.must(t, Write(0, word, binary.BigEndian.AppendUint64(nil, value)), Ack(0))
-		a, served := s.tries(t, FetchAdd(0, word, 0), protocol.ServeAtomic)
+		a, served := s.tries(t, FetchAdd(0, word, 0), protocol.CanServeAtomic)
 		s.Atomics, s.bigEndian = served, a.AtomicAck == value
 	}
 	s.probed, t.target.info = true, s.Info()

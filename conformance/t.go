@@ -101,7 +101,7 @@ func (t *T) Device() verbs.DeviceInfo {
 	return verbs.DeviceInfo{
 		Name: i.Name, Addrs: slices.Clone(i.Addrs), MTU: i.MTU,
 		MaxQPs: i.MaxQPs, MaxQueueDepth: i.MaxQueueDepth, MaxCQSize: i.MaxCQSize, MaxSpans: i.MaxSpans, MaxReadDepth: i.MaxReadDepth,
-		HasFlush: t.has(protocol.Flush), HasAtomicWrite: t.has(protocol.AtomicWrite), HasAtomics: t.has(protocol.Atomic),
+		HasFlush: t.has(protocol.CanFlush), HasAtomicWrite: t.has(protocol.CanAtomicWrite), HasAtomics: t.has(protocol.CanAtomic),
 	}
 }
 
@@ -149,11 +149,11 @@ func (t *T) try(c *protocol.Call) *protocol.Reply {
 	var reply *protocol.Reply
 	var err error
 	if target := t.target; target.clock != nil {
-		reply, err = target.agent.Call(c)
+		reply, err = target.agent.Call(t.ctx, c)
 	} else {
 		done := make(chan struct{})
 		go func() {
-			reply, err = target.agent.Call(c)
+			reply, err = target.agent.Call(t.ctx, c)
 			close(done)
 			target.link.Wake()
 		}()

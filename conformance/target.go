@@ -145,12 +145,12 @@ func (t *Target) checkInfo() error {
 		return fmt.Errorf("the peer has the address %v, and the device none of that kind, only %v", peer, t.info.Addrs)
 	case !validMTU(t.info.MTU) || !validMTU(t.pathMTU()):
 		return fmt.Errorf("the device has the MTU %d and would use %d: a path MTU is 256, 512, 1024, 2048 or 4096", t.info.MTU, t.pathMTU())
-	case !t.info.Has(protocol.RC) && !t.info.Has(protocol.UC) && !t.info.Has(protocol.UD):
+	case !t.info.Has(protocol.HasRC) && !t.info.Has(protocol.HasUC) && !t.info.Has(protocol.HasUD):
 		return errors.New(`the agent declares no transport: add "rc", "uc" or "ud" to its abilities`)
 	case fixed.Mask&(verbs.AttrState|verbs.AttrPath) != 0:
 		return errors.New(`the agent declares a fixed "state" or "path": leave those out`)
-	case t.info.Latency > protocol.Uint64(time.Hour):
-		return errors.New("the agent declares a latency of more than an hour")
+	case t.info.ReactionTime > protocol.Duration(time.Hour):
+		return errors.New("the agent declares a reaction time of more than an hour")
 	}
 	return nil
 }

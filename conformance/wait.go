@@ -12,7 +12,7 @@ import (
 // A device with QPs to spare and empty WRITEs is sent markers. What must come is then
 // given up on only after the device has been seen to work on for a while, and what must
 // not come is looked for after the device has answered a later packet.
-// For any other device, its declared latency stands in for a marker.
+// For any other device, its declared reaction time stands in for a marker.
 const (
 	markedPatience = 20  // latencies
 	timedPatience  = 100 // latencies, with no markers to follow
@@ -23,19 +23,19 @@ const (
 
 func (t *T) usesMarkers() bool {
 	info := &t.target.info
-	return t.has(protocol.RC, protocol.ServeWrite, protocol.EmptyRDMA) && info.Fixed.IsZero() && (info.MaxQPs == 0 || info.MaxQPs >= spareQPs)
+	return t.has(protocol.HasRC, protocol.CanServeWrite, protocol.HasEmptyRDMA) && info.Fixed.IsZero() && (info.MaxQPs == 0 || info.MaxQPs >= spareQPs)
 }
 
-func (t *T) latency() time.Duration { return t.target.options.Latency }
+func (t *T) reactionTime() time.Duration { return t.target.options.ReactionTime }
 
 // Allow has the case's later expectations wait for d longer, because a timer of the device must run out first.
 func (t *T) Allow(d time.Duration) { t.allowed = d }
 
 // Settle returns once the device has dealt with the packets so far. If it can, it sends markers, which are
-// empty WRITEs to a QP of their own, and waits for their ACKs. Otherwise it waits for the device's latency.
+// empty WRITEs to a QP of their own, and waits for their ACKs. Otherwise it waits for the device's reaction time.
 func (t *T) Settle() {
 	if !t.usesMarkers() {
-		t.Sleep(t.latency())
+		t.Sleep(t.reactionTime())
 		return
 	}
 	if t.marker == nil {
@@ -56,15 +56,15 @@ func (t *T) Settle() {
 func (t *T) quiet() {
 	t.Settle()
 	if t.usesMarkers() {
-		t.Sleep(t.latency() / 5)
+		t.Sleep(t.reactionTime() / 5)
 		t.Settle()
 	}
 }
 
 // within polls ever less often, so that neither a quick device nor a long timer costs much.
 func (t *T) within(d time.Duration, happened func() bool) bool {
-	end, longest := t.Now()+d, max(t.latency(), min(d/16, defaultLatency))
-	for pause := max(t.latency()/250, 1); !happened(); pause = min(2*pause, longest) {
+	end, longest := t.Now()+d, max(t.reactionTime(), min(d/16, defaultReactionTime))
+	for pause := max(t.reactionTime()/250, 1); !happened(); pause = min(2*pause, longest) {
 		if t.Now() >= end {
 			return false
 		}
@@ -76,9 +76,9 @@ func (t *T) within(d time.Duration, happened func() bool) bool {
 // await reports whether something that must happen did.
 func (t *T) await(happened func() bool) bool {
 	if !t.usesMarkers() {
-		return t.within(timedPatience*t.latency()+t.allowed, happened)
+		return t.within(timedPatience*t.reactionTime()+t.allowed, happened)
 	}
-	if t.within(markedPatience*t.latency()+t.allowed, happened) {
+	if t.within(markedPatience*t.reactionTime()+t.allowed, happened) {
 		return true
 	}
 	for range lastChances {

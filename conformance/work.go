@@ -75,14 +75,14 @@ func (qp *QP) Post(w Work) *Posted {
 		work.To = qp.destination(&w)
 	}
 	qp.note(atAgent, "post %v", p)
-	p.remote = remoteOf(qp.t.call(protocol.Call{Verb: protocol.PostSend, Object: qp.handle, Work: work}).Remote)
+	p.remote = remoteOf(qp.t.call(protocol.Call{Verb: protocol.VerbPostSend, Object: qp.handle, Work: work}).Remote)
 	return p
 }
 
 func (qp *QP) destination(w *Work) *protocol.Destination {
 	to := &protocol.Destination{Path: protocol.Path(qp.setup.Path), QPN: qp.setup.DestQPN, QKey: cmp.Or(w.QKey, qp.setup.QKey)}
 	if w.Group.IsValid() {
-		qp.t.Needs(protocol.Multicast)
+		qp.t.Needs(protocol.HasMulticast)
 		to.Path.Dst, to.QPN = w.Group, wire.MulticastQPN
 		if err := qp.t.target.link.Join(w.Group); err != nil {
 			qp.t.Skipf("the peer cannot hear multicast: %v", err)
@@ -97,11 +97,11 @@ func (qp *QP) PostRecv(buffers ...Buffer) *Posted { return qp.t.postRecv(qp, qp.
 
 func (t *T) postRecv(qp *QP, queue protocol.Handle, buffers []Buffer) *Posted {
 	if !t.takesReceives() {
-		t.Needs(protocol.ServeSend)
+		t.Needs(protocol.CanServeSend)
 	}
 	p, work := t.newPosted(qp, verbs.OpRecv, buffers)
 	t.note(atAgent, "post %v", p)
-	t.call(protocol.Call{Verb: protocol.PostRecv, Object: queue, Work: work})
+	t.call(protocol.Call{Verb: protocol.VerbPostRecv, Object: queue, Work: work})
 	return p
 }
 

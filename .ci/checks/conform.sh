@@ -32,8 +32,8 @@ check_conform_static() {
     softrdma peer "${qp[@]}" --addr 127.0.0.1 --remote 127.0.0.2 --script - <>"$orders" >"$said" 2>&1 &
     trap "kill $!" EXIT
     until grep -q ^ready "$said"; do kill -0 $!; sleep 0.05; done
-    softrdma conform --target static:127.0.0.1 --addr 127.0.0.2 "${qp[@]}" --latency 20ms >"$0/static-plain"
-    softrdma conform --target static:127.0.0.1 --addr 127.0.0.2 "${qp[@]}" --latency 20ms --read-depth 4 --reset "
+    softrdma conform --target static:127.0.0.1 --addr 127.0.0.2 "${qp[@]}" --reaction-time 20ms >"$0/static-plain"
+    softrdma conform --target static:127.0.0.1 --addr 127.0.0.2 "${qp[@]}" --reaction-time 20ms --read-depth 4 --reset "
       n=\$(grep -c \"done: reset\" $said); echo reset >$orders
       until [ \$(grep -c \"done: reset\" $said) -gt \$n ]; do sleep 0.02; done" >"$0/static-reset"' "$work/tmp" || true
   verdicts 50 <"$work/tmp/static-plain"

@@ -173,11 +173,11 @@ func TestAnalyzePacketsAsJSON(t *testing.T) {
 	_, stdout, _ := runAnalyze(t, "--packets", "--json", rxeCaptures+"rc-ack-lost.pcap")
 	var marks []string
 	for line := range strings.Lines(stdout) {
-		var packet struct{ Mark string }
+		var packet struct{ Note string }
 		if err := json.Unmarshal([]byte(line), &packet); err != nil {
 			t.Fatal(err)
 		}
-		marks = append(marks, packet.Mark)
+		marks = append(marks, packet.Note)
 	}
 	if len(marks) != 11 || marks[5] != "sent again after a timeout" {
 		t.Errorf("%q", marks)

@@ -66,7 +66,7 @@ needs what the device lacks is skipped.`,
 	flags.StringArrayVar(&o.skip, "skip", nil, "leave out the cases whose names match `REGEXP`; may repeat")
 	flags.StringSliceVar(&o.without, "without", nil, "treat the device as lacking these `ABILITIES`, such as read,serve-read")
 	flags.Float64Var(&o.options.TimeScale, "time-scale", 1, "stretch every wait, for a device that runs `N` times slower than real time")
-	flags.DurationVar(&o.options.Latency, "latency", 0, "the device reacts within this `TIME` of its own clock (default: as its agent says, or 50ms)")
+	flags.DurationVar(&o.options.ReactionTime, "reaction-time", 0, "the device reacts within this `TIME` of its own clock (default: as its agent says, or 50ms)")
 	flags.StringVar(&o.baseline, "baseline", "", "fail only on what is worse than in `REPORT`, the output of an earlier --json")
 	flags.StringVar(&o.profile, "profile", "", "for self, behave as the adapter `NAME`: "+strings.Join(verbs.Profiles(), ", "))
 	flags.BoolVar(&o.list, "list", false, "print the cases with their rules, and run none")
@@ -75,6 +75,7 @@ needs what the device lacks is skipped.`,
 	flags.StringVar(&o.out, "out", "", "save captures of failures and known deviations in `DIR` (default: of failures, in "+defaultCaptureDir+")")
 	flags.StringVar(&o.known, "known", "", "read further known deviations from `FILE`")
 	o.lab.register(cmd)
+	flags.Lookup("kernel").Usage += "; a static target boots none, and the name selects its known deviations"
 	o.static.register(cmd)
 	o.device.register(cmd)
 	return cmd
@@ -127,8 +128,8 @@ func (o *conformOptions) setOptions(warnings io.Writer) (err error) {
 	switch {
 	case !(options.TimeScale >= 1 && options.TimeScale <= conformance.MaxTimeScale):
 		return fmt.Errorf("--time-scale is how many times slower the device runs, from 1 to %.0f, and not %v", conformance.MaxTimeScale, options.TimeScale)
-	case options.Latency < 0 || options.Latency > time.Hour:
-		return fmt.Errorf("--latency is from 0 to an hour, and not %v", options.Latency)
+	case options.ReactionTime < 0 || options.ReactionTime > time.Hour:
+		return fmt.Errorf("--reaction-time is from 0 to an hour, and not %v", options.ReactionTime)
 	}
 	options.CaptureDir, options.CaptureKnown = cmp.Or(o.out, defaultCaptureDir), o.out != ""
 	if options.Without, err = o.missingAbilities(); err == nil {
@@ -205,36 +206,4 @@ func (o *conformOptions) write(stdout io.Writer, report *conformance.Report) err
 		return err
 	}
 	return errors.Join(report.WriteJUnit(f), f.Close())
-}
-
-// conformProgress keeps one line up to date on a terminal. Elsewhere it adds a line every few seconds.
-type conformProgress struct {
-	out                 io.Writer
-	terminal            bool
-	done, failed, total int
-	last                time.Time
-}
-
-func newConformProgress(out io.Writer, total int) *conformProgress {
-	return &conformProgress{out: out, terminal: isTerminal(out), total: total, last: time.Now()}
-}
-
-func (p *conformProgress) add(r conformance.Result) {
-	if p.done++; r.Verdict == conformance.Fail {
-		p.failed++
-	}
-	line := fmt.Sprintf("%d of %d cases, %d failed: %s", p.done, p.total, p.failed, r.Name)
-	if p.terminal {
-		p.clear()
-		fmt.Fprint(p.out, line)
-	} else if time.Since(p.last) > 5*time.Second {
-		p.last = time.Now()
-		fmt.Fprintln(p.out, line)
-	}
-}
-
-func (p *conformProgress) clear() {
-	if p.terminal {
-		fmt.Fprint(p.out, "\r\x1b[K")
-	}
 }

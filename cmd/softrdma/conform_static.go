@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io"
 	"math"
-	"net"
 	"net/netip"
 	"os/exec"
 	"runtime"
@@ -16,6 +15,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/softrdma/softrdma/conformance"
+	"github.com/softrdma/softrdma/internal/base/route"
 	"github.com/softrdma/softrdma/wire"
 )
 
@@ -65,12 +65,11 @@ func (o *conformOptions) openStatic(cmd *cobra.Command) (*conformance.Target, fi
 		qp.Reset = func(ctx context.Context) error { return runReset(ctx, o.static.reset, cmd.ErrOrStderr()) }
 	}
 	if len(o.device.addrs) == 0 && !o.device.isEthernet() && !qp.Addr.IsLoopback() {
-		route, err := net.DialUDP("udp", nil, net.UDPAddrFromAddrPort(netip.AddrPortFrom(qp.Addr, wire.Port))) // sends nothing
-		if err != nil {
-			return nil, nil, fmt.Errorf("%w: give --addr, or --tap or --socket", err)
+		source := route.Source(qp.Addr)
+		if !source.IsValid() {
+			return nil, nil, fmt.Errorf("this host has no route to %v: give --addr, or --tap or --socket", qp.Addr)
 		}
-		o.device.addrs = []string{route.LocalAddr().(*net.UDPAddr).IP.String()}
-		_ = route.Close() // it was only asked for its address
+		o.device.addrs = []string{source.String()}
 	}
 	link, err := o.device.openLink()
 	if err != nil {

@@ -60,7 +60,7 @@ func TestConformSelectsAndCompares(t *testing.T) {
 		t.Fatal(err)
 	}
 	gaps = append(gaps, "--baseline", "before.json")
-	invoke(t, gaps...).want(t, 0, "MENDED  responder/gap/nak")
+	invoke(t, gaps...).want(t, 0, "BETTER  responder/gap/nak")
 	invoke(t, append(gaps, "--fault", "drop,op=nak", "--skip", "send")...).want(t, 0, "1 failed", "0 worse")
 	invoke(t, append(gaps, "--fault", "drop,op=nak")...).want(t, 1, "WORSE   responder/gap/send: was pass, is fail")
 }

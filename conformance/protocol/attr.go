@@ -41,7 +41,7 @@ var attributes = []attribute{
 	field("mtu", verbs.AttrMTU, func(a *verbs.QPAttr) *int { return &a.MTU }),
 	field("dest_qpn", verbs.AttrDestQPN, func(a *verbs.QPAttr) *uint32 { return &a.DestQPN }),
 	field("send_psn", verbs.AttrSendPSN, func(a *verbs.QPAttr) *wire.PSN { return &a.SendPSN }),
-	field("receive_psn", verbs.AttrRecvPSN, func(a *verbs.QPAttr) *wire.PSN { return &a.RecvPSN }),
+	field("recv_psn", verbs.AttrRecvPSN, func(a *verbs.QPAttr) *wire.PSN { return &a.RecvPSN }),
 	field("timeout", verbs.AttrTimeout, func(a *verbs.QPAttr) *uint8 { return &a.Timeout }),
 	field("retry_count", verbs.AttrRetryCount, func(a *verbs.QPAttr) *uint8 { return &a.RetryCount }),
 	field("rnr_retry", verbs.AttrRNRRetry, func(a *verbs.QPAttr) *uint8 { return &a.RNRRetry }),

@@ -7,32 +7,32 @@ type Verb string
 
 // The verbs, with the fields of the call that each reads, and then the fields of the reply that it sets.
 const (
-	Reset     Verb = "reset"      // closes every object
-	Poll      Verb = "poll"       // Object (a CQ, or 0); Completions, Events, Notices, Notified
-	Wait      Verb = "wait"       // Duration
-	Close     Verb = "close"      // Object
-	Register  Verb = "register"   // Data, Access, IOVA, OtherPD; Object, Remote
-	Load      Verb = "load"       // Object; Data
-	Store     Verb = "store"      // Object, Offset, Data
-	AllocMW   Verb = "alloc-mw"   // Type; Object
-	CreateCQ  Verb = "create-cq"  // Size; Object, Size
-	CreateSRQ Verb = "create-srq" // nothing; Object
-	SetLimit  Verb = "set-limit"  // Object, Limit
-	CreateQP  Verb = "create-qp"  // QP; Object, QPN
-	Modify    Verb = "modify"     // Object, Steps
-	Query     Verb = "query"      // Object; Attr
-	Attach    Verb = "attach"     // Object, Group
-	Detach    Verb = "detach"     // Object, Group
-	PostSend  Verb = "post-send"  // Object, Work; Remote, after a bind
-	PostRecv  Verb = "post-recv"  // Object (a QP or an SRQ), Work
-	Arm       Verb = "arm"        // SolicitedOnly
-	Listen    Verb = "listen"     // App; Object, Port
-	Dial      Verb = "dial"       // App; Object
-	Reject    Verb = "reject"     // Object, Data
-	Message   Verb = "message"    // Object, Data
+	VerbReset     Verb = "reset"      // closes every object
+	VerbPoll      Verb = "poll"       // Object (a CQ, or 0); Completions, Events, Notices, Notified
+	VerbWait      Verb = "wait"       // Duration
+	VerbClose     Verb = "close"      // Object
+	VerbRegister  Verb = "register"   // Data, Access, IOVA, OtherPD; Object, Remote
+	VerbLoad      Verb = "load"       // Object; Data
+	VerbStore     Verb = "store"      // Object, Offset, Data
+	VerbAllocMW   Verb = "alloc-mw"   // WindowType; Object
+	VerbCreateCQ  Verb = "create-cq"  // Size; Object, Size
+	VerbCreateSRQ Verb = "create-srq" // nothing; Object
+	VerbSetLimit  Verb = "set-limit"  // Object, Limit
+	VerbCreateQP  Verb = "create-qp"  // QP; Object, QPN
+	VerbModify    Verb = "modify"     // Object, Steps
+	VerbQuery     Verb = "query"      // Object; Attr
+	VerbAttach    Verb = "attach"     // Object, Group
+	VerbDetach    Verb = "detach"     // Object, Group
+	VerbPostSend  Verb = "post-send"  // Object, Work; Remote, after a bind
+	VerbPostRecv  Verb = "post-recv"  // Object (a QP or an SRQ), Work
+	VerbArm       Verb = "arm"        // SolicitedOnly
+	VerbListen    Verb = "listen"     // App; Object, Port
+	VerbDial      Verb = "dial"       // App; Object
+	VerbReject    Verb = "reject"     // Object, Data
+	VerbMessage   Verb = "message"    // Object, Data
 )
 
-// A Handle names an object until the next [Reset]. It is never 0.
+// A Handle names an object until the next [VerbReset]. It is never 0.
 type Handle int
 
 // A Call is one order to the agent.
@@ -46,12 +46,12 @@ type Call struct {
 	IOVA    Uint64 `json:"iova,omitzero"`     // 0 leaves the region's address to the device
 	OtherPD bool   `json:"other_pd,omitzero"` // the region is in a PD that has no QP
 
-	Type          int        `json:"type,omitzero"` // of a window: 1 or 2
+	WindowType    int        `json:"type,omitzero"` // 1 or 2
 	Size          int        `json:"size,omitzero"`
 	Limit         int        `json:"limit,omitzero"`
 	Group         netip.Addr `json:"group,omitzero"`
 	SolicitedOnly bool       `json:"solicited_only,omitzero"`
-	Duration      Uint64     `json:"duration_ns,omitzero"`
+	Duration      Duration   `json:"duration_ns,omitzero"`
 
 	QP    *QP    `json:"qp,omitzero"`
 	Steps []Attr `json:"steps,omitempty"` // each is one transition
@@ -61,6 +61,8 @@ type Call struct {
 
 // A QP describes a queue pair to make.
 type QP struct {
+	_ [0]func() // forbids ==, so that a later field may be of any type
+
 	Transport Transport `json:"transport"`
 	SRQ       Handle    `json:"srq,omitzero"`
 	CQ        Handle    `json:"cq,omitzero"` // takes all its completions, in place of the case's two CQs
@@ -91,6 +93,8 @@ type Work struct {
 
 // A Span is part of a region. To make a request fail, it may pass the region's end.
 type Span struct {
+	_ [0]func() // forbids ==, so that a later field may be of any type
+
 	Region Handle  `json:"region"`
 	Offset int     `json:"offset"`
 	Length int     `json:"length"`
@@ -105,6 +109,8 @@ type Remote struct {
 
 // A Destination is where a datagram goes.
 type Destination struct {
+	_ [0]func() // forbids ==, so that a later field may be of any type
+
 	Path Path   `json:"path"`
 	QPN  uint32 `json:"qpn"`
 	QKey uint32 `json:"qkey"`

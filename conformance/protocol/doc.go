@@ -10,6 +10,8 @@
 // that needs more, and never makes a call that needs an [Ability] which is missing.
 package protocol
 
+import "context"
+
 // Version is the version of the protocol. Calls, fields and abilities may be added without a new one.
 const Version = 2
 
@@ -19,7 +21,8 @@ type Agent interface {
 	Info() Info
 	// Call carries out one call. What the device refuses is in [Reply.Error].
 	// An error means that the agent is lost for good, and ends the run.
-	Call(*Call) (*Reply, error)
+	// A call that blocks must return when the context ends.
+	Call(context.Context, *Call) (*Reply, error)
 	// Close releases the objects that the calls have made.
 	Close() error
 }

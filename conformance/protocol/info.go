@@ -25,9 +25,9 @@ type Info struct {
 	// Fixed holds the attributes that the device cannot change. Cases use these
 	// values, and a case that needs another value is skipped.
 	Fixed Attr `json:"fixed,omitzero"`
-	// Latency is the longest time that the device takes to react to a packet or a call,
-	// in nanoseconds of its own clock. The default is 50 ms.
-	Latency Uint64 `json:"latency_ns,omitzero"`
+	// ReactionTime is the longest time that the device takes to react to a packet or a call,
+	// on its own clock. The default is 50 ms.
+	ReactionTime Duration `json:"reaction_time_ns,omitzero"`
 }
 
 // Has reports whether the device has an ability.
@@ -38,77 +38,77 @@ type Ability string
 
 // The transports.
 const (
-	RC Ability = "rc"
-	UC Ability = "uc"
-	UD Ability = "ud"
+	HasRC Ability = "rc"
+	HasUC Ability = "uc"
+	HasUD Ability = "ud"
 )
 
 // What the device does as a requester.
 const (
-	Send        Ability = "send"
-	Write       Ability = "write"
-	Read        Ability = "read"
-	Atomic      Ability = "atomic"
-	AtomicWrite Ability = "atomic-write"
-	Flush       Ability = "flush"
-	Inline      Ability = "inline"
-	Fence       Ability = "fence"
-	Acks        Ability = "acks"
-	Retry       Ability = "retry"
-	AckTimer    Ability = "ack-timer"
+	CanSend        Ability = "send"
+	CanWrite       Ability = "write"
+	CanRead        Ability = "read"
+	CanAtomic      Ability = "atomic"
+	CanAtomicWrite Ability = "atomic-write"
+	CanFlush       Ability = "flush"
+	HasInline      Ability = "inline"
+	CanFence       Ability = "fence"
+	HasAcks        Ability = "acks"
+	CanRetry       Ability = "retry"
+	HasAckTimer    Ability = "ack-timer"
 )
 
 // What the device does as a responder.
 const (
-	ServeSend        Ability = "serve-send"
-	ServeWrite       Ability = "serve-write"
-	ServeRead        Ability = "serve-read"
-	ServeAtomic      Ability = "serve-atomic"
-	ServeAtomicWrite Ability = "serve-atomic-write"
-	ServeFlush       Ability = "serve-flush"
+	CanServeSend        Ability = "serve-send"
+	CanServeWrite       Ability = "serve-write"
+	CanServeRead        Ability = "serve-read"
+	CanServeAtomic      Ability = "serve-atomic"
+	CanServeAtomicWrite Ability = "serve-atomic-write"
+	CanServeFlush       Ability = "serve-flush"
 )
 
 // What the device does in both roles.
 const (
-	Immediate  Ability = "immediate"
-	Invalidate Ability = "invalidate"
-	Solicited  Ability = "solicited"
-	EmptyRDMA  Ability = "empty-rdma"
+	HasImmediate  Ability = "immediate"
+	CanInvalidate Ability = "invalidate"
+	HasSolicited  Ability = "solicited"
+	HasEmptyRDMA  Ability = "empty-rdma"
 )
 
 // The objects and calls of the application.
 const (
-	Queries   Ability = "query"
-	Events    Ability = "events"
-	States    Ability = "states"
-	SQD       Ability = "sqd"
-	Regions   Ability = "regions"
-	Windows   Ability = "windows"
-	SRQs      Ability = "srq"
-	CQs       Ability = "cq"
-	Multicast Ability = "multicast"
-	CM        Ability = "cm"
+	CanQuery     Ability = "query"
+	HasEvents    Ability = "events"
+	HasStates    Ability = "states"
+	HasSQD       Ability = "sqd"
+	HasRegions   Ability = "regions"
+	HasWindows   Ability = "windows"
+	HasSRQs      Ability = "srq"
+	HasCQs       Ability = "cq"
+	HasMulticast Ability = "multicast"
+	HasCM        Ability = "cm"
 )
 
-// Clock says that the agent supplies the device's time: see [Wait] and [Reply.Time].
-const Clock Ability = "clock"
+// HasClock says that the agent supplies the device's time: see [VerbWait] and [Reply.Time].
+const HasClock Ability = "clock"
 
 var abilities = []struct {
 	Ability
 	meaning string
 }{
-	{RC, "have RC QPs"}, {UC, "have UC QPs"}, {UD, "have UD QPs"},
-	{Send, "send SENDs"}, {Write, "send WRITEs"}, {Read, "send READs"}, {Atomic, "send atomics"},
-	{AtomicWrite, "send ATOMIC WRITEs"}, {Flush, "send FLUSHes"}, {Inline, "send inline data"}, {Fence, "fence requests"},
-	{Acks, "wait for ACKs and NAKs"}, {Retry, "send requests again"}, {AckTimer, "have an ACK timer"},
-	{ServeSend, "receive SENDs"}, {ServeWrite, "serve WRITEs"}, {ServeRead, "serve READs"}, {ServeAtomic, "serve atomics"},
-	{ServeAtomicWrite, "serve ATOMIC WRITEs"}, {ServeFlush, "serve FLUSHes"},
-	{Immediate, "carry immediate data"}, {Invalidate, "carry a key to invalidate"}, {Solicited, "have solicited events"},
-	{EmptyRDMA, "have WRITEs and READs of no bytes"},
-	{Queries, "report a QP's attributes"}, {Events, "raise asynchronous events"}, {States, "let the application change a QP"},
-	{SQD, "have the state SQD"}, {Regions, "make and close regions with rights of their own"}, {Windows, "have memory windows"},
-	{SRQs, "have shared receive queues"}, {CQs, "make CQs of a given size"}, {Multicast, "have multicast"},
-	{CM, "have a connection manager"}, {Clock, "supply its clock"},
+	{HasRC, "have RC QPs"}, {HasUC, "have UC QPs"}, {HasUD, "have UD QPs"},
+	{CanSend, "send SENDs"}, {CanWrite, "send WRITEs"}, {CanRead, "send READs"}, {CanAtomic, "send atomics"},
+	{CanAtomicWrite, "send ATOMIC WRITEs"}, {CanFlush, "send FLUSHes"}, {HasInline, "send inline data"}, {CanFence, "fence requests"},
+	{HasAcks, "wait for ACKs and NAKs"}, {CanRetry, "send requests again"}, {HasAckTimer, "have an ACK timer"},
+	{CanServeSend, "receive SENDs"}, {CanServeWrite, "serve WRITEs"}, {CanServeRead, "serve READs"}, {CanServeAtomic, "serve atomics"},
+	{CanServeAtomicWrite, "serve ATOMIC WRITEs"}, {CanServeFlush, "serve FLUSHes"},
+	{HasImmediate, "carry immediate data"}, {CanInvalidate, "carry a key to invalidate"}, {HasSolicited, "have solicited events"},
+	{HasEmptyRDMA, "have WRITEs and READs of no bytes"},
+	{CanQuery, "report a QP's attributes"}, {HasEvents, "raise asynchronous events"}, {HasStates, "let the application change a QP"},
+	{HasSQD, "have the state SQD"}, {HasRegions, "make and close regions with rights of their own"}, {HasWindows, "have memory windows"},
+	{HasSRQs, "have shared receive queues"}, {HasCQs, "make CQs of a given size"}, {HasMulticast, "have multicast"},
+	{HasCM, "have a connection manager"}, {HasClock, "supply its clock"},
 }
 
 // Abilities returns every ability that this release knows.
@@ -120,7 +120,7 @@ func Abilities() []Ability {
 	return all
 }
 
-// Meaning completes the sentence "the device does not". It is empty for an unknown ability.
+// Meaning says what a device with the ability can do, such as "serve READs". It is empty for an unknown ability.
 func (a Ability) Meaning() string {
 	for _, row := range abilities {
 		if row.Ability == a {

@@ -15,7 +15,7 @@ import (
 
 // A call is one line of JSON, with names for its values and strings for its 64-bit numbers.
 func Example() {
-	line, _ := json.Marshal(protocol.Call{Verb: protocol.PostSend, Object: 2, Work: &protocol.Work{
+	line, _ := json.Marshal(protocol.Call{Verb: protocol.VerbPostSend, Object: 2, Work: &protocol.Work{
 		ID: 1, Op: protocol.Op(verbs.OpRead), Remote: &protocol.Remote{Addr: 1<<63 + 1, Key: 7},
 	}})
 	fmt.Println(string(line))
@@ -82,6 +82,7 @@ func TestWrongValuesAreNamed(t *testing.T) {
 		`{"completions": [{"status": "ok"}]}`:     "use one of bad-response",
 		`{"attr": {"state": "RTS"}}`:              "the attribute state",
 		`{"attr": {"access": ["remote-writes"]}}`: "no access right",
+		`{"time_ns": "0x8000000000000000"}`:       "too long a time",
 		`{"data": "abc"}`:                         "hex",
 	} {
 		if err := json.Unmarshal([]byte(line), new(protocol.Reply)); err == nil || !strings.Contains(err.Error(), want) {

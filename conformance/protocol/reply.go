@@ -6,8 +6,8 @@ type Reply struct {
 	Error string `json:"error,omitzero"`
 	// Unsupported says that the error is a feature which the device lacks, so the case is skipped.
 	Unsupported bool `json:"unsupported,omitzero"`
-	// Time is the device's clock in nanoseconds. An agent with [Clock] sets it in every reply.
-	Time Uint64 `json:"time_ns,omitzero"`
+	// Time is the device's clock. An agent with [HasClock] sets it in every reply.
+	Time Duration `json:"time_ns,omitzero"`
 
 	Object Handle `json:"object,omitzero"`
 	QPN    uint32 `json:"qpn,omitzero"`
@@ -26,6 +26,8 @@ type Reply struct {
 
 // A Completion reports the end of a request. After a failure only ID, Status and QPN count.
 type Completion struct {
+	_ [0]func() // forbids ==, so that a later field may be of any type
+
 	ID     int    `json:"id"`
 	Status Status `json:"status"`
 	QPN    uint32 `json:"qpn"`
@@ -34,11 +36,13 @@ type Completion struct {
 
 	Imm         *uint32 `json:"imm,omitzero"`
 	Invalidated *uint32 `json:"invalidated,omitzero"`
-	SrcQPN      uint32  `json:"source_qpn,omitzero"` // the sender of a datagram
+	SrcQPN      uint32  `json:"src_qpn,omitzero"` // the sender of a datagram
 }
 
 // An Event is an asynchronous event of a QP, an SRQ or a CQ.
 type Event struct {
+	_ [0]func() // forbids ==, so that a later field may be of any type
+
 	Kind   EventKind `json:"event"`
 	Object Handle    `json:"object"`
 }
@@ -48,12 +52,12 @@ type NoticeKind string
 
 // The kinds of [Notice].
 const (
-	Requested    NoticeKind = "requested"
-	Connected    NoticeKind = "connected"
-	Rejected     NoticeKind = "rejected"
-	Received     NoticeKind = "received"
-	Disconnected NoticeKind = "disconnected"
-	Failed       NoticeKind = "failed"
+	NoticeRequested    NoticeKind = "requested"
+	NoticeConnected    NoticeKind = "connected"
+	NoticeRejected     NoticeKind = "rejected"
+	NoticeReceived     NoticeKind = "received"
+	NoticeDisconnected NoticeKind = "disconnected"
+	NoticeFailed       NoticeKind = "failed"
 )
 
 // A Notice is what the connection manager has told an application.

@@ -5,9 +5,11 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
+	"math"
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/softrdma/softrdma/verbs"
 	"github.com/softrdma/softrdma/wire"
@@ -30,6 +32,25 @@ func (n *Uint64) UnmarshalText(text []byte) error {
 		return fmt.Errorf(`%.40q is no 64-bit number, such as "0x1f" or "31"`, text)
 	}
 	*n = Uint64(value)
+	return nil
+}
+
+// A Duration is a [time.Duration]. In JSON it is a [Uint64] of nanoseconds.
+type Duration time.Duration
+
+// MarshalText writes the nanoseconds. A negative duration counts as 0.
+func (d Duration) MarshalText() ([]byte, error) { return Uint64(max(d, 0)).MarshalText() }
+
+// UnmarshalText reads the nanoseconds.
+func (d *Duration) UnmarshalText(text []byte) error {
+	var n Uint64
+	if err := n.UnmarshalText(text); err != nil {
+		return err
+	}
+	if n > math.MaxInt64 {
+		return fmt.Errorf("%d ns is too long a time: the limit is 2⁶³-1", n)
+	}
+	*d = Duration(n)
 	return nil
 }
 

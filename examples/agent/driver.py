@@ -33,7 +33,7 @@ class Attr(TypedDict, total=False):
     mtu: int
     dest_qpn: int
     send_psn: int
-    receive_psn: int
+    recv_psn: int
     timeout: int
     retry_count: int
     rnr_retry: int
@@ -55,7 +55,7 @@ class Info(TypedDict, total=False):
     max_spans: int
     max_read_depth: int
     fixed: Attr
-    latency_ns: str
+    reaction_time_ns: str
 
 
 class Completion(TypedDict, total=False):
@@ -66,7 +66,7 @@ class Completion(TypedDict, total=False):
     length: int
     imm: int
     invalidated: int
-    source_qpn: int
+    src_qpn: int
 
 
 class Event(TypedDict):

@@ -18,7 +18,7 @@ def hold(own: str, peer: str, device: str = "") -> None:
     driver = PyverbsDriver(device)
     address, key = driver.register(REGION, bytes(LENGTH), RIGHTS, iova=0, other_pd=False)
     qpn = driver.create_qp(QP, "rc", srq=None)
-    ready = Attr(state="rtr", path=Path(source=own, destination=peer), mtu=1024, dest_qpn=REMOTE_QPN, receive_psn=PSN)
+    ready = Attr(state="rtr", path=Path(source=own, destination=peer), mtu=1024, dest_qpn=REMOTE_QPN, recv_psn=PSN)
     ready.update({"peer_read_depth": DEPTH, "min_rnr_timer": 12})
     while True:
         for step in Attr(state="reset"), Attr(state="init", access=RIGHTS), ready:

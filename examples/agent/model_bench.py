@@ -71,7 +71,7 @@ class ModelDriver(Driver):
             max_qps=1,
             abilities=["rc", "serve-write", "empty-rdma", "clock"],
             fixed=Attr(mtu=model.MTU, access=["remote-write"]),
-            latency_ns="1000",
+            reaction_time_ns="1000",
         )
 
     def reset(self) -> None:
@@ -98,7 +98,7 @@ class ModelDriver(Driver):
 
     def modify(self, qp: int, attr: Attr) -> None:
         if attr["state"] == "rtr":
-            self.core.connect(attr["dest_qpn"], attr["receive_psn"])
+            self.core.connect(attr["dest_qpn"], attr["recv_psn"])
 
     def now(self) -> int:
         return self.clock

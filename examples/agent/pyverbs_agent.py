@@ -71,7 +71,7 @@ ATTRIBUTES = {
     "mtu": ("path_mtu", Mask.IBV_QP_PATH_MTU),
     "dest_qpn": ("dest_qp_num", Mask.IBV_QP_DEST_QPN),
     "send_psn": ("sq_psn", Mask.IBV_QP_SQ_PSN),
-    "receive_psn": ("rq_psn", Mask.IBV_QP_RQ_PSN),
+    "recv_psn": ("rq_psn", Mask.IBV_QP_RQ_PSN),
     "timeout": ("timeout", Mask.IBV_QP_TIMEOUT),
     "retry_count": ("retry_cnt", Mask.IBV_QP_RETRY_CNT),
     "rnr_retry": ("rnr_retry", Mask.IBV_QP_RNR_RETRY),
@@ -89,7 +89,7 @@ def completion(wc: WC) -> Completion:
     status = STATUSES[wc.status] if wc.status < len(STATUSES) else "other"
     done = Completion(id=wc.wr_id, status=status, qpn=wc.qp_num)
     if status == "success":
-        done.update({"op": COMPLETED[wc.opcode], "length": wc.byte_len, "source_qpn": wc.src_qp})
+        done.update({"op": COMPLETED[wc.opcode], "length": wc.byte_len, "src_qpn": wc.src_qp})
         if wc.wc_flags & enums.ibv_wc_flags.IBV_WC_WITH_IMM:
             done["imm"] = socket.ntohl(wc.imm_data)
     return done

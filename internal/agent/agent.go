@@ -3,6 +3,7 @@
 package agent
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -36,8 +37,8 @@ func New(device *verbs.Device) *Agent { return &Agent{device: device, info: desc
 // Info describes the device.
 func (a *Agent) Info() protocol.Info { return a.info }
 
-// Call carries out a call. What goes wrong is in the reply, so the error is always nil.
-func (a *Agent) Call(c *protocol.Call) (*protocol.Reply, error) {
+// Call carries out a call. It never blocks. What goes wrong is in the reply, so the error is always nil.
+func (a *Agent) Call(_ context.Context, c *protocol.Call) (*protocol.Reply, error) {
 	r := new(protocol.Reply)
 	if err := a.do(c, r); err != nil {
 		return &protocol.Reply{Error: err.Error(), Unsupported: errors.Is(err, errors.ErrUnsupported)}, nil
@@ -63,27 +64,27 @@ func (a *Agent) Close() error {
 }
 
 var handlers = map[protocol.Verb]func(*Agent, *protocol.Call, *protocol.Reply) error{
-	protocol.Poll:      (*Agent).poll,
-	protocol.Close:     on((*Agent).close),
-	protocol.Register:  (*Agent).register,
-	protocol.Load:      on((*Agent).load),
-	protocol.Store:     on((*Agent).store),
-	protocol.AllocMW:   (*Agent).allocMW,
-	protocol.CreateCQ:  (*Agent).createCQ,
-	protocol.CreateSRQ: (*Agent).createSRQ,
-	protocol.SetLimit:  on((*Agent).setLimit),
-	protocol.CreateQP:  (*Agent).createQP,
-	protocol.Modify:    on((*Agent).modify),
-	protocol.Query:     on((*Agent).query),
-	protocol.Attach:    on((*Agent).attach),
-	protocol.Detach:    on((*Agent).detach),
-	protocol.PostSend:  on((*Agent).postSend),
-	protocol.PostRecv:  on((*Agent).postRecv),
-	protocol.Arm:       (*Agent).arm,
-	protocol.Listen:    (*Agent).listen,
-	protocol.Dial:      (*Agent).dial,
-	protocol.Reject:    on((*Agent).reject),
-	protocol.Message:   on((*Agent).message),
+	protocol.VerbPoll:      (*Agent).poll,
+	protocol.VerbClose:     on((*Agent).close),
+	protocol.VerbRegister:  (*Agent).register,
+	protocol.VerbLoad:      on((*Agent).load),
+	protocol.VerbStore:     on((*Agent).store),
+	protocol.VerbAllocMW:   (*Agent).allocMW,
+	protocol.VerbCreateCQ:  (*Agent).createCQ,
+	protocol.VerbCreateSRQ: (*Agent).createSRQ,
+	protocol.VerbSetLimit:  on((*Agent).setLimit),
+	protocol.VerbCreateQP:  (*Agent).createQP,
+	protocol.VerbModify:    on((*Agent).modify),
+	protocol.VerbQuery:     on((*Agent).query),
+	protocol.VerbAttach:    on((*Agent).attach),
+	protocol.VerbDetach:    on((*Agent).detach),
+	protocol.VerbPostSend:  on((*Agent).postSend),
+	protocol.VerbPostRecv:  on((*Agent).postRecv),
+	protocol.VerbArm:       (*Agent).arm,
+	protocol.VerbListen:    (*Agent).listen,
+	protocol.VerbDial:      (*Agent).dial,
+	protocol.VerbReject:    on((*Agent).reject),
+	protocol.VerbMessage:   on((*Agent).message),
 }
 
 // missing is the error for a call without the member that describes it.
@@ -114,7 +115,7 @@ func find[T io.Closer](a *Agent, h protocol.Handle) (object T, err error) {
 func (a *Agent) do(c *protocol.Call, r *protocol.Reply) error {
 	handler := handlers[c.Verb]
 	switch {
-	case c.Verb == protocol.Reset:
+	case c.Verb == protocol.VerbReset:
 		return a.Close()
 	case handler == nil:
 		return fmt.Errorf("the agent has no call %q: %w", c.Verb, errors.ErrUnsupported)

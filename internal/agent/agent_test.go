@@ -34,7 +34,7 @@ func TestNoCallHarmsTheAgent(t *testing.T) {
 			transport := protocol.Transport(r.IntN(4))
 			mask := verbs.AttrState | []verbs.AttrMask{0, verbs.AttrAccess, verbs.AttrQKey}[r.IntN(3)]
 			c := protocol.Call{
-				Verb: known[r.IntN(len(known))], Object: handle(), Offset: number(), Type: number(), Size: number(), Limit: number(),
+				Verb: known[r.IntN(len(known))], Object: handle(), Offset: number(), WindowType: number(), Size: number(), Limit: number(),
 				Data: make([]byte, r.IntN(20)), Access: protocol.Access(r.IntN(32)), Group: addr,
 				Steps: []protocol.Attr{{Values: verbs.QPAttr{State: verbs.State(r.IntN(8))}, Mask: mask}},
 			}
@@ -44,10 +44,10 @@ func TestNoCallHarmsTheAgent(t *testing.T) {
 				c.QP = &protocol.QP{Transport: transport, SRQ: handle() / 10, CQ: handle() / 10}
 				c.App = &protocol.App{Transport: transport, Addr: addr, Peer: addr, Port: 7}
 			}
-			reply, _ := a.Call(&c)
+			reply, _ := a.Call(t.Context(), &c)
 			succeeded[c.Verb] = succeeded[c.Verb] || reply.Error == ""
 		}
-		if reply, _ := a.Call(&protocol.Call{Verb: protocol.Reset}); reply.Error != "" {
+		if reply, _ := a.Call(t.Context(), &protocol.Call{Verb: protocol.VerbReset}); reply.Error != "" {
 			t.Fatal(reply.Error)
 		}
 	}
@@ -60,15 +60,15 @@ func TestNoCallHarmsTheAgent(t *testing.T) {
 
 func TestLimits(t *testing.T) {
 	a := newAgent(t)
-	if reply, _ := a.Call(&protocol.Call{Verb: protocol.Register, Data: make([]byte, MaxRegion+1)}); !strings.Contains(reply.Error, "at most") {
+	if reply, _ := a.Call(t.Context(), &protocol.Call{Verb: protocol.VerbRegister, Data: make([]byte, MaxRegion+1)}); !strings.Contains(reply.Error, "at most") {
 		t.Errorf("a large region: %+v", reply.Error)
 	}
-	if reply, _ := a.Call(&protocol.Call{Verb: "later"}); !reply.Unsupported {
+	if reply, _ := a.Call(t.Context(), &protocol.Call{Verb: "later"}); !reply.Unsupported {
 		t.Errorf("an unknown call: %+v", reply)
 	}
 	var reply *protocol.Reply
 	for range MaxObjects {
-		reply, _ = a.Call(&protocol.Call{Verb: protocol.CreateSRQ})
+		reply, _ = a.Call(t.Context(), &protocol.Call{Verb: protocol.VerbCreateSRQ})
 	}
 	if !strings.Contains(reply.Error, "at most") {
 		t.Errorf("many objects: %+v", reply)

@@ -65,8 +65,9 @@ func (c *Client) greet(token string) error {
 // Info describes the agent's device.
 func (c *Client) Info() protocol.Info { return c.info }
 
-// Call sends a call and waits for its reply.
-func (c *Client) Call(call *protocol.Call) (reply *protocol.Reply, err error) {
+// Call sends a call and waits for its reply. The end of the context closes the connection.
+func (c *Client) Call(ctx context.Context, call *protocol.Call) (reply *protocol.Reply, err error) {
+	defer context.AfterFunc(ctx, func() { c.conn.Close() })()
 	if err = send(c.conn, call); err == nil {
 		reply, err = receive[protocol.Reply](c.conn, c.Patience)
 	}

@@ -33,8 +33,8 @@ func describe(device *verbs.Device) protocol.Info {
 func lacking(device *verbs.Device) map[protocol.Ability]bool {
 	d := device.Info()
 	lacks := map[protocol.Ability]bool{
-		protocol.Clock: true, protocol.Flush: !d.HasFlush, protocol.Atomic: !d.HasAtomics, protocol.ServeAtomic: !d.HasAtomics,
-		protocol.AtomicWrite: !d.HasAtomicWrite, protocol.ServeAtomicWrite: !d.HasAtomicWrite,
+		protocol.HasClock: true, protocol.CanFlush: !d.HasFlush, protocol.CanAtomic: !d.HasAtomics, protocol.CanServeAtomic: !d.HasAtomics,
+		protocol.CanAtomicWrite: !d.HasAtomicWrite, protocol.CanServeAtomicWrite: !d.HasAtomicWrite,
 	}
 	a := &Agent{device: device, info: protocol.Info{MaxSpans: d.MaxSpans}}
 	defer a.Close()
@@ -44,18 +44,18 @@ func lacking(device *verbs.Device) map[protocol.Ability]bool {
 	var made protocol.Reply
 	refuses := func(c protocol.Call) bool { return a.do(&c, &made) != nil }
 	createQP := func(t verbs.Transport) protocol.Call {
-		return protocol.Call{Verb: protocol.CreateQP, QP: &protocol.QP{Transport: protocol.Transport(t)}}
+		return protocol.Call{Verb: protocol.VerbCreateQP, QP: &protocol.QP{Transport: protocol.Transport(t)}}
 	}
-	lacks[protocol.SRQs] = refuses(protocol.Call{Verb: protocol.CreateSRQ})
-	lacks[protocol.Windows] = refuses(protocol.Call{Verb: protocol.AllocMW, Type: 2}) && refuses(protocol.Call{Verb: protocol.AllocMW, Type: 1})
+	lacks[protocol.HasSRQs] = refuses(protocol.Call{Verb: protocol.VerbCreateSRQ})
+	lacks[protocol.HasWindows] = refuses(protocol.Call{Verb: protocol.VerbAllocMW, WindowType: 2}) && refuses(protocol.Call{Verb: protocol.VerbAllocMW, WindowType: 1})
 	// A device may answer a FLUSH although its library cannot send one.
-	lacks[protocol.ServeFlush] = refuses(protocol.Call{Verb: protocol.Register, Data: make([]byte, 8), Access: protocol.Access(verbs.LocalWrite | verbs.FlushGlobal)})
-	lacks[protocol.UC] = refuses(createQP(verbs.UC))
-	if lacks[protocol.UD] = refuses(createQP(verbs.UD)); !lacks[protocol.UD] { // only a UD QP reaches RTS with no peer
+	lacks[protocol.CanServeFlush] = refuses(protocol.Call{Verb: protocol.VerbRegister, Data: make([]byte, 8), Access: protocol.Access(verbs.LocalWrite | verbs.FlushGlobal)})
+	lacks[protocol.HasUC] = refuses(createQP(verbs.UC))
+	if lacks[protocol.HasUD] = refuses(createQP(verbs.UD)); !lacks[protocol.HasUD] { // only a UD QP reaches RTS with no peer
 		step := func(state verbs.State, mask verbs.AttrMask) protocol.Attr {
 			return protocol.Attr{Values: verbs.QPAttr{State: state}, Mask: mask | verbs.AttrState}
 		}
-		lacks[protocol.SQD] = refuses(protocol.Call{Verb: protocol.Modify, Object: made.Object, Steps: []protocol.Attr{
+		lacks[protocol.HasSQD] = refuses(protocol.Call{Verb: protocol.VerbModify, Object: made.Object, Steps: []protocol.Attr{
 			step(verbs.StateInit, verbs.AttrQKey), step(verbs.StateRTR, 0), step(verbs.StateRTS, verbs.AttrSendPSN), step(verbs.StateSQD, 0),
 		}})
 	}

@@ -107,15 +107,15 @@ func (e *endpoint) poll(r *protocol.Reply) {
 		if e.others = append(e.others, conn); e.conn == nil {
 			e.conn = conn
 		}
-		report(protocol.Notice{Kind: protocol.Connected, Data: conn.Private()})
+		report(protocol.Notice{Kind: protocol.NoticeConnected, Data: conn.Private()})
 	case request != nil:
 		e.held = append(e.held, request)
-		report(protocol.Notice{Kind: protocol.Requested, Data: request.Private()})
+		report(protocol.Notice{Kind: protocol.NoticeRequested, Data: request.Private()})
 	case err != nil:
 		if rejection, ok := errors.AsType[*cm.RejectError](err); ok {
-			report(protocol.Notice{Kind: protocol.Rejected, Data: rejection.Private, Reason: uint16(rejection.Reason)})
+			report(protocol.Notice{Kind: protocol.NoticeRejected, Data: rejection.Private, Reason: uint16(rejection.Reason)})
 		} else {
-			report(protocol.Notice{Kind: protocol.Failed, Text: err.Error()})
+			report(protocol.Notice{Kind: protocol.NoticeFailed, Text: err.Error()})
 		}
 	}
 	if e.conn == nil || e.over {
@@ -123,13 +123,13 @@ func (e *endpoint) poll(r *protocol.Reply) {
 	}
 	switch data, found, err := inside.Of(e.conn).PollRecv(); {
 	case found:
-		report(protocol.Notice{Kind: protocol.Received, Data: data})
+		report(protocol.Notice{Kind: protocol.NoticeReceived, Data: data})
 	case errors.Is(err, io.EOF):
 		e.over = true
-		report(protocol.Notice{Kind: protocol.Disconnected})
+		report(protocol.Notice{Kind: protocol.NoticeDisconnected})
 	case err != nil:
 		e.over = true
-		report(protocol.Notice{Kind: protocol.Failed, Text: err.Error()})
+		report(protocol.Notice{Kind: protocol.NoticeFailed, Text: err.Error()})
 	}
 }
 

@@ -69,7 +69,7 @@ func (*Agent) store(mr *region, c *protocol.Call, _ *protocol.Reply) error {
 }
 
 func (a *Agent) allocMW(c *protocol.Call, r *protocol.Reply) error {
-	mw, err := a.pd.AllocMW(verbs.WindowType(c.Type))
+	mw, err := a.pd.AllocMW(verbs.WindowType(c.WindowType))
 	if err == nil {
 		r.Object = a.keep(mw)
 	}

@@ -70,12 +70,12 @@ func Serve(ctx context.Context, listener net.Listener, agent protocol.Agent, tok
 			defer func() { <-slots }()
 			defer conn.Close()
 			defer context.AfterFunc(running, func() { conn.Close() })()
-			_ = s.session(newStream(conn)) // the caller learns of it, and the next is not affected
+			_ = s.session(running, newStream(conn)) // the caller learns of it, and the next is not affected
 		})
 	}
 }
 
-func (s *server) session(conn *stream) error {
+func (s *server) session(ctx context.Context, conn *stream) error {
 	challenge := rand.Text()
 	if err := send(conn, &greeting{protocol.Version, challenge}); err != nil {
 		return err
@@ -99,21 +99,21 @@ func (s *server) session(conn *stream) error {
 	conn.limit = maxMessage
 	info := s.agent.Info()
 	for err = send(conn, &welcome{Info: &info}); err == nil; {
-		err = s.answer(conn)
+		err = s.answer(ctx, conn)
 	}
-	_, lost := s.agent.Call(&protocol.Call{Verb: protocol.Reset})
+	_, lost := s.agent.Call(context.WithoutCancel(ctx), &protocol.Call{Verb: protocol.VerbReset})
 	return errors.Join(err, lost)
 }
 
 // answer carries out the next call. A line that is no call gets an error, and the session goes on.
-func (s *server) answer(conn *stream) error {
+func (s *server) answer(ctx context.Context, conn *stream) error {
 	call, err := receive[protocol.Call](conn, idleTime)
 	if _, malformed := errors.AsType[*malformedError](err); malformed {
 		return send(conn, &protocol.Reply{Error: err.Error()})
 	} else if err != nil {
 		return err
 	}
-	reply, err := s.agent.Call(call)
+	reply, err := s.agent.Call(ctx, call)
 	if err != nil {
 		return err
 	}

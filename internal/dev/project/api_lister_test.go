@@ -23,6 +23,7 @@ type apiLister struct {
 var tunable = []string{
 	"roce.MaxGroupQPs", "roce.MaxGroups", "roce.MaxInline", "roce.MaxKeys", "roce.MaxQPs",
 	"roce.MaxQueueDepth", "roce.MaxReadDepth", "roce.MaxSpans", "wire.PacketCost",
+	"conformance.MaxTimeScale", "conformance/protocol.Version",
 }
 
 func listAPI(pkg *types.Package) *apiLister {

@@ -15,6 +15,7 @@ import (
 	"testing"
 
 	"github.com/softrdma/softrdma/conformance"
+	"github.com/softrdma/softrdma/conformance/protocol"
 	"github.com/softrdma/softrdma/internal/base/diag"
 	"github.com/softrdma/softrdma/internal/dev/project/listing"
 	"github.com/softrdma/softrdma/internal/host/control"
@@ -25,10 +26,14 @@ import (
 	"github.com/softrdma/softrdma/internal/tool/sim"
 	"github.com/softrdma/softrdma/internal/tool/sim/model"
 	"github.com/softrdma/softrdma/roce"
+	"github.com/softrdma/softrdma/verbs"
 )
 
 // formats holds all the JSON that users see, by the command and flag that write or read it.
 var formats = map[string]reflect.Type{
+	"agent call":                    reflect.TypeFor[protocol.Call](),
+	"agent info":                    reflect.TypeFor[protocol.Info](),
+	"agent reply":                   reflect.TypeFor[protocol.Reply](),
 	"analyze --json":                reflect.TypeFor[analyze.Report](),
 	"analyze --packets":             reflect.TypeFor[render.JSONPacket](),
 	"control request":               reflect.TypeFor[control.Request](),
@@ -41,6 +46,9 @@ var formats = map[string]reflect.Type{
 	"stat --json":                   reflect.TypeFor[status.Report](),
 }
 
+// unlisted matches the control protocol's status, which is as in stat --json, and what only softrdma exec may use.
+var unlisted = regexp.MustCompile(`^control (response \.status\.|response \.environment|request \.program|request \.op may be "exec")`)
+
 func TestListingOfJSON(t *testing.T) {
 	var packages, lines []string
 	for _, format := range formats {
@@ -50,7 +58,7 @@ func TestListingOfJSON(t *testing.T) {
 	for name, format := range formats {
 		lines = append(lines, l.list(name+" ", format)...)
 	}
-	lines = slices.DeleteFunc(lines, func(line string) bool { return strings.HasPrefix(line, "control response .status.") }) // as in stat --json
+	lines = slices.DeleteFunc(lines, unlisted.MatchString)
 	listing.Check(t, "listing/json.txt", slices.Concat(lines, l.otherNames()))
 
 	flags, err := os.ReadFile("listing/flags.txt")
@@ -89,10 +97,14 @@ func (l jsonLister) list(path string, t reflect.Type) []string {
 	}
 	kind, lines := "", []string(nil)
 	switch value := reflect.New(t); {
+	case t == reflect.TypeFor[protocol.Attr]():
+		kind, lines = "object", l.names(path+" may have ", protocol.Attr{Mask: ^verbs.AttrMask(0)}, `("\w+"):`)
+	case t == reflect.TypeFor[protocol.Access]():
+		kind, lines = "array", l.names(path+"[] may be ", ^protocol.Access(0), `("[^"]+")`)
 	case value.Type().Implements(reflect.TypeFor[json.Marshaler]()):
 		kind = l.marshalledKind(value.Interface().(json.Marshaler))
 	case value.Type().Implements(reflect.TypeFor[encoding.TextMarshaler]()), t.Kind() == reflect.Slice && t.Elem().Kind() == reflect.Uint8:
-		kind = "string"
+		kind, lines = "string", vocabulary(path, value)
 	case t.Kind() == reflect.Struct:
 		kind, lines = "object", l.fields(path, t)
 	case t.Kind() == reflect.Slice, t.Kind() == reflect.Array:
@@ -122,6 +134,33 @@ func (l jsonLister) marshalledKind(m json.Marshaler) string {
 		l.source.t.Fatalf("a %T writes %s, whose fields cannot be listed (%v)", m, text, err)
 	}
 	return "number"
+}
+
+// names lists what a pattern finds in the JSON of a value that has every member.
+func (l jsonLister) names(prefix string, full json.Marshaler, pattern string) (lines []string) {
+	text, err := full.MarshalJSON()
+	if err != nil {
+		l.source.t.Fatal(err)
+	}
+	for _, match := range regexp.MustCompile(pattern).FindAllStringSubmatch(string(text), -1) {
+		lines = append(lines, prefix+match[1])
+	}
+	return lines
+}
+
+// vocabulary lists the names of a code of the agent protocol, given a pointer to such a code.
+func vocabulary(path string, code reflect.Value) (lines []string) {
+	if t := code.Elem().Type(); t.Kind() != reflect.Uint8 || t.PkgPath() != module+"conformance/protocol" {
+		return nil
+	}
+	for n := range uint64(256) {
+		code.Elem().SetUint(n)
+		if name, err := code.Interface().(encoding.TextMarshaler).MarshalText(); err == nil {
+			lines = append(lines, fmt.Sprintf("%s may be %q", path, name))
+		}
+	}
+	slices.Sort(lines)
+	return slices.Compact(lines)
 }
 
 // fields also promises that a field is always there, where that is so.

@@ -151,7 +151,7 @@ func TestLatencyAndMarks(t *testing.T) {
 	}
 	s.b(wire.CNP, 0, dscp(48))
 	c := s.analyze(t).Connections[0]
-	if d := c.AToB; !slices.Equal(d.DSCP, []int{26}) || !slices.Equal(c.BToA.DSCP, []int{0}) || d.ECNMarks != 100 || d.CNPs != 1 {
+	if d := c.AToB; !slices.Equal(d.DSCP, []int{26}) || !slices.Equal(c.BToA.DSCP, []int{0}) || d.Marked != 100 || d.CNPs != 1 {
 		t.Errorf("%+v", c)
 	}
 	write, read := c.AToB.Latency[0], c.AToB.Latency[1]

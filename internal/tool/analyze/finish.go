@@ -185,7 +185,7 @@ func (c *connection) describe() Connection {
 
 func (l *lane) describe() Direction {
 	d, m := l.stream.stats, l.habits.marking()
-	d.Bytes, d.DSCP, d.VLANPriority, d.ECNMarks = max(l.bytes, 0), members(m.dscp), members(m.pcp), l.marks
+	d.Bytes, d.DSCP, d.VLANPriority, d.Marked = max(l.bytes, 0), members(m.dscp), members(m.pcp), l.marks
 	if l.hasRequests {
 		d.FirstPSN = new(uint32(l.base))
 	}

@@ -133,7 +133,7 @@ type Direction struct {
 	// Of all packets that travel this way.
 	DSCP         []int `json:"dscp,omitempty"`
 	VLANPriority []int `json:"vlan_priority,omitempty"`
-	ECNMarks     int64 `json:"ecn_marks"`
+	Marked       int64 `json:"marked"`
 	CNPs         int64 `json:"cnps"` // that came back for them
 }
 

@@ -36,7 +36,7 @@ type JSONPacket struct {
 
 	SrcQP      *uint32 `json:"src_qp,omitempty"`
 	QKey       *uint32 `json:"qkey,omitempty"`
-	Addr       string  `json:"addr,omitempty"`
+	VA         string  `json:"va,omitempty"`
 	RKey       *uint32 `json:"rkey,omitempty"`
 	Length     *uint32 `json:"length,omitempty"`
 	Syndrome   string  `json:"syndrome,omitempty"`
@@ -45,7 +45,7 @@ type JSONPacket struct {
 	Invalidate *uint32 `json:"invalidate,omitempty"`
 	CM         string  `json:"cm,omitempty"`
 
-	Mark    string `json:"mark,omitempty"`
+	Note    string `json:"note,omitempty"`
 	Missing int64  `json:"missing,omitempty"`
 	Comment string `json:"comment,omitempty"`
 }
@@ -55,7 +55,7 @@ func (l *PacketList) addJSON(p *analyze.Line) {
 		Frame: p.Frame, File: p.File, FileFrame: p.FileFrame, Points: p.Points, Time: analyze.Seconds(p.Time), Connection: p.Connection,
 		From: l.name(p.Src), To: l.name(p.Dst), Opcode: p.Opcode.String(), QP: p.DestQP, PSN: uint32(p.PSN), AckReq: p.AckReq,
 		Bytes: p.PayloadLen, SrcPort: p.SrcPort, DSCP: p.DSCP(), ECN: p.ECN(), ICRC: cmp.Or(verdicts[p.ICRC], "invalid"),
-		Mark: p.Mark.String(), Missing: p.Missing, Comment: analyze.Printable(p.Comment),
+		Note: p.Mark.String(), Missing: p.Missing, Comment: analyze.Printable(p.Comment),
 	}
 	if p.HasPosition {
 		j.Position = &p.Position
@@ -77,9 +77,9 @@ func (j *JSONPacket) addHeaders(h *wire.Headers) {
 	case op.Has(wire.HasDETH):
 		j.SrcQP, j.QKey = &h.DETH.SrcQP, &h.DETH.QKey
 	case op.Has(wire.HasRETH):
-		j.Addr, j.RKey, j.Length = fmt.Sprintf("%#x", h.RETH.Addr), &h.RETH.RKey, &h.RETH.Length
+		j.VA, j.RKey, j.Length = fmt.Sprintf("%#x", h.RETH.Addr), &h.RETH.RKey, &h.RETH.Length
 	case op.Has(wire.HasAtomicETH):
-		j.Addr, j.RKey = fmt.Sprintf("%#x", h.AtomicETH.Addr), &h.AtomicETH.RKey
+		j.VA, j.RKey = fmt.Sprintf("%#x", h.AtomicETH.Addr), &h.AtomicETH.RKey
 	case op.Has(wire.HasAETH):
 		j.Syndrome, j.MSN = h.AETH.Syndrome.String(), &h.AETH.MSN
 	}

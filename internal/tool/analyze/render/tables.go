@@ -125,8 +125,8 @@ func writeDirections(b *strings.Builder, c *analyze.Connection, style Style) {
 			latencies = append(latencies, fmt.Sprintf("%s\t%s\t%s\t%v\t%v\t%v\t%v\t%v", from, l.Operation, number(l.Samples), l.Min, l.P50, l.P90, l.P99, l.Max))
 		}
 		list := func(values []int) string { return orDash(len(values) > 0, strings.Trim(fmt.Sprint(values), "[]")) }
-		markings = append(markings, strings.Join([]string{from, list(d.DSCP), list(d.VLANPriority), number(d.ECNMarks), number(d.CNPs)}, "\t"))
-		marked = marked || len(d.DSCP) > 0 && slices.Max(d.DSCP) > 0 || len(d.VLANPriority) > 0 || d.ECNMarks+d.CNPs > 0
+		markings = append(markings, strings.Join([]string{from, list(d.DSCP), list(d.VLANPriority), number(d.Marked), number(d.CNPs)}, "\t"))
+		marked = marked || len(d.DSCP) > 0 && slices.Max(d.DSCP) > 0 || len(d.VLANPriority) > 0 || d.Marked+d.CNPs > 0
 	}
 	writeTable(b, style, "From\tOperation\tMessages\tLeast\tMedian\tp90\tp99\tMost", latencies, 0)
 	if marked {

@@ -69,7 +69,7 @@ function figures(c) {
     "Sent again": count(sum((d) => d.resent), "request"),
     "Stalls": stalls ? `${number(stalls)}, ${duration(sum((d) => d.stalls.total))} in all` : "none",
     "Paused": c.paused && duration(c.paused), "DSCP": valuesOf(c, "dscp"), "VLAN priority": valuesOf(c, "vlan_priority"),
-    "ECN marks": sum((d) => d.ecn_marks), "CNPs": sum((d) => d.cnps),
+    "ECN marks": sum((d) => d.marked), "CNPs": sum((d) => d.cnps),
     "Protocol": c.protocol, "Service": c.service, "Paired by": pairings[c.paired_by],
   };
 }

@@ -24,7 +24,7 @@ function connectionColumns() {
     figure("Paused", (c) => c.paused, duration),
     column("DSCP", (c) => valuesOf(c, "dscp")),
     column("Priority", (c) => valuesOf(c, "vlan_priority")),
-    figure("ECN marks", (c) => bothWays(c, (d) => d.ecn_marks), number),
+    figure("ECN marks", (c) => bothWays(c, (d) => d.marked), number),
     figure("CNPs", (c) => bothWays(c, (d) => d.cnps), number),
   ];
   return columns.concat(others.filter((each) => data.report.connections.some((c) => Number(each.value(c) ?? 0) !== 0)));
