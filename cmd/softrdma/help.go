@@ -14,14 +14,14 @@ import (
 const introduction = `softrdma is an RDMA network card made of software. It speaks RoCEv2 over a UDP socket or a TAP
 device, and needs no adapter, no kernel module and no root.`
 
-const firstSteps = `  softrdma demo                     # see it work
-  softrdma run -- ibv_devinfo       # give a stock program a device
-  softrdma analyze stall.pcap       # find out why a connection stalled
-  softrdma conform --target self    # see what a conformance run checks`
+const firstSteps = `  softrdma demo                        # see it work
+  softrdma run -- ibv_devinfo          # give a stock program a device
+  softrdma run --check -- ./program    # find the bugs that only an adapter shows
+  softrdma analyze stall.pcap          # find out why a connection stalled
+  softrdma conform --target self       # see what a conformance run checks`
 
-const epilogue = `'softrdma COMMAND --help' explains a command, with examples. For Go programs and tests, see
-'go doc github.com/softrdma/softrdma/verbs'.
-
+const epilogue = `'softrdma COMMAND --help' explains a command, and 'softrdma --version' prints the version.
+For Go programs and tests, see 'go doc github.com/softrdma/softrdma/verbs'.
 The exit status is 0 if all is well, 1 if the thing tested failed, and 2 for bad usage or input.`
 
 // groups orders the commands by what a user has come for.
@@ -32,8 +32,7 @@ var groups = []struct {
 	{"Develop without hardware", []string{"demo", "run", "cluster", "exec", "ctl", "stat"}},
 	{"Diagnose a network", []string{"analyze", "pingpong"}},
 	{"Check a device", []string{"peer", "conform", "agent", "lab"}},
-	{"Check softrdma itself", []string{"sim", "bench"}},
-	{"Other commands", []string{"completion", "help"}},
+	{"Other commands", []string{"sim", "bench", "completion", "help"}},
 }
 
 // helpWidth is the most columns that a line of help takes.
@@ -89,21 +88,15 @@ func subcommand(root *cobra.Command, name string) *cobra.Command {
 }
 
 func writeHelp(w io.Writer, cmd *cobra.Command) {
-	cmd.InitDefaultHelpFlag() // which also takes in the root's
-	fmt.Fprintf(w, "%s\n\nUsage:\n", cmd.Long)
-	if cmd.HasParent() {
-		fmt.Fprintf(w, "  %s\n", cmd.UseLine())
-	} else {
-		fmt.Fprintf(w, "  %s COMMAND [flags]\n", cmd.Name())
-	}
-	fmt.Fprintf(w, "\nExamples:\n%s\n", cmd.Example)
 	if !cmd.HasParent() {
+		fmt.Fprintf(w, "%s\n\nExamples:\n%s\n", cmd.Long, cmd.Example)
 		writeGroups(w, cmd)
-	}
-	fmt.Fprintf(w, "\nFlags:\n%s", cmd.Flags().FlagUsagesWrapped(helpWidth))
-	if !cmd.HasParent() {
 		fmt.Fprintf(w, "\n%s\n", epilogue)
+		return
 	}
+	cmd.InitDefaultHelpFlag() // which also takes in the root's
+	fmt.Fprintf(w, "%s\n\nUsage:\n  %s\n\nExamples:\n%s\n", cmd.Long, cmd.UseLine(), cmd.Example)
+	fmt.Fprintf(w, "\nFlags:\n%s", cmd.Flags().FlagUsagesWrapped(helpWidth))
 }
 
 func writeGroups(w io.Writer, root *cobra.Command) {

@@ -21,6 +21,9 @@ func TestEveryCommandHasHelpWithExamples(t *testing.T) {
 		t.Error("softrdma, softrdma help and softrdma --help differ")
 	}
 	checkHelp(t, freshRoot(), overview)
+	if lines := strings.Count(overview.stdout, "\n"); lines > 40 {
+		t.Errorf("the overview has %d lines, and a screen has 40", lines)
+	}
 	for _, cmd := range freshRoot().Commands() {
 		t.Run(cmd.Name(), func(t *testing.T) {
 			overview.want(t, 0, fmt.Sprintf("\n  %-11s %s\n", cmd.Name(), cmd.Short))
