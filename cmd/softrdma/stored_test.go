@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/softrdma/softrdma/conformance"
+	"github.com/softrdma/softrdma/internal/base/diag"
 	"github.com/softrdma/softrdma/internal/host/status"
 	"github.com/softrdma/softrdma/internal/tool/bench"
 	"github.com/softrdma/softrdma/internal/tool/sim"
@@ -44,6 +45,9 @@ func TestStoredJSONOpensWhole(t *testing.T) {
 			Format     int                     `json:"format"`
 			Deviations []conformance.Deviation `json:"deviations"`
 		}](t, file("known.json"))
+		if _, err := os.Stat(file("findings.json")); err == nil { // the first release had no --report
+			reopen[diag.Report](t, file("findings.json"))
+		}
 	})
 }
 
