@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	"github.com/softrdma/softrdma/emu"
+	"github.com/softrdma/softrdma/internal/dev/testenv"
 	"github.com/softrdma/softrdma/verbs"
 )
 
@@ -95,4 +96,16 @@ func TestAnAdaptersCompletions(t *testing.T) {
 func TestAnUnknownProfileIsRefused(t *testing.T) {
 	link := try(profileRig(t, "").network.Link())(t)
 	refused(t, second(verbs.Open(link, &verbs.Options{Profile: "devinfo.txt"})), syscall.EINVAL, "connectx, e810, bnxt, rxe, strict")
+}
+
+// A server that makes an address handle for each reply, and never closes one, must keep running.
+func TestWithoutAProfileAddressHandlesHaveNoLimit(t *testing.T) {
+	testenv.Long(t)
+	a, _ := profileRig(t, "").pair(verbs.UD)
+	path := verbs.Path{Dst: a.dev.Info().Addrs[0]}
+	for n := range 1<<20 + 1 {
+		if _, err := a.pd.CreateAH(path); err != nil {
+			t.Fatalf("after %d: %v", n, err)
+		}
+	}
 }

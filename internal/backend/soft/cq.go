@@ -57,7 +57,7 @@ func (e *Engine) CreateCQ(size int) (backend.CQ, error) {
 	cq := &engineCQ{engineObject: engineObject{engine: e}, size: size, ready: wake.NewSignal(), notified: wake.NewSignal()}
 	cq.senders = make(map[*engineQP]struct{})
 	if err := e.do(func() error {
-		if err := e.profile.Room(profile.CQs, "CQs", len(e.cqs)); err != nil {
+		if err := e.room(profile.CQs, "CQs", len(e.cqs)); err != nil {
 			return err
 		}
 		e.cqs[cq] = struct{}{}

@@ -229,3 +229,11 @@ func (e *Engine) await(ctx context.Context, signal wake.Signal, empty func() boo
 		return cmp.Or(ctx.Err(), e.failure())
 	})
 }
+
+// room refuses one more object, given how many there are. Without a profile, only memory limits their number.
+func (e *Engine) room(limit profile.Figure, objects string, count int) error {
+	if e.profile.Name() == "" {
+		return nil
+	}
+	return e.profile.Room(limit, objects, count)
+}

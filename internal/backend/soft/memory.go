@@ -15,7 +15,7 @@ type enginePD struct {
 // AllocPD makes a protection domain.
 func (e *Engine) AllocPD() (pd backend.PD, err error) {
 	err = e.do(func() error {
-		if err := e.profile.Room(profile.PDs, "PDs", e.pds); err != nil {
+		if err := e.room(profile.PDs, "PDs", e.pds); err != nil {
 			return err
 		}
 		e.pds++
@@ -172,7 +172,7 @@ type engineAH struct {
 
 func (p *enginePD) CreateAH(path roce.Path) (handle backend.AH, err error) {
 	err = p.do(func() error {
-		if err := p.engine.profile.Room(profile.AHs, "address handles", p.engine.ahs); err != nil {
+		if err := p.engine.room(profile.AHs, "address handles", p.engine.ahs); err != nil {
 			return err
 		}
 		ah, err := p.pd.CreateAH(path)

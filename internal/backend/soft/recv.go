@@ -66,7 +66,7 @@ func (p *enginePD) CreateSRQ(depth, spans int) (backend.SRQ, error) {
 	}
 	defer p.unlock()
 	e := p.engine
-	if err := cmp.Or(e.profile.Room(profile.SRQs, "SRQs", e.srqs), s.queue.check(e.profile, profile.SRQDepth, profile.SRQSpans)); err != nil {
+	if err := cmp.Or(e.room(profile.SRQs, "SRQs", e.srqs), s.queue.check(e.profile, profile.SRQDepth, profile.SRQSpans)); err != nil {
 		return nil, err
 	}
 	e.srqs++

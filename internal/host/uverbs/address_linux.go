@@ -64,7 +64,7 @@ func (c *call) createAH(in *createAH, out *handleOnly) error {
 	if err != nil {
 		return err
 	}
-	if err := c.device.room(profile.AHs, "address handles", func(x *Context) int { return x.ahs.Len() }); err != nil {
+	if err := c.room(profile.AHs, "address handles", func(x *Context) int { return x.ahs.Len() }); err != nil {
 		return devfile.Doing("create address handle", err)
 	}
 	path, err := c.device.route(&vector)

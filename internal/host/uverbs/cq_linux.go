@@ -83,11 +83,7 @@ func (c *call) createCQ(in *createCQ, out *createCQResponse) error {
 			return refusal.New(syscall.EBADF, "%s: descriptor %d is not a completion channel of this context", action, a.Channel)
 		}
 	}
-	count := 0
-	for page := range c.device.pages.All() {
-		count += page.cqs.Len()
-	}
-	if err := c.device.profile.Room(profile.CQs, "CQs", count); err != nil {
+	if err := room(c.device.profile, profile.CQs, "CQs", c.page, c.device.pages.All(), func(p *Page) int { return p.cqs.Len() }); err != nil {
 		return devfile.Doing(action, err)
 	}
 	if cq.size, cq.ring, err = c.newCQRing(a.Size, 0); err != nil {

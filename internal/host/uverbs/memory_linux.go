@@ -10,7 +10,7 @@ import (
 )
 
 func (c *call) allocPD(_ *uint64, out *handleOnly) error {
-	if err := c.device.room(profile.PDs, "PDs", func(x *Context) int { return x.pds.Len() }); err != nil {
+	if err := c.room(profile.PDs, "PDs", func(x *Context) int { return x.pds.Len() }); err != nil {
 		return devfile.Doing("allocate PD", err)
 	}
 	out.Handle = c.pds.Add(c.device.nic.Engine().AllocPD())

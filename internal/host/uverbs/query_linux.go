@@ -2,6 +2,8 @@ package uverbs
 
 import (
 	"encoding/binary"
+	"iter"
+	"maps"
 	"math"
 	"os"
 	"strconv"
@@ -27,13 +29,21 @@ func fit(p *profile.Profile) *profile.Profile {
 	return p.Capped(profile.QPs, shim.Handles-1).Capped(profile.CQs, shim.Handles-1)
 }
 
-// room refuses one more object, given how many each context has.
-func (d *Device) room(limit profile.Figure, objects string, count func(*Context) int) error {
-	total := 0
-	for _, x := range d.contexts {
-		total += count(x)
+// room refuses one more object, given how many each holder has. A profile's limit is for all holders
+// together, as on an adapter. Without a profile, each holder may reach the limit.
+func room[T any](p *profile.Profile, limit profile.Figure, objects string, own T, all iter.Seq[T], count func(T) int) error {
+	if p.Name() == "" {
+		return p.Room(limit, objects, count(own))
 	}
-	return d.profile.Room(limit, objects, total)
+	total := 0
+	for holder := range all {
+		total += count(holder)
+	}
+	return p.Room(limit, objects, total)
+}
+
+func (x *Context) room(limit profile.Figure, objects string, count func(*Context) int) error {
+	return room(x.device.profile, limit, objects, x, maps.Values(x.device.contexts), count)
 }
 
 // flagIf returns flags if the profile has a feature, and otherwise none.

@@ -67,7 +67,7 @@ func (d *Device) checkSRQ(action string, a srqAttr) error {
 // createSRQ ignores the limit, as the manual says: only modifySRQ arms it.
 func (c *call) createSRQ(in *createSRQ, out *createSRQResponse) error {
 	pd, err := find(&c.pds, "PD", in.PD)
-	room := c.device.room(profile.SRQs, "SRQs", func(x *Context) int { return x.srqs.Len() })
+	room := c.room(profile.SRQs, "SRQs", func(x *Context) int { return x.srqs.Len() })
 	if err = cmp.Or(err, devfile.Doing("create SRQ", room), c.device.checkSRQ("create SRQ", in.Attr)); err != nil {
 		return err
 	}

@@ -235,3 +235,19 @@ func TestAClosingContextLetsOthersWork(t *testing.T) {
 		t.Errorf("%d pauses and %d QPs left, want 3 and the bystander's 2", pauses, left)
 	}
 }
+
+func TestOnlyAProfileSharesALimitBetweenPrograms(t *testing.T) {
+	const allocPD = 3
+	for p, want := range map[*profile.Profile]error{profile.Default(): nil, profile.Named("connectx"): syscall.ENOMEM} {
+		d, network := newAdapter(t, p.Capped(profile.PDs, 2))
+		first := newProgram(t, d, network)
+		newProgram(t, d, network)
+		body := binary.NativeEndian.AppendUint64(nil, responseAt)
+		if err := first.write(allocPD, body); !errors.Is(err, want) {
+			t.Errorf("%v: a third PD gave %v, want %v", p, err, want)
+		}
+		if err := first.write(allocPD, body); !errors.Is(err, syscall.ENOMEM) {
+			t.Errorf("%v: a PD beyond one program's limit gave %v", p, err)
+		}
+	}
+}
