@@ -43,7 +43,7 @@ check_second_rdma_core() {
 check_mpi_on_two_hosts() {
   cable
   mkfifo -m 666 "$work/remote-shell"
-  printf '#!/bin/sh\nshift; echo "$*" >"%s"; exec sleep 600\n' "$work/remote-shell" >"$work/agent"
+  printf '#!/bin/sh\nshift; echo "$*" >"%s"; exec tail --pid=$PPID -f /dev/null\n' "$work/remote-shell" >"$work/agent"
   chmod 755 "$work/agent"
   unshare --net --uts "$0" --inside second_host $$ &
   user timeout 120 softrdma run --addr 198.18.0.1 -- mpirun --host 198.18.0.1,198.18.0.2 --bind-to none \
