@@ -52,7 +52,16 @@ func TestAQKeyWithItsTopBitSetStandsForTheSendersOwn(t *testing.T) {
 }
 
 func TestADatagramNeedsRoomForItsGRH(t *testing.T) {
-	a, b := newRig(t).pair(verbs.UD)
+	a, b := profileRig(t, "").pair(verbs.UD)
+	b.postRecv(1, 0, 100)
+	a.datagram(verbs.Path{Dst: b.qp.Endpoint().Addr}, b.qp.Number(), testQKey, 100)
+	refused(t, b.expect(b.recvCQ, 1, verbs.LocalLengthError).Err(), verbs.LocalLengthError, "GRH")
+}
+
+func TestRxeDropsADatagramThatDoesNotFit(t *testing.T) {
+	r := newRig(t)
+	r.profile = "rxe" // which a system device ignores
+	a, b := r.pair(verbs.UD)
 	b.postRecv(1, 0, 100)
 	a.datagram(verbs.Path{Dst: b.qp.Endpoint().Addr}, b.qp.Number(), testQKey, 100)
 	a.datagram(verbs.Path{Dst: b.qp.Endpoint().Addr}, b.qp.Number(), testQKey, 60)

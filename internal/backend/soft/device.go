@@ -34,8 +34,12 @@ type Engine struct {
 // Open starts a device on a link.
 func Open(link wire.Link, faults []string, seed uint64, recorder wire.Recorder, p *profile.Profile) (*Engine, error) {
 	e := &Engine{profile: p, evented: wake.NewSignal(), cqs: make(map[*engineCQ]struct{})}
+	model := p.Transport()
+	if p.Name() == "" {
+		model.ShortReceiveFails = true // the Go API promises the error, where stock programs get rxe's silent drop
+	}
 	n, err := nic.Open(link, nic.Config{
-		Faults: faults, Seed: seed, Recorder: recorder, Model: p.Transport(),
+		Faults: faults, Seed: seed, Recorder: recorder, Model: model,
 		OnEvent: e.raiseForDevice, AfterCommit: e.reviewSuspects,
 	})
 	if err != nil {
