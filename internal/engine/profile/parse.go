@@ -70,16 +70,25 @@ func (c *choice) remarks() (report []string) {
 	return report
 }
 
+// lookalikes matches the keys that ibv_devinfo prints and that could pass for a user's mistake: they are
+// spelt almost as a figure is, or they are followed by "NO SUPPORT".
+var lookalikes = regexp.MustCompile(`^(fw_ver|max_fmr|max_ee_rd_atom|max_ee_init_rd_atom|max_res_rd_atom)$|_caps$`)
+
 // strangers names a few keys that look like lines that the user added, and are no figure's.
 func (all entries) strangers() (report []string) {
 	const most, longest = 5, 40
+	var keys []string
+	for f := range figureCount {
+		keys = append(keys, f.String())
+	}
 	for _, key := range slices.Sorted(maps.Keys(all)) {
-		looksAdded := all.says(key, "yes") || all.says(key, "no") || strings.HasPrefix(key, "max_inline")
-		if looksAdded && len(key) <= longest && len(report) < most && !slices.Contains(unprintedKeys(), key) {
-			line := fmt.Sprintf("ignored line %d: there is no figure %s", all[key].line, key)
-			if meant, found := spelling.Correct(key, unprintedKeys()); found {
-				line += "; did you mean " + meant + "?"
-			}
+		if len(report) == most || len(key) > longest || slices.Contains(keys, key) || lookalikes.MatchString(key) {
+			continue
+		}
+		line := fmt.Sprintf("ignored line %d: there is no figure %s", all[key].line, key)
+		if meant, found := spelling.Correct(key, keys); found {
+			report = append(report, line+"; did you mean "+meant+"?")
+		} else if all.says(key, "yes") || all.says(key, "no") || strings.HasPrefix(key, "max_inline") {
 			report = append(report, line)
 		}
 	}

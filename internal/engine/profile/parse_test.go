@@ -144,6 +144,26 @@ func TestAddedLinesCountWhereverTheyStand(t *testing.T) {
 	}
 }
 
+func TestAMisspeltKeyIsReported(t *testing.T) {
+	for typed, meant := range map[string]string{
+		"max_inlin_data": "max_inline_data", "ack_intervall": "ack_interval", "max_qp_wrr": "max_qp_wr", "memlok": "memlock",
+	} {
+		if _, report := parse(t, madeUp+typed+": 3\n"); !strings.Contains(report, "no figure "+typed+"; did you mean "+meant+"?") {
+			t.Errorf("%s is not corrected to %s in:\n%s", typed, meant, report)
+		}
+	}
+}
+
+func TestNoKeyOfIbvDevinfoIsTakenForAMistake(t *testing.T) {
+	// The keys that rdma-core 44 and 65 print only for other devices than rxe.
+	const others = `max_fmr max_map_per_fmr max_cq_count max_cq_period max_comp_cntr comp_cntr_caps max_num_tags max_ops
+		max_rndv_hdr_size flags hca_core_clock board_id effective_speed qp_rate_limit_min qp_rate_limit_max supported_qp `
+	text := rxeListing(t) + strings.Join(strings.Fields(others), ": 1\n") + ": 1\n"
+	if _, report := parse(t, text); strings.Contains(report, "ignored") {
+		t.Error(report)
+	}
+}
+
 func TestGIDLayouts(t *testing.T) {
 	const local, ipv4 = "fe80:0000:0000:0000:0000:0000:0000:0001", "0000:0000:0000:0000:0000:ffff:c612:0001"
 	for _, c := range []struct {
