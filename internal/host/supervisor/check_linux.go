@@ -145,10 +145,11 @@ func (s *supervisor) hintAtSilence() {
 			Message: "opened the device, and yet the run sent no packet: if it was meant to use RDMA, it may have fallen back to TCP or shared memory",
 		})
 	} else if ranMPI {
-		s.log.report(diag.Diagnostic{
-			Kind: diag.NoTraffic,
-			Message: "the MPI job never opened the device, and the run sent no packet: Debian's Open MPI uses TCP or shared memory " +
-				"unless it is given --mca pml ucx --mca pml_ucx_tls any --mca pml_ucx_devices any, with UCX_TLS=rc,ud,self",
-		})
+		cause := "Debian's Open MPI uses TCP or shared memory " +
+			"unless it is given --mca pml ucx --mca pml_ucx_tls any --mca pml_ucx_devices any, with UCX_TLS=rc,ud,self"
+		if s.cluster != nil { // whose variables stand in for those flags
+			cause = "if the job was meant to use RDMA, check that its MPI has UCX and that no flag selects TCP"
+		}
+		s.log.report(diag.Diagnostic{Kind: diag.NoTraffic, Message: "the MPI job never opened the device, and the run sent no packet: " + cause})
 	}
 }

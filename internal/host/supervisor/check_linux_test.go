@@ -167,7 +167,8 @@ func TestCheckReports(t *testing.T) {
 	})
 	run("no traffic", func(t *testing.T, u *user) {
 		contains(t, u.run("sh", "-c", "exec 3<>/dev/infiniband/uverbs0"), "opened the device, and yet the run sent no packet")
-		contains(t, u.run("sh", "-c", "ln -s /bin/true mpirun.openmpi && ./mpirun.openmpi"), "the MPI job never opened the device")
+		contains(t, u.run("sh", "-c", "ln -s /bin/true mpirun.openmpi && ./mpirun.openmpi"), "unless it is given --mca pml ucx")
+		contains(t, u.succeed(u.softrdma("cluster", "--nodes", "2", "--", "./mpirun.openmpi")), "check that its MPI has UCX")
 		if out := u.run(program, "fine_on_demand"); out != "" {
 			t.Errorf("a run with traffic said %q", out)
 		}
