@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/exec"
 	"regexp"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -142,7 +143,7 @@ func TestConformRxe(t *testing.T) {
 	testenv.File(t, "/usr/include/rdma/rdma_cma.h", "librdmacm-dev")
 	program := testenv.Binary(t, "ibverbs")
 	testenv.LockGuest(t)
-	run := func(pattern string) (report conformance.Report, unseen []string) {
+	run := func(pattern string) (report conformance.Report) {
 		cmd := exec.CommandContext(t.Context(), program, "conform", "--target", "rxe", "--json", "--out", t.TempDir(), "--run", pattern)
 		var stderr strings.Builder
 		cmd.Stderr = &stderr
@@ -150,25 +151,49 @@ func TestConformRxe(t *testing.T) {
 		if bad := json.Unmarshal(out, &report); bad != nil || err != nil && cmd.ProcessState.ExitCode() != exitFailed {
 			t.Fatalf("%v\n%s", errors.Join(err, bad), &stderr)
 		}
-		for _, r := range report.Cases {
-			if r.Verdict == conformance.Fail {
-				t.Error(r)
-			} else if r.Fixed {
-				unseen = append(unseen, "^"+regexp.QuoteMeta(r.Name)+"$")
-			}
-		}
-		return report, unseen
+		return report
 	}
-	report, unseen := run("")
+	report := run("")
 	if skipped := report.Count(conformance.Skip); report.Target.Driver != "rxe" || len(report.Cases) != len(conformance.Cases()) || skipped > 10 {
 		t.Errorf("%v ran %d cases and skipped %d", report.Target, len(report.Cases), skipped)
 	}
+
 	// Some of rxe's faults are races between its tasks, so a recorded fault counts as gone only if it stays unseen twice.
-	if n := len(unseen); n > 0 && n <= 3 {
-		testenv.Retrying(t, "these known faults of rxe did not show: %v", unseen)
-		_, unseen = run(strings.Join(unseen, "|"))
+	var again []string
+	for _, r := range report.Cases {
+		switch {
+		case r.Fixed:
+			testenv.Retrying(t, "the known fault of rxe in %s did not show", r.Name)
+		case missedWakeUp(r):
+			testenv.Retrying(t, "rxe stopped at its limit of packets in flight in %s: %s", r.Name, r.Message)
+		case r.Verdict == conformance.Fail:
+			t.Error(r)
+			continue
+		default:
+			continue
+		}
+		again = append(again, "^"+regexp.QuoteMeta(r.Name)+"$")
 	}
-	if len(unseen) > 0 {
-		t.Errorf("these cases differ from the record: %v", unseen)
+	if len(again) > 3 {
+		t.Fatalf("too many cases differ from the record for races to be the cause: %v", again)
 	}
+	if len(again) > 0 {
+		for _, r := range run(strings.Join(again, "|")).Cases {
+			if r.Fixed || r.Verdict == conformance.Fail {
+				t.Errorf("this case differs from the record twice: %v", r)
+			}
+		}
+	}
+}
+
+// missedWakeUp reports whether rxe fell silent within a message that had passed its limit of packets
+// in the network driver's queue. docs/reference/rxe-deviations.md describes that race.
+func missedWakeUp(r conformance.Result) bool {
+	const limit = 64 // RXE_INFLIGHT_SKBS_PER_QP_HIGH
+	silence := regexp.MustCompile(`^expected RC_SEND_\w+ psn=(\d+) bytes=\d+, saw nothing$`).FindStringSubmatch(r.Message)
+	if r.Name != "requester/send/long" || r.Verdict != conformance.Fail || len(r.Warnings) > 0 || silence == nil {
+		return false
+	}
+	sent, _ := strconv.Atoi(silence[1])
+	return sent > limit
 }

@@ -51,8 +51,9 @@ func rxeExchanges() (all []rxeExchange) {
 		}
 	}
 	// UC sends nothing again, so with it rxe must accept every packet that the kernel cuts from a run.
+	// 65 packets are more than one run holds, and the most that rxe sends without the pause of [missedWakeUp].
 	for _, family := range []string{"ipv4", "ipv6"} {
-		all = append(all, rxeExchange{"tap", family, "client", "uc", "runs", []string{"-n", "10", "-s", "70001"}, lab.Loss{}})
+		all = append(all, rxeExchange{"tap", family, "client", "uc", "runs", []string{"-n", "10", "-s", "65537"}, lab.Loss{}})
 	}
 	return append(all,
 		rxeExchange{"tap", "ipv4", "server", "rc", "runs", []string{"-n", "10", "-m", "4096", "-s", "100001"}, lab.Loss{}},
