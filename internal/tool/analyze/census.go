@@ -79,7 +79,9 @@ func (t *twins) firsts(pa *path, views uint8, from, to ring.Place) (count int) {
 	return count
 }
 
-func (n *twinNote) isBetween(pa *path) bool { return n.path == pa || n.path == pa.reverse }
+func (n *twinNote) isBetween(pa *path) bool {
+	return n.path == pa.number || n.path == pa.reverse.number
+}
 
 // views returns how often most of the repeated ACKs and other positive responses come, from a place on.
 func (t *twins) views(pa *path, from ring.Place) uint8 {
@@ -125,22 +127,22 @@ func (t *twins) count(pa *path, from ring.Place) (c census) {
 		if first == nil {
 			continue
 		}
+		side, reverse := 0, pa.reverse
+		if n.path != pa.number {
+			side, reverse = 1, pa
+		}
 		if n.op.Has(wire.IsResponse) {
-			c.addResponse(t, n)
+			c.addResponse(t, n, reverse)
 		} else {
 			c.requests++
-		}
-		side := 0
-		if n.path != pa {
-			side = 1
 		}
 		c.lags[side] = append(c.lags[side], n.at-first.at)
 	}
 	return c
 }
 
-// addResponse counts the last sighting of a response.
-func (c *census) addResponse(t *twins, n *twinNote) {
+// addResponse counts the last sighting of a response. Its request came by the reverse path.
+func (c *census) addResponse(t *twins, n *twinNote, reverse *path) {
 	if c.responses++; n.op == wire.RCAck {
 		c.acks++
 	}
@@ -152,7 +154,7 @@ func (c *census) addResponse(t *twins, n *twinNote) {
 	}
 	const reach = 256
 	for i := n.prev - 1; t.at(i) != nil && n.prev-i < reach; i-- {
-		if r := t.at(i); r.path == n.path.reverse && r.op.Has(wire.IsRequest) && r.prev == 0 && n.psn.Sub(r.psn) >= 0 && n.psn.Sub(r.psn) < reach {
+		if r := t.at(i); r.path == reverse.number && r.op.Has(wire.IsRequest) && r.prev == 0 && n.psn.Sub(r.psn) >= 0 && n.psn.Sub(r.psn) < reach {
 			if c.matched++; r.next != 0 && r.next < n.prev {
 				c.inTime++
 			}

@@ -22,10 +22,11 @@ const (
 	lateTwin = 10 * time.Millisecond
 )
 
+// A twinNote has no pointers, so that the garbage collector need not look at a full memory of them.
 type twinNote struct {
 	hash       uint64
 	at         time.Duration
-	path       *path
+	path       uint64     // its number
 	prev, next ring.Place // the nearest that look alike; 0 if none
 	psn        wire.PSN
 	qp         uint32
@@ -66,7 +67,7 @@ func (t *twins) note(p *sighting, stale bool) {
 	p.note = t.notes.Tail()
 	*t.notes.Push() = twinNote{
 		hash: lineup.Hash(&p.Packet) + uint64(p.AETH.Syndrome)<<32 + p.path.number*0x9e3779b97f4a7c15,
-		at:   p.at, path: p.path, psn: p.PSN, qp: p.DestQP, vantage: p.Vantage, id: p.ID, op: p.Opcode,
+		at:   p.at, path: p.path.number, psn: p.PSN, qp: p.DestQP, vantage: p.Vantage, id: p.ID, op: p.Opcode,
 		positive: p.Opcode.Has(wire.IsResponse) && !p.isNak(), rewound: p.rewound,
 	}
 	if stale {
