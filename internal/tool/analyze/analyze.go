@@ -5,6 +5,7 @@
 // one QP of another, and pairs the lanes into connections. The second follows
 // each direction's requests and their responses as a stream. With captures from
 // several points, a matcher ahead of both stages makes one packet of its sightings.
+// A feed reads and dissects the frames, on another processor where it can.
 // Memory grows with the lanes, not the packets.
 //
 // What needs no lane is in packages of its own: dissect reads frames, lineup
@@ -38,6 +39,7 @@ const (
 // Options choose what an [Analyzer] gives besides its [Report].
 type Options struct {
 	// OnPacket is shown each RDMA packet in order. The line is valid during the call.
+	// Nothing is then read ahead, so that the lines of a live capture are not held up.
 	OnPacket func(*Line)
 	// Trace keeps up to [MaxPoints] packets in [Report.Traces], for drawing.
 	Trace bool
@@ -51,12 +53,11 @@ type Options struct {
 
 // An Analyzer analyses one capture, or several as one.
 type Analyzer struct {
-	options   Options
-	report    Report
-	dissector dissect.Dissector
-	contents  [dissect.NumContents]int64
-	opcodes   [256]int64
-	linkType  uint16 // the last that was unknown
+	options  Options
+	report   Report
+	contents [dissect.NumContents]int64
+	opcodes  [256]int64
+	linkType uint16 // the last that was unknown
 
 	start   time.Time
 	now     time.Duration // of the latest frame, since start

@@ -5,8 +5,6 @@ import (
 
 	"github.com/softrdma/softrdma/internal/base/ring"
 	"github.com/softrdma/softrdma/internal/tool/analyze/lineup"
-	"github.com/softrdma/softrdma/internal/tool/analyze/nvme"
-	"github.com/softrdma/softrdma/wire"
 )
 
 // A packet's sightings at several points are matched if they lie within both of these.
@@ -49,11 +47,7 @@ func (m *matcher) hold() {
 	if p.next, p.taken = 0, false; p.pause != nil {
 		return
 	}
-	keep := nvme.CommandLen
-	if p.DestQP == wire.ManagementQPN {
-		keep = wire.MADLen
-	}
-	p.start = append(p.start[:0], p.Payload[:min(len(p.Payload), keep)]...)
+	p.start = append(p.start[:0], p.Payload...)
 	p.Payload, p.hash, p.id = p.start, lineup.Hash(&p.Packet), lineup.Identify(&p.Packet)
 	if before, known := m.latest[p.hash]; known {
 		m.pending.At(before).next = place

@@ -1,34 +1,33 @@
 package analyze
 
 import (
-	"time"
-
 	"github.com/softrdma/softrdma/internal/tool/analyze/dissect"
 	"github.com/softrdma/softrdma/wire"
-	"github.com/softrdma/softrdma/wire/capture"
 )
 
 // addOther takes a frame that has no BTH.
-func (a *Analyzer) addOther(content dissect.Content, frame *capture.Record, at time.Duration) {
-	p := &sighting{frame: a.report.Packets.Total, at: at}
-	switch content {
+func (a *Analyzer) addOther(r *reading) {
+	p := &sighting{frame: a.report.Packets.Total, at: a.latest}
+	switch r.content {
 	case dissect.UnknownLink:
-		a.linkType = frame.LinkType
+		a.linkType = r.linkType
 	case dissect.Pause:
-		p = a.slot(at)
-		p.pause = new(a.dissector.Pause)
+		p = a.slot()
+		p.pause = r.pause
 		a.submit(p)
 	case dissect.UDP:
-		a.addStray(p)
+		if r.stray != nil {
+			a.addStray(p, r.stray)
+		}
 	case dissect.Malformed:
 		if f := a.findings.add(Malformed, "", p); f != nil {
 			f.say("A packet for RoCE has IP options, is a fragment, or has lengths that disagree").
 				because("adapters drop such packets; fragments come from a link whose MTU is too small")
 		}
 	case dissect.Unreachable:
-		c := a.dissector.Complaint
+		c := r.complaint
 		if pa := a.pathOf(c.Src, c.Dst); pa != nil {
-			pa.complaint = &c
+			pa.complaint = c
 			if f := pa.findings.add(ICMPError, "", p); f != nil {
 				f.say("An ICMP error came back for a packet from %s to %s", pa.from(), pa.to()).because("%s", pa.complaintText())
 			}
@@ -36,12 +35,8 @@ func (a *Analyzer) addOther(content dissect.Content, frame *capture.Record, at t
 	}
 }
 
-// addStray looks for RoCE in a UDP packet for another port.
-func (a *Analyzer) addStray(p *sighting) {
-	s, ok := a.dissector.Stray()
-	if !ok {
-		return
-	}
+// addStray takes what looks like RoCE in a UDP packet for another port.
+func (a *Analyzer) addStray(p *sighting, s *dissect.Stray) {
 	// A host that has sent from the port may be in the matcher still, but then the packet's ICRC has to speak for it.
 	asked := a.paths[hosts{s.Dst, s.Src}]
 	isAnswer := asked != nil && asked.srcPorts[s.Port>>6&3]>>(s.Port&63)&1 != 0

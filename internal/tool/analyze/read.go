@@ -26,18 +26,17 @@ func (a *Analyzer) Read(ctx context.Context, plan *lineup.Plan) (*Report, error)
 		a.network = &network{plan: plan, courses: map[hosts]*course{}, routes: map[routeKey]*route{}}
 	}
 	a.several = a.matcher != nil || len(plan.Points[0].Files) > 1
-	reader := plan.Open()
-	frame := reader.Next()
-	for ; frame != nil; frame = reader.Next() {
-		if a.add(frame); a.report.Packets.Total%1024 == 0 && ctx.Err() != nil {
-			break
-		}
+	f := &feed{reader: plan.Open()}
+	if a.options.OnPacket != nil {
+		f.inStep(ctx, a.addBatch)
+	} else {
+		f.ahead(ctx, a.addBatch)
 	}
-	if reader.Close(); reader.Err() != nil {
-		return nil, reader.Err()
+	if f.reader.Close(); f.reader.Err() != nil {
+		return nil, f.reader.Err()
 	}
 	a.describeFiles(plan, ctx.Err() != nil)
-	a.report.Capture.Interrupted = a.report.Capture.Interrupted || frame != nil
+	a.report.Capture.Interrupted = a.report.Capture.Interrupted || f.interrupted
 	for a.matcher != nil && a.matcher.pending.Len() > 0 {
 		a.release()
 	}
@@ -50,50 +49,52 @@ func (a *Analyzer) Read(ctx context.Context, plan *lineup.Plan) (*Report, error)
 	return report, nil
 }
 
-// CatchUp follows the packets read so far without waiting for later ones. The
-// reader of a live capture may call it before it blocks.
+// CatchUp follows the packets read so far without waiting for later ones. With
+// [Options.OnPacket], the reader of a live capture may call it before it blocks.
 func (a *Analyzer) CatchUp() {
 	for a.taken < a.read {
 		a.followNext()
 	}
 }
 
-func (a *Analyzer) add(frame *lineup.Frame) {
+func (a *Analyzer) addBatch(b *batch) {
+	for i := range b.readings {
+		r := &b.readings[i]
+		if r.first {
+			a.beginFrame(r)
+		}
+		if !r.content.IsRDMA() {
+			a.addOther(r)
+			continue
+		}
+		p := a.slot()
+		if p.Packet, p.comment = r.Packet, r.comment; a.several {
+			p.file, p.inFile, p.point = r.file, r.inFile, r.point
+		}
+		a.submit(p)
+	}
+}
+
+// beginFrame counts a frame and moves the time to it.
+func (a *Analyzer) beginFrame(r *reading) {
 	if a.report.Packets.Total++; a.report.Packets.Total == 1 {
-		if a.start = frame.Time; a.network != nil {
+		if a.start = r.time; a.network != nil {
 			a.network.start = a.start
 		}
 	}
 	// A century bounds a wild timestamp, so that differences cannot overflow.
 	const century = 100 * 365 * 24 * time.Hour
-	at := min(max(frame.Time.Sub(a.start), -century), century)
+	at := min(max(r.time.Sub(a.start), -century), century)
 	if at < a.latest-time.Second && a.matcher == nil {
 		a.outOfOrder(at)
 	}
 	a.now, a.latest = max(a.now, at), at
-
-	content := a.dissector.Open(frame.Record)
-	a.contents[content]++
-	if !content.IsRDMA() {
-		a.addOther(content, frame.Record, at)
-		return
-	}
-	comment := frame.Comment
-	if len(comment) > maxComment {
-		comment = strings.Clone(comment[:maxComment])
-	}
-	for a.dissector.More() {
-		p := a.slot(at)
-		if p.comment = comment; a.several {
-			p.file, p.inFile, p.point = frame.File, frame.Number, frame.Point
-		}
-		a.dissector.Next(&p.Packet)
-		a.submit(p)
-	}
+	a.contents[r.content]++
 }
 
 // slot returns room for a sighting in the current frame, which the caller fills and submits.
-func (a *Analyzer) slot(at time.Duration) (p *sighting) {
+func (a *Analyzer) slot() (p *sighting) {
+	at := a.latest
 	if a.matcher == nil {
 		p = a.windowSlot()
 	} else {

@@ -36,10 +36,12 @@ type File struct {
 	Damage      error     // why it could not be read to its end
 	First, Last time.Time // by its own clock; only a survey sets them
 
-	sample sample
+	sample    sample
+	hasFrames bool // as the survey found
 }
 
 // A Point is a place in the network, and the files that were recorded there one after another.
+// FileAt and Ran use only what the survey found, so they may be called while another goroutine makes a pass.
 type Point struct {
 	Files []*File
 	// Aligned says that common packets tie the point's clock to another point's.
@@ -77,7 +79,7 @@ func Survey(ctx context.Context, inputs []Input) (*Plan, error) {
 	}
 	plan.align(shared)
 	for _, f := range files {
-		f.sample = sample{}
+		f.sample, f.hasFrames = sample{}, f.Frames > 0
 	}
 	return plan, nil
 }
@@ -155,7 +157,7 @@ func (p *Point) Offset() time.Duration {
 
 // FileAt returns the file that the point was writing at a time of the plan's clock, or the nearest.
 func (p *Point) FileAt(t time.Time) *File {
-	at := slices.IndexFunc(p.Files, func(f *File) bool { return f.Frames > 0 && !p.clock.correct(f.Last).Before(t) })
+	at := slices.IndexFunc(p.Files, func(f *File) bool { return f.hasFrames && !p.clock.correct(f.Last).Before(t) })
 	if at < 0 {
 		return p.last()
 	}
@@ -164,6 +166,6 @@ func (p *Point) FileAt(t time.Time) *File {
 
 // Ran reports whether the point was recording at some time between from and to.
 func (p *Point) Ran(from, to time.Time) bool {
-	at := slices.IndexFunc(p.Files, func(f *File) bool { return f.Frames > 0 })
+	at := slices.IndexFunc(p.Files, func(f *File) bool { return f.hasFrames })
 	return at >= 0 && !p.clock.correct(p.Files[at].First).After(to) && !p.clock.correct(p.last().Last).Before(from)
 }
