@@ -41,7 +41,7 @@ type File struct {
 }
 
 // A Point is a place in the network, and the files that were recorded there one after another.
-// FileAt and Ran use only what the survey found, so they may be called while another goroutine makes a pass.
+// Its methods use only what the survey found, so they may be called while another goroutine makes a pass.
 type Point struct {
 	Files []*File
 	// Aligned says that common packets tie the point's clock to another point's.
@@ -149,10 +149,20 @@ func overlapInTime(f, g *File) bool {
 
 // Offset returns how far the point's clock is ahead of the plan's, at the point's first frame.
 func (p *Point) Offset() time.Duration {
-	if at := slices.IndexFunc(p.Files, func(f *File) bool { return f.Frames > 0 }); at >= 0 {
-		return p.clock.ahead(p.Files[at].First)
+	if first, ok := p.firstFrame(); ok {
+		return p.clock.ahead(first)
 	}
 	return 0
+}
+
+// firstFrame returns the time of the first frame that the survey found, by the point's own clock.
+func (p *Point) firstFrame() (time.Time, bool) {
+	for _, f := range p.Files {
+		if f.hasFrames {
+			return f.First, true
+		}
+	}
+	return time.Time{}, false
 }
 
 // FileAt returns the file that the point was writing at a time of the plan's clock, or the nearest.
@@ -166,6 +176,6 @@ func (p *Point) FileAt(t time.Time) *File {
 
 // Ran reports whether the point was recording at some time between from and to.
 func (p *Point) Ran(from, to time.Time) bool {
-	at := slices.IndexFunc(p.Files, func(f *File) bool { return f.hasFrames })
-	return at >= 0 && !p.clock.correct(p.Files[at].First).After(to) && !p.clock.correct(p.last().Last).Before(from)
+	first, ok := p.firstFrame()
+	return ok && !p.clock.correct(first).After(to) && !p.clock.correct(p.last().Last).Before(from)
 }
