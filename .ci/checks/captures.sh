@@ -20,7 +20,9 @@ agrees_with_counters() {
     "$1 127.0.0.1 >/dev/null; cd /sys/class/infiniband/rxe0/ports/1/hw_counters && grep . *" >"$name.counters"
   "$work/softrdma" analyze --json "$name.pcapng" >"$name.json"
   rm "$name.pcapng"
-  jq -e '.packets.rdma > 50000 and (.connections | length) > 50 and .icrc.invalid == 0' "$name.json"
+  # The programs that send a fixed amount reach these counts. qperf sends for a time, and nothing if it loses its race.
+  jq -c '{packets: .packets.rdma, connections: (.connections | length), icrc}' "$name.json"
+  jq -e '.packets.rdma > 10000 and (.connections | length) > 50 and .icrc.invalid == 0' "$name.json"
   for pair in sequence-nak:sequence_naks_sent rnr-nak:send_rnr_err fatal-nak:fatal_naks_sent read-retry:implied_naks \
     timeout-retransmit:completer_retry_err no-response:completer_retry_err bad-icrc:dropped_bad_icrc congestion:marked_packets \
     psn-mismatch: psn-reuse: capture-loss: wrong-port: malformed:; do

@@ -65,6 +65,7 @@ if world.rank == 0:
 }
 
 # 15 nodes write into node1 on 8 QPs each, beside as many busy loops as there are processors.
+# Each writes for 3 s, so that the senders overlap although they start one after another.
 check_incast_on_a_cluster() {
   local hog
   for _ in $(seq "$(nproc)"); do
@@ -73,7 +74,7 @@ check_incast_on_a_cluster() {
   done
   trap "kill $hog" EXIT
   user timeout 240 softrdma cluster --nodes 16 -- bash -ec '
-    bench="ib_write_bw -x 1 -F -q 8 -s 65536 -n 16 -t 16 --use_old_post_send"
+    bench="ib_write_bw -x 1 -F -q 8 -s 65536 -D 3 -t 16 --use_old_post_send"
     for n in $(seq 2 16); do $bench -p $((7000 + n)) >/dev/null & jobs+=" $!"; done
     until (($(ss -Hltn | wc -l) == 15)); do sleep 0.05; done
     for n in $(seq 2 16); do softrdma exec node$n -- $bench -p $((7000 + n)) node1 >/dev/null & jobs+=" $!"; done
@@ -81,8 +82,8 @@ check_incast_on_a_cluster() {
     softrdma stat --json | /usr/bin/python3 -c "
 import json, sys
 devices = json.load(sys.stdin)[\"devices\"]
-assert devices[0][\"counters\"][\"bytes-received\"] >= 15 * 8 * 16 * 65536 and devices[0][\"port\"][\"dropped\"] == 0
-paused = sum(d[\"port\"][\"paused\"] for d in devices)
-assert paused > 0
-print(\"no QP was lost, and the senders were paused for\", paused, \"s in all\")"'
+received, dropped = devices[0][\"counters\"][\"bytes-received\"], devices[0][\"port\"][\"dropped\"]
+paused = [d[\"port\"][\"paused\"] for d in devices[1:]]
+print(\"node1 received\", received, \"bytes and lost\", dropped, \"packets. Seconds for which each sender was paused:\", paused)
+assert received >= 15 * 8 * 16 * 65536 and dropped == 0 and sum(seconds > 0 for seconds in paused) >= 8"'
 }

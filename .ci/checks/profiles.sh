@@ -8,12 +8,12 @@ check_connectx() { user env GID=3 softrdma run -q --profile connectx -- "$(compi
 profile_apps() {
   local pattern
   pattern=$(IFS='|' && echo "^(${*:2})\$")
-  apps $(($# - 1)) "$pattern" softrdma run --profile "$1,memlock=no" -- stock-apps 127.0.0.1
+  apps $(($# - 1)) "$pattern" 127.0.0.1 --profile "$1,memlock=no"
 }
 
 on_every_adapter=(verbs-{devinfo,rc-new-post-api,ud-events} perftest-{send_bw,read_bw} cm-{rping,rsocket} libfabric-msg)
 
-check_profile_connectx() { apps 36 . softrdma run --profile connectx,memlock=no -- stock-apps 127.0.0.1; }
+check_profile_connectx() { apps 36 . 127.0.0.1 --profile connectx,memlock=no; }
 
 # No UC, SRQs (which UCX needs) or atomics, and too few inline bytes for the defaults of perftest's latency tests.
 check_profile_e810() { profile_apps e810 "${on_every_adapter[@]}" cm-multicast libfabric-rdm; }

@@ -6,11 +6,12 @@ check_scenarios() { user softrdma run -q -- "$(compile scenarios)" | totals '43 
 
 check_pyverbs() { user softrdma run -q -- pyverbs-suite | passes "$work/ci/checks/pyverbs-44.txt"; }
 
-# apps COUNT PATTERN COMMAND...: the command ends in "stock-apps ADDRESS". The clients of qperf and perftest -R
-# do not wait for their server's rdma_listen. One gets a second try only if the run says that nothing listened.
+# apps COUNT PATTERN ADDRESS RUN-FLAG...: COUNT cases of stock-apps match the pattern, and all pass.
+# The clients of qperf and perftest -R do not wait for their server's rdma_listen. Such a case gets a second try only if
+# the run says that nothing listened. That try delays the client's REQ, since the race would often be lost again.
 apps() {
   local out said=$work/tmp/said.$$ racer racy=()
-  out=$(user "${@:3}" "$2" 2>"$said") || true
+  out=$(user softrdma run "${@:4}" -- stock-apps "$3" "$2" 2>"$said") || true
   cat "$said"
   for racer in qperf:qperf perftest-cm:ib_write_bw; do
     if grep -q "^FAIL ${racer%:*}:" <<<"$out" && grep -q "^softrdma: ${racer#*:}\[.*REJECTED: nothing listens" "$said"; then
@@ -20,15 +21,15 @@ apps() {
   done
   totals "$(($1 - ${#racy[@]})) passed, ${#racy[@]} failed" <<<"$out"
   for racer in "${racy[@]}"; do
-    user "${@:3}" "^$racer\$" | totals '1 passed, 0 failed'
+    user softrdma run "${@:4}" --fault delay=500ms,op=cm-req,dir=out -- stock-apps "$3" "^$racer\$" | totals '1 passed, 0 failed'
   done
 }
 
-check_apps_on_lo() { apps 36 . softrdma run -- stock-apps 127.0.0.1; }
+check_apps_on_lo() { apps 36 . 127.0.0.1; }
 
 check_apps_on_ethernet() {
   cable
-  apps 36 . softrdma run --addr 198.18.0.1 -- stock-apps 198.18.0.1
+  apps 36 . 198.18.0.1 --addr 198.18.0.1
 }
 
 check_second_rdma_core() {
@@ -36,7 +37,7 @@ check_second_rdma_core() {
   scenarios=$(compile scenarios)
   user "${second[@]}" ldd "$scenarios" | grep -F "$PREFIX/lib/libibverbs"
   user "${second[@]}" softrdma run -q -- "$scenarios" | totals '43 passed, 0 failed'
-  apps 17 '^(verbs|cm)-' "${second[@]}" softrdma run -- stock-apps 127.0.0.1
+  user "${second[@]}" softrdma run -- stock-apps 127.0.0.1 '^(verbs|cm)-' | totals '17 passed, 0 failed'
 }
 
 # One rank on each of two hosts. In place of ssh, mpirun leaves its daemon's command line in a pipe.
