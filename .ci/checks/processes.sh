@@ -11,7 +11,25 @@ check_parity() {
   done
 }
 
-check_real_apps() { user SETTLE=1.5 softrdma run -- real-apps 127.0.0.1 | totals '6 passed, 0 failed'; }
+# real_apps COUNT PATTERN RUN-FLAG...: COUNT cases of real-apps match the pattern, and all pass.
+# Gloo can abort as it ends, for the reason in docs/guides/troubleshooting.md. It is tried again only if it says so.
+real_apps() {
+  local count=$1 pattern=$2 race='Destructing buffer expecting completions' out status
+  # real-apps quotes a failed log with tail, and the other ranks' last lines would push Gloo's message out.
+  local quote="BASH_FUNC_tail%%=() { grep -a -m 1 -o '$race' log || command tail \"\$@\"; }"
+  for _ in 1 2 3 4 5 6; do
+    status=0
+    out=$(user SETTLE=1.5 "$quote" softrdma run "${@:3}" -- real-apps 127.0.0.1 "$pattern" 2>&1) || status=$?
+    grep -q "^FAIL gloo: .*$race" <<<"$out" || break
+    totals "$((count - 1)) passed, 1 failed" <<<"$out"
+    echo "retry of gloo: it freed a buffer before its own thread had polled the last send"
+    count=1 pattern='^gloo$'
+  done
+  totals "$count passed, 0 failed" <<<"$out"
+  return "$status"
+}
+
+check_real_apps() { real_apps 6 .; }
 
 # The scripts make a network namespace unless INSIDE says that they have one.
 check_limits() {

@@ -5,6 +5,7 @@ check_misuse() { user /usr/bin/python3 "$work/tools/check-misuse" "$work/softrdm
 
 # A finding fails the run. These programs have registration caches, and buffers that serve both ways.
 check_no_false_alarms() {
-  user softrdma run --check -q -- real-apps 127.0.0.1 'gloo|mpi'
+  real_apps 1 gloo --check -q
+  real_apps 1 mpi --check -q
   user softrdma run --check -q -- stock-apps 127.0.0.1 '^(verbs-rc|ucx|libfabric|perftest-8qp)'
 }

@@ -333,7 +333,7 @@ static void region_in_use__beside_a_poller(void) {
     CHECK(!ibv_dereg_mr(source));
 }
 
-// Gloo ends so. It is a race, but one that any device wins, and holding the request must not lose it.
+// Gloo ends so. It is a race that a program nearly always wins, and holding the request must not lose it.
 static void fine_last_send_is_done_once_other_regions_are_closed(void) {
     start_with_a_poller();
     struct ibv_mr *other = region(0);
