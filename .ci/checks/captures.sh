@@ -12,17 +12,16 @@ check_diagnoses() {
 # count_of KIND REPORT: print how often the report has the kind.
 count_of() { jq --arg kind "$1" '[.findings[] | select(.kind == $kind) | .count] | add // 0' "$2"; }
 
-# agrees_with_counters SUITE: record the suite with no faults, and fail on a finding that the device has not counted.
-# Other checks judge whether the programs pass.
+# agrees_with_counters SUITE PACKETS: record the suite with no faults, and fail on a finding that the device has not counted.
+# The capture must hold more than that many packets. Other checks judge whether the programs pass.
 agrees_with_counters() {
   local name=$work/tmp/$1 pair found counted status=0
   user softrdma run -q --pcap "$name.pcapng" -- sh -c \
     "$1 127.0.0.1 >/dev/null; cd /sys/class/infiniband/rxe0/ports/1/hw_counters && grep . *" >"$name.counters"
   "$work/softrdma" analyze --json "$name.pcapng" >"$name.json"
   rm "$name.pcapng"
-  # The programs that send a fixed amount reach these counts. qperf sends for a time, and nothing if it loses its race.
   jq -c '{packets: .packets.rdma, connections: (.connections | length), icrc}' "$name.json"
-  jq -e '.packets.rdma > 10000 and (.connections | length) > 50 and .icrc.invalid == 0' "$name.json"
+  jq -e --argjson packets "$2" '.packets.rdma > $packets and (.connections | length) > 50 and .icrc.invalid == 0' "$name.json"
   for pair in sequence-nak:sequence_naks_sent rnr-nak:send_rnr_err fatal-nak:fatal_naks_sent read-retry:implied_naks \
     timeout-retransmit:completer_retry_err no-response:completer_retry_err bad-icrc:dropped_bad_icrc congestion:marked_packets \
     psn-mismatch: psn-reuse: capture-loss: wrong-port: malformed:; do
@@ -33,9 +32,10 @@ agrees_with_counters() {
   return $status
 }
 
-check_stock_capture() { agrees_with_counters stock-apps; }
+# The programs that send a fixed amount reach this count. qperf sends for a time, and nothing if it loses its race.
+check_stock_capture() { agrees_with_counters stock-apps 10000; }
 
-check_real_capture() { agrees_with_counters real-apps; }
+check_real_capture() { agrees_with_counters real-apps 50000; }
 
 # A stock program loses packets by chance, and then the same ones under the rules that its capture gives.
 check_faults_round_trip() {
